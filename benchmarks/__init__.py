@@ -1,0 +1,1 @@
+"""Timings of jaxnn beside its peers. Run `python -m benchmarks all`."""

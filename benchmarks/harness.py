@@ -1,0 +1,89 @@
+"""What every benchmark shares: alternating timings, rows, peers, corpora and a cache."""
+
+import importlib
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+
+Row = dict[str, Any]
+
+
+class Timing(NamedTuple):
+    result: Any
+    seconds: float  # The median of the warm calls.
+    first_seconds: float  # The first call, which compiles.
+
+
+def race(
+    contenders: dict[str, Callable[[], Any]], *, rounds: int = 5, budget: float = 6.0
+) -> dict[str, Timing]:
+    """Call each contender once to warm it, then time them in turn, `rounds` times.
+
+    Slow cases stop early, once `budget` seconds have gone into two rounds or more.
+    """
+
+    def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+        began = time.perf_counter()
+        result = jax.block_until_ready(call())
+        return result, time.perf_counter() - began
+
+    first = {name: timed(call) for name, call in contenders.items()}
+    warm: dict[str, list[float]] = {name: [] for name in contenders}
+    for finished in range(1, rounds + 1):
+        for name, call in contenders.items():
+            warm[name].append(timed(call)[1])
+        if finished >= 2 and sum(map(sum, warm.values())) > budget:
+            break
+    return {
+        name: Timing(result, statistics.median(warm[name]), seconds)
+        for name, (result, seconds) in first.items()
+    }
+
+
+def row(case: str, peer: str, ours: Timing, theirs: Timing, **extra: Any) -> Row:
+    """One comparison. Pass `context=True` for a row that only gives context."""
+    return {
+        "case": case,
+        "peer": peer,
+        "ratio": theirs.seconds / ours.seconds,
+        "seconds": ours.seconds,
+        "peer_seconds": theirs.seconds,
+        "compile_seconds": max(0.0, ours.first_seconds - ours.seconds),
+        **extra,
+    }
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def peer(module: str) -> ModuleType | None:
+    """Import a peer, or say that its rows are skipped."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        say(f"skipping the rows that need {module} ({error}): install the bench extra")
+        return None
+
+
+def corpus(name: str) -> Path | None:
+    """Find a corpus under JAXNN_DATA, or say that its rows are skipped."""
+    root = os.environ.get("JAXNN_DATA")
+    if root and (Path(root) / name).exists():
+        return Path(root) / name
+    say(f"skipping the rows that need {name}: set JAXNN_DATA to the folder that holds it")
+    return None
+
+
+def cache(name: str) -> Path:
+    """Where to keep something that is slow to build. Delete the folder to build it again."""
+    folder = Path(__file__).parent / ".build_cache"
+    folder.mkdir(exist_ok=True)
+    return folder / name

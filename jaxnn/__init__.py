@@ -1,0 +1,1 @@
+"""Neural networks and a speech decoder in JAX."""

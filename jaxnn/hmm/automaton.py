@@ -1,0 +1,39 @@
+"""A deterministic automaton over integer labels, with back-off: n-grams and grammars alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Automaton(NamedTuple):
+    """Arcs sorted by state and then by label, with at most one for each label at a state.
+
+    A label with no arc at a state is looked up again at `backoff[state]`, at the price of
+    `backoff_weights[state]`. Where `backoff` is -1 such a label is impossible. Weights are
+    natural logs of probabilities.
+    """
+
+    offsets: np.ndarray  # int32 [states + 1]: a state's arcs are offsets[state]:offsets[state + 1]
+    labels: np.ndarray  # int32 [arcs]
+    targets: np.ndarray  # int32 [arcs]
+    weights: np.ndarray  # float32 [arcs]
+    backoff: np.ndarray  # int32 [states]
+    backoff_weights: np.ndarray  # float32 [states]
+    final: np.ndarray  # float32 [states]: the weight of ending here, back-off included, or -inf
+    start: int
+
+    @property
+    def num_states(self) -> int:
+        return len(self.final)
+
+    def successors(self, state: int) -> dict[int, tuple[int, float]]:
+        """The target and weight of every label that is possible at `state`."""
+        found: dict[int, tuple[int, float]] = {}
+        price = 0.0
+        while state >= 0:
+            for arc in range(self.offsets[state], self.offsets[state + 1]):
+                step = int(self.targets[arc]), price + float(self.weights[arc])
+                found.setdefault(int(self.labels[arc]), step)
+            price += float(self.backoff_weights[state])
+            state = int(self.backoff[state])
+        return {label: step for label, step in found.items() if step[1] > -np.inf}

@@ -1,0 +1,57 @@
+"""Reading text and writing files, for every format."""
+
+import gzip
+import lzma
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from jaxnn.errors import InputError
+
+StrPath = str | os.PathLike[str]
+_COMPRESSED = {".gz": gzip, ".xz": lzma}
+
+
+@contextmanager
+def blaming(path: StrPath) -> Iterator[None]:
+    """Turn a failure to read or write `path` into an error that names it and the cause."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text ({error.reason}); save it as UTF-8") from error
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_text(path: StrPath) -> str:
+    """The text of a UTF-8 file, unpacked if its name ends in .gz or .xz, with \\n line ends."""
+    module = _COMPRESSED.get(Path(path).suffix.lower())
+    with blaming(path), (module.open if module else open)(path, "rt", encoding="utf-8-sig") as file:
+        text: str = file.read()
+    if "\0" in text:
+        raise InputError(f"{path}: not UTF-8 text (it holds zero bytes); save it as UTF-8")
+    return text
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """A scratch path that becomes `path` when the block ends, so no file is ever half written."""
+    target = Path(path)
+    scratch = target.parent / f".jaxnn-{secrets.token_hex(8)}{target.suffix}"
+    with blaming(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Write UTF-8 atomically, packed if the name ends in .gz or .xz."""
+    module = _COMPRESSED.get(Path(path).suffix.lower())
+    with replacing(path) as scratch:
+        scratch.write_bytes(module.compress(text.encode()) if module else text.encode())
