@@ -1,0 +1,111 @@
+"""Any pytree of arrays as a safetensors file. Loading one never runs stored code."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from jaxnn.errors import InputError
+from jaxnn.io.files import StrPath, blaming, replacing
+
+Tree = TypeVar("Tree")
+_FORMAT = "jaxnn-checkpoint"
+_VERSION = 1
+
+
+def to_arrays(tree: Any, prefix: str = "") -> dict[str, np.ndarray]:
+    """Each leaf of `tree` as a NumPy array, named `prefix` and then its path.
+
+    >>> list(to_arrays({"layers": [{"bias": np.zeros(2)}]}, "network/"))
+    ['network/layers/0/bias']
+    """
+    return {name: np.asarray(_raw(leaf), order="C") for name, leaf in _named(tree, prefix).items()}
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray], template: Tree, prefix: str = "") -> Tree:
+    """The inverse of `to_arrays`: a tree like `template`, of the arrays whose names have `prefix`.
+
+    Only the template's structure, shapes and dtypes count, so `jax.eval_shape` can make it. An
+    array that is missing, left over or unlike its leaf raises an `InputError` that names it.
+
+    >>> from_arrays({"bias": np.ones(2, np.float32)}, {"bias": jnp.zeros(2)})
+    {'bias': Array([1., 1.], dtype=float32)}
+    """
+    wanted = _named(template, prefix)
+    leaves = [_restore(name, arrays.get(name), leaf) for name, leaf in wanted.items()]
+    for name in arrays:
+        if name.startswith(prefix) and name not in wanted:
+            raise InputError(f"array {name!r} has no place in the template")
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+
+
+def save_checkpoint(path: StrPath, tree: Any) -> None:
+    """Write a pytree of arrays, such as parameters or a `TrainState`, atomically."""
+    content = safetensors.numpy.save(to_arrays(tree), {"format": _FORMAT, "version": str(_VERSION)})
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def load_checkpoint(path: StrPath, template: Tree) -> Tree:
+    """Read what `save_checkpoint` wrote into the structure of `template` (see `from_arrays`)."""
+    with blaming(path):
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                _check_header(file.metadata() or {})
+                names = file.keys()
+                return from_arrays({name: file.get_tensor(name) for name in names}, template)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path}: damaged, or not a checkpoint ({error})") from error
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+
+def _check_header(metadata: Mapping[str, str]) -> None:
+    if metadata.get("format") != _FORMAT:
+        raise InputError("not a jaxnn checkpoint")
+    if metadata.get("version") != str(_VERSION):
+        raise InputError(
+            f"a checkpoint of version {metadata.get('version')}, but this release reads version "
+            f"{_VERSION}: upgrade jaxnn"
+        )
+
+
+def _named(tree: Any, prefix: str) -> dict[str, Any]:
+    named = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        name = prefix + jax.tree_util.keystr(path, simple=True, separator="/")
+        if name in named:
+            raise InputError(f"two leaves are both named {name!r}")
+        if not hasattr(leaf, "dtype") and not isinstance(leaf, int | float):
+            raise InputError(f"leaf {name!r} is a {type(leaf).__name__}, not an array or a number")
+        named[name] = leaf
+    return named
+
+
+def _is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _raw(leaf: Any) -> Any:
+    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+
+
+def _restore(name: str, array: np.ndarray | None, like: Any) -> Any:
+    if array is None:
+        raise InputError(f"array {name!r} is missing")
+    number = not hasattr(like, "dtype")
+    stored = jax.eval_shape(_raw, like) if _is_key(like) else np.asarray(like) if number else like
+    if (array.shape, array.dtype) != (stored.shape, stored.dtype):
+        raise InputError(
+            f"array {name!r} is {array.dtype}{list(array.shape)}, "
+            f"but the template has {stored.dtype}{list(stored.shape)}"
+        )
+    if _is_key(like):
+        return jax.random.wrap_key_data(jnp.asarray(array))
+    if number:
+        return array.item()
+    return array if isinstance(like, np.ndarray | np.generic) else jnp.asarray(array)
