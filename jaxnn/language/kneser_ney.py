@@ -1,0 +1,123 @@
+"""Interpolated, modified Kneser-Ney estimation (Chen and Goodman 1998)."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.errors import InputError
+from jaxnn.language.model import Sentences
+from jaxnn.language.ngram import MARKS, MAX_ORDER, UNKNOWN, NGram, Tokens, encode, listed
+from jaxnn.language.text import fold
+from jaxnn.language.trie import FIRST_WORD, START, Table, pack
+
+_FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
+
+
+class _Counts(NamedTuple):
+    """The distinct n-grams of one order."""
+
+    keys: np.ndarray
+    counts: np.ndarray
+    suffixes: np.ndarray  # The row, one order down, of the n-gram less its first token.
+
+
+def train_ngram(
+    sentences: Sentences,
+    order: int = 3,
+    *,
+    min_count: int | Sequence[int] = 1,
+    max_words: int | None = None,
+) -> NGram:
+    """Estimate an n-gram in which the probabilities after every history sum to 1.
+
+    Its words run from the commonest to the rarest. They always include `<unk>`, which also stands
+    for every word beyond the commonest `max_words`. `min_count` prunes the n-grams of two words
+    and more that occur less often; a sequence gives one count for each order from 2, and its last
+    holds for the rest.
+
+    >>> model = train_ngram([["call", "home"], ["call", "work"], ["go", "home"]])
+    >>> seen, unseen = model.score([["call", "home"], ["home", "call"]])
+    >>> model.words, bool(seen > unseen)
+    (('call', 'home', 'go', 'work', '<unk>'), True)
+    """
+    thresholds = [min_count] if isinstance(min_count, int) else list(min_count)
+    if not 1 <= order <= MAX_ORDER:
+        raise InputError(f"the order must be from 1 to {MAX_ORDER}, not {order}")
+    if not thresholds or thresholds != sorted(thresholds):
+        raise InputError(f"the minimum counts must not fall as the order rises: {thresholds}")
+    if max_words is not None and max_words < 1:
+        raise InputError(f"the vocabulary needs at least one word, not {max_words}")
+    sentences = listed(sentences)
+    words = _vocabulary(sentences, max_words)
+    counted = _count(encode(sentences, Tokens(words)), FIRST_WORD + len(words), order)
+    return NGram(words, _estimate(counted, [0, *thresholds, *thresholds[-1:] * order]))
+
+
+def _vocabulary(sentences: Sentences, max_words: int | None) -> list[str]:
+    counts: Counter[str] = Counter()
+    for word, count in Counter(chain.from_iterable(sentences)).items():
+        counts[fold(word)] += count
+    for word in counts:
+        if word in MARKS or word.encode().split() != [word.encode()]:
+            raise InputError(f"{word!r} cannot be a word of an n-gram")
+    counts.pop(UNKNOWN, None)
+    if not counts:
+        raise InputError("there are no words to train a language model on")
+    return [*sorted(counts, key=lambda word: (-counts[word], word))[:max_words], UNKNOWN]
+
+
+def _count(tokens: np.ndarray, num_tokens: int, order: int) -> list[_Counts]:
+    counts = np.bincount(tokens[tokens != START], minlength=num_tokens)
+    counted = [_Counts(np.arange(num_tokens), counts, np.zeros(num_tokens, np.int32))]
+    rows = tokens  # The row of the n-gram that ends at each position, or -1.
+    for _ in range(1, order):
+        ends = 1 + np.flatnonzero((rows[:-1] >= 0) & (tokens[1:] != START))
+        keys, found, counts = np.unique(
+            pack(rows[ends - 1], tokens[ends]), return_inverse=True, return_counts=True
+        )
+        suffixes = np.empty(len(keys), np.int32)
+        suffixes[found] = rows[ends]
+        counted.append(_Counts(keys, counts, suffixes))
+        rows = np.full_like(tokens, -1)
+        rows[ends] = found
+    return counted
+
+
+def _estimate(counted: list[_Counts], min_counts: list[int]) -> list[Table]:
+    tables: list[Table] = []
+    lower = np.array([1 / (len(counted[0].keys) - 1)])  # Even over all tokens but START.
+    lower_kept = np.array([True])
+    for size, (keys, counts, suffixes) in enumerate(counted):
+        kept = counts >= min_counts[size]
+        if size + 1 < len(counted):
+            # Count the different tokens that come before an n-gram. None come before START.
+            before = np.bincount(counted[size + 1].suffixes, minlength=len(keys))
+            counts = np.where(before > 0, before, counts)
+        histories = keys >> 32
+        own = np.where(kept, counts - _discounts(counts)[np.minimum(counts, 3)], 0)
+        own /= np.bincount(histories, counts)[histories]
+        spare = 1 - np.bincount(histories, own, len(lower))
+        lower = own + spare[histories] * lower[suffixes]
+
+        if tables:
+            tables[-1].backoffs[:] = np.log(spare[lower_kept])
+        keys = pack(lower_kept.cumsum()[histories] - 1, keys & 0xFFFFFFFF)
+        weights = np.log(lower[kept]).astype(np.float32)
+        tables.append(Table(keys[kept], weights, np.zeros_like(weights)))
+        lower_kept = kept
+    tables[0].weights[START] = -np.inf
+    return tables
+
+
+def _discounts(counts: np.ndarray) -> np.ndarray:
+    """What to take from counts of 0, 1, 2 and more. Fixed where the text is too small to tell."""
+    frequencies = np.bincount(np.minimum(counts, 5), minlength=6)[1:5]
+    if not frequencies.all():
+        return _FALLBACK_DISCOUNTS
+    count = np.arange(1, 4)
+    scale = frequencies[0] / (frequencies[0] + 2 * frequencies[1])
+    discounts = count - (count + 1) * scale * frequencies[1:] / frequencies[:-1]
+    return np.append(0, discounts) if (discounts > 0).all() else _FALLBACK_DISCOUNTS

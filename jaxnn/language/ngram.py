@@ -1,0 +1,163 @@
+"""The back-off n-gram model, in words."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from jaxnn.errors import InputError
+from jaxnn.hmm.automaton import Automaton
+from jaxnn.language import trie
+from jaxnn.language.model import LanguageModel, Sentences
+from jaxnn.language.text import fold
+from jaxnn.language.trie import END, FIRST_WORD, START, Table
+
+MAX_ORDER = 32
+UNKNOWN = "<unk>"
+MARKS = ("<s>", "</s>")  # How START and END are written.
+
+
+class NGram(LanguageModel):
+    """A back-off n-gram of any order. Token `FIRST_WORD + i` of its tables is `words[i]`.
+
+    A word that it lacks is scored as `<unk>`, and is impossible if it lacks that too.
+    """
+
+    def __init__(self, words: Iterable[str], tables: Iterable[Table]) -> None:
+        self.words = tuple(words)
+        self.tables = tuple(tables)
+
+    def __repr__(self) -> str:
+        return f"NGram({len(self.words)} words, entries by order {self.sizes})"
+
+    @property
+    def order(self) -> int:
+        return len(self.tables)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of entries of each order."""
+        return tuple(len(table.keys) for table in self.tables)
+
+    @cached_property
+    def automaton(self) -> Automaton:
+        return trie.to_automaton(self.tables)
+
+    def score(self, sentences: Sentences) -> np.ndarray:
+        tokens = self.encode(sentences)
+        return sum_sentences(self.score_tokens(tokens), tokens)
+
+    def encode(self, sentences: Sentences) -> np.ndarray:
+        """The sentences as one run of tokens, each from START to END."""
+        return encode(sentences, self._tokens)
+
+    def score_tokens(self, tokens: np.ndarray) -> np.ndarray:
+        """The natural log of the probability of each token from `encode`; 0 for START."""
+        return trie.score_tokens(self.tables, tokens)[0]
+
+    @property
+    def unknown(self) -> int:
+        """The token of a word that the model lacks."""
+        return self._tokens.unknown
+
+    def with_words(self, words: Iterable[str], probability: float | None = None) -> "NGram":
+        """This model with more words, which can follow any history by backing off.
+
+        Each new word gets the unigram `probability`: by default that of a word drawn evenly from
+        the whole vocabulary. The others keep theirs, so sums exceed 1 by what was added.
+
+        >>> word_loop(["yes", "no"]).with_words(["Maybe", "no"]).words
+        ('yes', 'no', 'maybe')
+        """
+        if probability is not None and not 0 < probability <= 1:
+            raise InputError(f"a word's probability must be in (0, 1], not {probability}")
+        known = {*self.words, *MARKS}
+        new = [word for word in dict.fromkeys(map(fold, words)) if word not in known]
+        total = len(self.words) + len(new)
+        weights = np.full(len(new), np.log(probability or 1 / (total + 1)), np.float32)
+        unigrams = Table(
+            np.arange(FIRST_WORD + total),
+            np.append(self.tables[0].weights, weights),
+            np.append(self.tables[0].backoffs, np.zeros_like(weights)),
+        )
+        return NGram((*self.words, *new), (unigrams, *self.tables[1:]))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """The whole model as named arrays, for `from_arrays`."""
+        arrays = {"words": np.frombuffer("\n".join(self.words).encode(), np.uint8)}
+        for order, table in enumerate(self.tables, 1):
+            arrays |= {f"{order}.{name}": column for name, column in table._asdict().items()}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "NGram":
+        """The model that `to_arrays` took apart. Raises InputError if the arrays do not fit."""
+        try:
+            words = arrays["words"].tobytes().decode().split("\n")
+            orders = range(1, max(1, sum(name.endswith(".keys") for name in arrays)) + 1)
+            tables = [Table(*(arrays[f"{n}.{name}"] for name in Table._fields)) for n in orders]
+        except (KeyError, UnicodeDecodeError) as error:
+            raise InputError(f"the n-gram is damaged: {error} is missing or unreadable") from error
+        if not trie.is_sound(tables, FIRST_WORD + len(words)):
+            raise InputError("the n-gram is damaged: its tables do not fit together")
+        return cls(words, tables)
+
+    @cached_property
+    def _tokens(self) -> "Tokens":
+        return Tokens(self.words)
+
+
+def word_loop(words: Iterable[str]) -> NGram:
+    """Any sequence of `words`. Each word, and the sentence's end, is equally likely everywhere.
+
+    >>> loop = word_loop(["Yes", "no", "maybe"])
+    >>> loop.automaton.num_states, np.exp(loop.score([["yes"], ["what"]])).round(4).tolist()
+    (1, [0.0625, 0.0])
+    """
+    folded = [word for word in dict.fromkeys(map(fold, words)) if word not in MARKS]
+    if not folded:
+        raise InputError("a word loop needs at least one word")
+    weights = np.full(FIRST_WORD + len(folded), -np.log(len(folded) + 1), np.float32)
+    weights[START] = -np.inf
+    return NGram(folded, [Table(np.arange(len(weights)), weights, np.zeros_like(weights))])
+
+
+class Tokens(dict[str, int]):
+    """The token of each word, however it is written. Words not listed get `unknown`."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        super().__init__(zip(words, range(FIRST_WORD, FIRST_WORD + len(words)), strict=True))
+        self.unknown = self.get(UNKNOWN, -1)
+
+    def __missing__(self, word: str) -> int:
+        token = self.get(fold(word))
+        if token is None:
+            return self.unknown
+        self[word] = token
+        return token
+
+
+def listed(sentences: Sentences) -> list[Sequence[str]]:
+    """The sentences as a list. A string is refused, as it would pass for a sequence of letters."""
+    sentences = list(sentences)
+    if str in set(map(type, sentences)):
+        raise InputError("a sentence must be a sequence of words, not a string: split it first")
+    return sentences
+
+
+def encode(sentences: Sentences, tokens: Tokens) -> np.ndarray:
+    """The sentences as one run of tokens, each from START to END."""
+    sentences = listed(sentences)
+    lengths = np.fromiter(map(len, sentences), np.int64, len(sentences)) + 2
+    ends = lengths.cumsum()
+    run = np.full(lengths.sum(), FIRST_WORD, np.int32)
+    run[ends - lengths], run[ends - 1] = START, END
+    words = map(tokens.__getitem__, chain.from_iterable(sentences))
+    run[run == FIRST_WORD] = np.fromiter(words, np.int32, len(run) - 2 * len(sentences))
+    return run
+
+
+def sum_sentences(scores: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    """Add up the scores of each sentence's tokens."""
+    return np.add.reduceat(scores, np.flatnonzero(tokens == START), dtype=np.float64)

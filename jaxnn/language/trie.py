@@ -1,0 +1,210 @@
+"""Back-off n-grams over integer tokens, as one sorted table for each order.
+
+An n-gram's key packs the row of its first n - 1 tokens, in the table below, with its last token.
+The unigram table has one row for each token, so there row, key and token are the same number.
+A row of -1 stands for an n-gram that is not listed.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.hmm.automaton import Automaton
+
+START, END, FIRST_WORD = 0, 1, 2  # Tokens: the two ends of a sentence, then the words.
+
+
+class Entries(NamedTuple):
+    """The n-grams of one order spelled out, as a file lists them."""
+
+    tokens: np.ndarray  # int [rows, order]
+    weights: np.ndarray  # float32 [rows]
+    backoffs: np.ndarray  # float32 [rows]
+
+    @classmethod
+    def join(cls, parts: Sequence["Entries"]) -> "Entries":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Table(NamedTuple):
+    keys: np.ndarray  # int64 [rows], ascending
+    weights: np.ndarray  # float32 [rows]: log P(last token | those before it)
+    backoffs: np.ndarray  # float32 [rows]: the price of shortening this n-gram as a history
+
+    @property
+    def histories(self) -> np.ndarray:
+        return self.keys >> 32
+
+    @property
+    def tokens(self) -> np.ndarray:
+        return self.keys & 0xFFFFFFFF
+
+    def find(self, histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """The row of each history followed by its token."""
+        keys = pack(histories, tokens)
+        if not len(self.keys):
+            return np.full(len(keys), -1)
+        order = np.argsort(keys)  # Searching in order stays in the cache, and repays the sort.
+        rows = np.empty(len(keys), np.int64)
+        rows[order] = np.searchsorted(self.keys[:-1], keys[order])
+        return np.where(self.keys[rows] == keys, rows, -1)
+
+
+def pack(histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    """Keys. They are negative, and so match nothing, where either part is -1."""
+    return histories.astype(np.int64, copy=False) << 32 | tokens
+
+
+def at(values: np.ndarray, rows: np.ndarray, absent: float | np.ndarray) -> np.ndarray:
+    """`values[rows]`, with `absent` where the row is -1."""
+    return np.where(rows >= 0, values[rows] if len(values) else absent, absent)
+
+
+def score_tokens(tables: Sequence[Table], tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's log probability in running text, and the price of backing off all the way.
+
+    Sentences run from START to END, and -1 is a token that the model lacks. The price depends
+    only on the tokens before: the lower it is, the better the model knows that history.
+    """
+    rows = tokens
+    scores = at(tables[0].weights, rows, -np.inf)
+    prices = np.zeros_like(scores)
+    for lower, table in zip(tables, tables[1:], strict=False):
+        histories = np.roll(rows, 1)
+        rows = table.find(histories, tokens)
+        price = at(lower.backoffs, histories, 0)
+        scores = at(table.weights, rows, scores + price)
+        prices += price
+    return np.where(tokens == START, 0, scores), prices
+
+
+def build(orders: Sequence[Entries]) -> list[Table]:
+    """Tables from the entries of each order, which need not be sorted.
+
+    Unigrams must cover every token. Of equal n-grams the likeliest stays, and those that no
+    sentence can hold go. A history that is not listed gets the probability that back-off gives it.
+    """
+    orders = list(orders)
+    tables: list[Table] = []
+    while len(tables) < len(orders):
+        size = len(tables)
+        grams, weights, backoffs = orders[size]
+        usable = np.ones(len(grams), bool)
+        for column in range(size):
+            usable &= (grams[:, column] != END) & (grams[:, column + 1] != START)
+        histories = np.zeros(len(grams), np.int64)
+        for table, tokens in zip(tables, grams.T, strict=False):
+            histories = table.find(histories, tokens) if table is not tables[0] else tokens
+        if (orphans := usable & (histories < 0)).any():
+            missing = np.unique(grams[orphans, :-1], axis=0)
+            implied = score_tokens(tables, missing.ravel())[0][size - 1 :: size]
+            added = Entries(missing, implied, np.zeros_like(implied))
+            orders[size - 1] = Entries.join([orders[size - 1], added])
+            tables.pop()
+        else:
+            keys = pack(histories, grams[:, -1])
+            tables.append(_sorted(Table(keys[usable], weights[usable], backoffs[usable])))
+    return tables
+
+
+def _sorted(table: Table) -> Table:
+    order = np.argsort(table.keys, kind="stable")
+    if not np.diff(table.keys[order]).all():
+        order = np.lexsort((-table.weights, table.keys))
+        order = order[np.diff(table.keys[order], prepend=-1) > 0]
+    return Table(*(column[order] for column in table))
+
+
+def entries(tables: Sequence[Table]) -> Iterator[Entries]:
+    """The reverse of `build`."""
+    grams = np.zeros((1, 0), np.int32)
+    for table in tables:
+        grams = np.column_stack([grams[table.histories], table.tokens.astype(np.int32)])
+        yield Entries(grams, table.weights, table.backoffs)
+
+
+def to_automaton(tables: Sequence[Table]) -> Automaton:
+    """An automaton that gives every sentence the same score. State 0 is the empty history.
+
+    Only a history that something extends becomes a state. Any other is sure to be shortened, so
+    its back-off price moves to the arcs that reach it.
+    """
+    states = _number_states(tables)
+    num_states = 1 + sum(int((numbers >= 0).sum()) for numbers in states)
+    backoff = np.full(num_states, -1, np.int32)
+    backoff_weights = np.zeros(num_states, np.float32)
+    final = np.full(num_states, np.nan, np.float32)
+    arcs = []
+    suffixes: list[np.ndarray] = []  # For each lower order, the row there of each n-gram's tail.
+    for size, table in enumerate(tables):
+        histories, tokens = table.histories, table.tokens
+        longer = zip(tables[1:], suffixes, strict=False)
+        tails = [lower.find(rows[histories], tokens) for lower, rows in longer]
+        suffixes = [tokens, *tails] if size else []
+        targets = np.zeros(len(tokens), np.int32)
+        prices = np.zeros(len(tokens), np.float32)
+        for lower, numbers, rows in zip(tables, states, suffixes, strict=False):
+            found = at(numbers, rows, -1)
+            targets = np.where(found >= 0, found, targets)
+            prices = np.where(found >= 0, 0, prices + at(lower.backoffs, rows, 0))
+        if size + 1 < len(tables):
+            prices += table.backoffs
+
+        sources = states[size - 1][histories] if size else histories
+        ending = tokens == END
+        final[sources[ending]] = table.weights[ending]
+        is_state = states[size] >= 0
+        backoff[states[size][is_state]] = targets[is_state]
+        backoff_weights[states[size][is_state]] = prices[is_state]
+        targets = np.where(is_state, states[size], targets)
+        weights = table.weights + np.where(is_state, 0, prices)
+        words = tokens >= FIRST_WORD
+        arcs.append((sources[words], tokens[words] - FIRST_WORD, targets[words], weights[words]))
+
+    for _ in tables[1:]:
+        final = np.where(np.isnan(final), backoff_weights + final[backoff], final)
+    sources, labels, targets, weights = map(np.concatenate, zip(*arcs, strict=True))
+    offsets = np.append(0, np.bincount(sources, minlength=num_states).cumsum())
+    return Automaton(
+        offsets.astype(np.int32),
+        labels.astype(np.int32),
+        targets,
+        weights,
+        backoff,
+        backoff_weights,
+        final,
+        start=max(int(states[0][START]), 0),
+    )
+
+
+def _number_states(tables: Sequence[Table]) -> list[np.ndarray]:
+    """Each row's state, or -1. Numbering them in the tables' order leaves the arcs sorted."""
+    states, used = [], 0
+    for size, table in enumerate(tables):
+        is_state = np.zeros(len(table.keys), bool)
+        if size + 1 < len(tables):
+            is_state[tables[size + 1].histories] = True
+            if size == 0 and table.backoffs[START]:  # No arc reaches START to carry its price.
+                is_state[START] = True
+        states.append(np.where(is_state, used + is_state.cumsum(), -1).astype(np.int32))
+        used += int(is_state.sum())
+    return states
+
+
+def is_sound(tables: Sequence[Table], num_tokens: int) -> bool:
+    """Whether tables from outside have the right types, order and ranges."""
+    num_histories = 1
+    for table in tables:
+        kinds = [(column.dtype.name, column.shape) for column in table]
+        if kinds != [(name, (table.keys.size,)) for name in ("int64", "float32", "float32")]:
+            return False
+        if not (
+            (np.diff(table.keys, prepend=-1) > 0).all()
+            and (table.histories < num_histories).all()
+            and (table.tokens < num_tokens).all()
+            and (table.weights + table.backoffs < np.inf).all()
+        ):
+            return False
+        num_histories = len(table.keys)
+    return len(tables[0].keys) == num_tokens
