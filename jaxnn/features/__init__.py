@@ -1,0 +1,19 @@
+"""Samples to frames: filterbank, MFCC, deltas, normalisation, context windows, augmentation."""
+
+from jaxnn.features.augment import augment
+from jaxnn.features.context import deltas, windows
+from jaxnn.features.normalise import is_loud, level, speech_mean
+from jaxnn.features.spectra import Filterbank, extract, log_mel, mfcc
+
+__all__ = [
+    "Filterbank",
+    "augment",
+    "deltas",
+    "extract",
+    "is_loud",
+    "level",
+    "log_mel",
+    "mfcc",
+    "speech_mean",
+    "windows",
+]

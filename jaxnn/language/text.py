@@ -1,8 +1,11 @@
 """Words as people write them, and the one form in which they are compared."""
 
+import re
 import unicodedata
 
 _APOSTROPHES = str.maketrans("’‘", "''")
+_TAG = re.compile(r"\[[^\[\]]+\]|<[^<>]+>|\{[^{}]+\}")
+_SPOKEN_MARKS = "%&@#§"  # Unicode calls these punctuation, but they are read out.
 
 
 def fold(word: str) -> str:
@@ -12,3 +15,33 @@ def fold(word: str) -> str:
     "don't"
     """
     return unicodedata.normalize("NFC", word.lower()).translate(_APOSTROPHES)
+
+
+def is_punctuation(character: str) -> bool:
+    return unicodedata.category(character)[0] == "P" and character not in _SPOKEN_MARKS
+
+
+def strip(token: str, keep: str = "") -> str:
+    """A token without the punctuation round it, other than the marks in `keep`.
+
+    >>> strip("(j'organise),")
+    "j'organise"
+    """
+    if token.isalnum():
+        return token
+    return token.strip("".join(c for c in token if is_punctuation(c) and c not in keep))
+
+
+def is_tag(token: str) -> bool:
+    """Whether a token names a noise, as `[laughter]`, `<cough>` and `{breath}` do."""
+    return not token.isalnum() and bool(_TAG.fullmatch(strip(token, keep="[]{}")))
+
+
+def words_of(line: str) -> list[str]:
+    """The folded words of a line, without punctuation round them and without tags.
+
+    >>> words_of("Well - [laughter] “don’t”!")
+    ['well', "don't"]
+    """
+    words = (strip(token) for token in fold(line).split() if not is_tag(token))
+    return [word for word in words if word]

@@ -1,0 +1,57 @@
+"""Remove from log-mel frames what the microphone and the speaker add.
+
+Means are taken over loud frames only, so that the amount of silence in a recording changes
+nothing. These run on the host: they are cheap, and every recording has its own length.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxnn.features.spectra import LOG_FLOOR
+
+_SPEECH_RANGE = 5.0  # Frames this near to the peak, in nats, count as speech.
+_DYNAMIC_RANGE = 14.0  # Detail this far under the speech is rounding and codec noise.
+_PRIOR_FRAMES = 50
+
+
+def is_loud(frames: np.ndarray) -> np.ndarray:
+    """Which of the log-mel frames [frames, bins] are loud enough to be speech."""
+    energy = frames.mean(axis=1)
+    rank = max(0, len(energy) - 5)  # The peak is the fifth loudest frame: a click is shorter.
+    return energy >= np.partition(energy, rank)[rank] - _SPEECH_RANGE
+
+
+def level(frames: np.ndarray, reference_bins: int | None = None) -> np.ndarray:
+    """Log-mel frames with the recording's gain removed, as measured in its lowest bins.
+
+    Digital silence, which no microphone gives, becomes the recording's own background.
+
+    >>> frames = np.random.default_rng(0).normal(size=(50, 40))
+    >>> bool(np.allclose(level(frames), level(frames + 7.0)))
+    True
+    """
+    dead = frames.max(axis=1) < LOG_FLOOR + 1
+    near = np.convolve(dead, np.ones(5))[2:-2] > 0  # Windows that overlap it.
+    if dead.any() and not near.all():
+        frames = np.maximum(frames, np.where(near[:, None], _background(frames[~near]), -np.inf))
+    reference = frames[:, :reference_bins]
+    return np.maximum(frames - reference[is_loud(reference)].mean(), -_DYNAMIC_RANGE)
+
+
+def speech_mean(recordings: Sequence[np.ndarray], prior: np.ndarray | None = None) -> np.ndarray:
+    """The mean [bins] of the loud frames. With little speech it stays near `prior`.
+
+    >>> speech_mean([np.ones((30, 2)), np.full((10, 2), 5.0)]).tolist()
+    [2.0, 2.0]
+    """
+    total, count = (np.zeros(1), 0) if prior is None else (_PRIOR_FRAMES * prior, _PRIOR_FRAMES)
+    for frames in recordings:
+        loud = frames[is_loud(frames)]
+        total, count = total + loud.sum(axis=0, dtype=np.float64), count + len(loud)
+    return (total / count).astype(np.float32)
+
+
+def _background(frames: np.ndarray) -> np.ndarray:
+    quietest = np.argsort(frames.mean(axis=1))[: 1 + len(frames) // 20]
+    return frames[quietest].mean(axis=0, keepdims=True)

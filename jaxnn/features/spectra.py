@@ -1,0 +1,148 @@
+"""Samples to log-mel frames and cepstra, by Kaldi's conventions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxnn.features.blocks import blockwise
+
+LOG_FLOOR = float(np.log(np.finfo(np.float32).eps))
+_FULL_SCALE = 32768.0  # Samples in [-1, 1] give the energies of their 16-bit integers.
+_EXACT = jax.lax.Precision.HIGHEST  # Accelerators would round products to a few digits.
+
+
+@dataclass(frozen=True)
+class Filterbank:
+    """How to cut samples into frames, and each frame's spectrum into mel bins.
+
+    Frame `i` is centred on the middle of the `i`th shift, and the signal is mirrored at its ends
+    (Kaldi's `snip_edges=false`), so that frame numbers convert to times with no offset.
+    """
+
+    sample_rate: int = 16000
+    num_bins: int = 40
+    window_ms: int = 25
+    shift_ms: int = 10
+    preemphasis: float = 0.97
+    low_hz: float = 20.0
+    high_hz: float | None = None  # None is half the sample rate.
+
+    @property
+    def window(self) -> int:
+        return self.sample_rate * self.window_ms // 1000
+
+    @property
+    def shift(self) -> int:
+        return self.sample_rate * self.shift_ms // 1000
+
+    def num_frames(self, num_samples: int) -> int:
+        return (num_samples + self.shift // 2) // self.shift
+
+    def bins_below(self, hertz: float) -> int:
+        """How many bins lie wholly below a frequency."""
+        return int(np.sum(_bin_edges(self)[2:] <= _mel(hertz) + 1e-6))
+
+
+def log_mel(samples: ArrayLike, bank: Filterbank = Filterbank()) -> jax.Array:
+    """Log-mel energies [frames, bins] of mono samples in [-1, 1]. Works under jit, vmap and grad.
+
+    >>> log_mel(np.zeros(16000)).shape
+    (100, 40)
+    """
+    signal = jnp.asarray(samples, jnp.float32)
+    margins = _margins(signal.shape, bank)
+    if not bank.num_frames(len(signal)):
+        return jnp.zeros((0, bank.num_bins))
+    return _block(jnp.pad(signal, margins, mode="symmetric"), bank)
+
+
+def extract(
+    recordings: Sequence[np.ndarray],
+    bank: Filterbank = Filterbank(),
+    num_cepstra: int | None = None,
+) -> list[np.ndarray]:
+    """`log_mel`, or its `mfcc`, for recordings of any lengths: faster, with one compilation.
+
+    >>> [frames.shape for frames in extract([np.zeros(8000), np.zeros(1600)], num_cepstra=13)]
+    [(50, 13), (10, 13)]
+    """
+    padded = [
+        np.pad(samples, _margins(samples.shape, bank), "symmetric") if samples.size else samples
+        for samples in recordings
+    ]
+    counts = [bank.num_frames(len(samples)) for samples in recordings]
+    compute = partial(_block, bank=bank, num_cepstra=num_cepstra)
+    return blockwise(compute, padded, counts, span=bank.window, hop=bank.shift)
+
+
+def mfcc(frames: ArrayLike, num_cepstra: int = 13, lifter: float = 22.0) -> jax.Array:
+    """Cepstra [..., num_cepstra] of log-mel frames [..., bins], from the zeroth up.
+
+    >>> mfcc(log_mel(np.zeros(16000))).shape
+    (100, 13)
+    """
+    frames = jnp.asarray(frames)
+    bins, order = frames.shape[-1], np.arange(num_cepstra)
+    if num_cepstra > bins:
+        raise ValueError(f"{bins} bins cannot give {num_cepstra} cepstra")
+    cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, order))
+    cosines *= np.sqrt(np.where(order, 2, 1) / bins)
+    if lifter:
+        cosines *= 1 + lifter / 2 * np.sin(np.pi * order / lifter)
+    return jnp.matmul(frames, cosines.astype(np.float32), precision=_EXACT)
+
+
+def _margins(shape: tuple[int, ...], bank: Filterbank) -> tuple[int, int]:
+    """The samples to mirror before and after a signal."""
+    if len(shape) != 1:
+        raise ValueError(f"samples must have the shape [samples], not {list(shape)}")
+    before = bank.window // 2 - bank.shift // 2
+    needed = (bank.num_frames(shape[0]) - 1) * bank.shift + bank.window
+    return before, max(0, needed - before - shape[0])
+
+
+@partial(jax.jit, static_argnames=("bank", "num_cepstra"))
+def _block(signal: jax.Array, bank: Filterbank, num_cepstra: int | None = None) -> jax.Array:
+    frames = _log_mel(signal, bank)
+    return mfcc(frames, num_cepstra) if num_cepstra else frames
+
+
+def _log_mel(signal: jax.Array, bank: Filterbank) -> jax.Array:
+    """One frame for every whole window of `signal`."""
+    count = (len(signal) - bank.window) // bank.shift + 1
+    size = 1 << (bank.window - 1).bit_length()
+
+    def cut(values: jax.Array) -> jax.Array:
+        starts = jnp.arange(count) * bank.shift
+        return jax.vmap(lambda at: jax.lax.dynamic_slice(values, (at,), (bank.window,)))(starts)
+
+    # The taper is zero on a frame's first sample, so pre-emphasis can come before the cut.
+    emphasised = signal - bank.preemphasis * jnp.pad(signal[:-1], (1, 0))
+    offsets = cut(signal).mean(axis=1, keepdims=True) * (1 - bank.preemphasis)
+    taper = (_FULL_SCALE * np.hanning(bank.window) ** 0.85).astype(np.float32)
+    spectrum = jnp.fft.rfft((cut(emphasised) - offsets) * taper[None], size)
+    power = spectrum.real**2 + spectrum.imag**2
+    energies = jnp.matmul(power, _triangles(bank, size), precision=_EXACT)
+    return jnp.log(jnp.maximum(energies, np.float32(np.exp(LOG_FLOOR))))
+
+
+def _mel(hertz: float | np.ndarray) -> np.ndarray:
+    return 1127.0 * np.log1p(np.asarray(hertz) / 700.0)
+
+
+def _bin_edges(bank: Filterbank) -> np.ndarray:
+    high = bank.high_hz or bank.sample_rate / 2
+    return np.linspace(_mel(bank.low_hz), _mel(high), bank.num_bins + 2)
+
+
+def _triangles(bank: Filterbank, size: int) -> np.ndarray:
+    """The weight of each spectral line in each bin, [size / 2 + 1, bins]."""
+    edges = _bin_edges(bank)
+    lines = _mel(np.fft.rfftfreq(size, 1 / bank.sample_rate))
+    distance = np.abs(lines[:, None] - edges[None, 1:-1]) / (edges[1] - edges[0])
+    return np.maximum(0, 1 - distance).astype(np.float32)
