@@ -9,7 +9,7 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.model import LanguageModel
-from jaxnn.language.text import fold
+from jaxnn.language.text import words_of
 
 MAX_ARCS = 2_000_000  # In a grammar with its rules written out.
 MAX_STEPS = 5_000_000  # Arcs followed in making it deterministic.
@@ -193,7 +193,3 @@ def _minimise(states: list[_State]) -> list[_State]:
             ]
         groups = finer
     return states  # Merging only saves space, so it is not worth a long wait.
-
-
-def words_of(line: str) -> list[str]:
-    return [fold(word) for token in line.split() if (word := token.strip(".,!?"))]

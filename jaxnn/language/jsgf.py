@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxnn.errors import InputError
-from jaxnn.language.grammar import FINAL, Network, words_of
+from jaxnn.language.grammar import FINAL, Network
 from jaxnn.language.model import LanguageModel
+from jaxnn.language.text import words_of
 
 MAX_DEPTH = 100  # Of groups and rules within each other.
 

@@ -6,6 +6,7 @@ A row of -1 stands for an n-gram that is not listed.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,7 @@ def score_tokens(tables: Sequence[Table], tokens: np.ndarray) -> tuple[np.ndarra
     rows = tokens
     scores = at(tables[0].weights, rows, -np.inf)
     prices = np.zeros_like(scores)
-    for lower, table in zip(tables, tables[1:], strict=False):
+    for lower, table in pairwise(tables):
         histories = np.roll(rows, 1)
         rows = table.find(histories, tokens)
         price = at(lower.backoffs, histories, 0)

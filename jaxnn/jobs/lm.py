@@ -1,0 +1,58 @@
+"""Training a language model on a text file, and measuring one on another."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jaxnn import language
+from jaxnn.errors import InputError
+from jaxnn.io.files import StrPath
+from jaxnn.io.language_models import read_language_model, read_sentences, write_language_model
+from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram, Perplexity
+
+
+def train(
+    text: StrPath,
+    out: StrPath,
+    *,
+    order: int = 3,
+    min_count: int | Sequence[int] = 1,
+    max_words: int | None = None,
+    neural: NeuralRecipe | None = None,
+    seed: int = 0,
+    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+) -> NGram | NeuralModel:
+    """Train on `text`, one sentence a line, and write the model to `out`.
+
+    The model is an n-gram (see `train_ngram`), mixed with a network if `neural` gives a recipe.
+    """
+    sentences = read_sentences(text)
+    if Path(out).is_dir() or (Path(out).exists() and Path(out).samefile(text)):
+        raise InputError(f"{out}: is a folder or the text itself; name a file for the model")
+    estimate = functools.partial(
+        language.train_ngram, order=order, min_count=min_count, max_words=max_words
+    )
+    model: NGram | NeuralModel
+    if neural is None:
+        progress("Counting n-grams", 0, 1)
+        model = estimate(sentences)
+        progress("Counting n-grams", 1, 1)
+    else:
+        on_progress = functools.partial(progress, "Training the network")
+        model = language.train_neural(
+            sentences, neural, estimate=estimate, seed=seed, on_progress=on_progress
+        )
+    progress("Writing the model", 0, 1)
+    write_language_model(out, model)
+    progress("Writing the model", 1, 1)
+    return model
+
+
+def perplexity(lm: StrPath, text: StrPath) -> Perplexity:
+    """The perplexity of the ARPA file or neural model `lm` on `text`, one sentence a line."""
+    model = read_language_model(lm)
+    sentences = read_sentences(text, verbatim={UNKNOWN, *model.words})
+    try:
+        return language.perplexity(model, sentences)
+    except InputError as error:
+        raise InputError(f"{text}: {error}") from error
