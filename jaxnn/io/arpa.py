@@ -78,6 +78,8 @@ def _parse(data: bytes) -> tuple[list[str], list[trie.Entries]]:
                 f"its header counts {counts.get(order, 0)} {order}-grams, "
                 f"but it holds {found.get(order, 0)}"
             )
+    while len(orders) > 1 and not len(orders[-1].weights) and not orders[-2].backoffs.any():
+        orders.pop()
     if len(folded) == len(MARKS):
         raise InputError("it holds no words")
     for token, weight in ((trie.START, -np.inf), (trie.END, 0)):
@@ -166,8 +168,9 @@ def _fault(data: bytes, offset: int, message: str) -> InputError:
 
 def _format(model: NGram) -> Iterator[str]:
     words = np.array([*MARKS, *model.words], object)
+    sizes = (*model.sizes, 0)[: max(2, model.order)]  # KenLM needs bigrams, if only 0 of them.
     yield "\\data\\\n"
-    yield from (f"ngram {order}={size}\n" for order, size in enumerate(model.sizes, 1))
+    yield from (f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))
     for order, entries in enumerate(trie.entries(model.tables), 1):
         yield f"\n\\{order}-grams:\n"
         for start in range(0, len(entries.weights), _BLOCK_ROWS):
@@ -178,4 +181,6 @@ def _format(model: NGram) -> Iterator[str]:
                 f"{weight:.7g}\t{gram}\t{backoff:.7g}\n" if backoff else f"{weight:.7g}\t{gram}\n"
                 for weight, gram, backoff in zip(weights, grams, backoffs, strict=True)
             )
+    if model.order == 1:
+        yield "\n\\2-grams:\n"
     yield "\n\\end\\\n"

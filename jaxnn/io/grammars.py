@@ -1,12 +1,14 @@
 """Grammar files: JSGF, or a list of phrases."""
 
 import re
+from collections.abc import Iterator
 
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text
 from jaxnn.language import LanguageModel, jsgf_grammar, phrase_grammar
 
 _JSGF = re.compile(r"#JSGF|<[^<>\s]+>\s*=", re.IGNORECASE)
+_OPERATOR = re.compile(r"[|\[\]<>]")
 
 
 def read_grammar(path: StrPath) -> LanguageModel:
@@ -16,10 +18,20 @@ def read_grammar(path: StrPath) -> LanguageModel:
     """
     text = read_text(path)
     try:
-        if _JSGF.search(text):
-            return jsgf_grammar(text)
-        return phrase_grammar(
-            line for line in text.splitlines() if not line.lstrip().startswith("#")
-        )
+        return jsgf_grammar(text) if _JSGF.search(text) else phrase_grammar(_phrases(text))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _phrases(text: str) -> Iterator[str]:
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line.startswith("#"):
+            continue
+        if line == "\\data\\":
+            raise InputError("this is an ARPA language model, not a grammar")
+        if operator := _OPERATOR.search(line):
+            raise InputError(
+                f"line {number}: {operator[0]} has no meaning in a list of phrases; "
+                "write out each phrase, or use JSGF: public <name> = ...;"
+            )
+        yield line

@@ -15,7 +15,7 @@ from jaxnn.io import checkpoints
 from jaxnn.io.arpa import read_arpa, write_arpa
 from jaxnn.io.files import StrPath, blaming, read_text, replacing
 from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram
-from jaxnn.language.text import fold, words_of
+from jaxnn.language.text import fold, strip, words_of
 from jaxnn.language.word_network import initial_weights
 
 _FORMAT = "jaxnn-neural-language-model"
@@ -25,12 +25,15 @@ _VERSION = 1
 def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list[list[str]]:
     """The folded words of each line that has any, without punctuation round them and tags.
 
-    A token whose folded form is in `verbatim` keeps its punctuation.
+    The words in `verbatim` stay, even if they have punctuation or are tags.
     """
 
     @functools.cache  # Also keeps one copy of each word in memory.
     def words(token: str) -> list[str]:
-        return [fold(token)] if fold(token) in verbatim else words_of(token)
+        for form in (fold(token), strip(fold(token))):
+            if form in verbatim:
+                return [form]
+        return words_of(token)
 
     lines = read_text(path).splitlines()
     sentences = (list(chain.from_iterable(map(words, line.split()))) for line in lines)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.language.model import Sentences
-from jaxnn.language.ngram import MARKS, MAX_ORDER, UNKNOWN, NGram, Tokens, encode, listed
+from jaxnn.language.ngram import MAX_ORDER, UNKNOWN, NGram, Tokens, encode, listed, vocabulary
 from jaxnn.language.text import fold
 from jaxnn.language.trie import FIRST_WORD, START, Table, pack
 
@@ -51,22 +51,20 @@ def train_ngram(
     if max_words is not None and max_words < 1:
         raise InputError(f"the vocabulary needs at least one word, not {max_words}")
     sentences = listed(sentences)
-    words = _vocabulary(sentences, max_words)
+    words = _commonest(sentences, max_words)
     counted = _count(encode(sentences, Tokens(words)), FIRST_WORD + len(words), order)
     return NGram(words, _estimate(counted, [0, *thresholds, *thresholds[-1:] * order]))
 
 
-def _vocabulary(sentences: Sentences, max_words: int | None) -> list[str]:
+def _commonest(sentences: Sentences, max_words: int | None) -> list[str]:
     counts: Counter[str] = Counter()
     for word, count in Counter(chain.from_iterable(sentences)).items():
         counts[fold(word)] += count
-    for word in counts:
-        if word in MARKS or word.encode().split() != [word.encode()]:
-            raise InputError(f"{word!r} cannot be a word of an n-gram")
     counts.pop(UNKNOWN, None)
     if not counts:
         raise InputError("there are no words to train a language model on")
-    return [*sorted(counts, key=lambda word: (-counts[word], word))[:max_words], UNKNOWN]
+    ranked = sorted(counts, key=lambda word: (-counts[word], word))
+    return vocabulary([*ranked[:max_words], UNKNOWN])
 
 
 def _count(tokens: np.ndarray, num_tokens: int, order: int) -> list[_Counts]:

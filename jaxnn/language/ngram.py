@@ -72,8 +72,7 @@ class NGram(LanguageModel):
         """
         if probability is not None and not 0 < probability <= 1:
             raise InputError(f"a word's probability must be in (0, 1], not {probability}")
-        known = {*self.words, *MARKS}
-        new = [word for word in dict.fromkeys(map(fold, words)) if word not in known]
+        new = [word for word in vocabulary(words) if word not in self._labels]
         total = len(self.words) + len(new)
         weights = np.full(len(new), np.log(probability or 1 / (total + 1)), np.float32)
         unigrams = Table(
@@ -95,7 +94,7 @@ class NGram(LanguageModel):
         """The model that `to_arrays` took apart. Raises InputError if the arrays do not fit."""
         try:
             words = arrays["words"].tobytes().decode().split("\n")
-            orders = range(1, max(1, sum(name.endswith(".keys") for name in arrays)) + 1)
+            orders = range(1, len({name.partition(".")[0] for name in arrays} | {"1"}))
             tables = [Table(*(arrays[f"{n}.{name}"] for name in Table._fields)) for n in orders]
         except (KeyError, UnicodeDecodeError) as error:
             raise InputError(f"the n-gram is damaged: {error} is missing or unreadable") from error
@@ -115,7 +114,7 @@ def word_loop(words: Iterable[str]) -> NGram:
     >>> loop.automaton.num_states, np.exp(loop.score([["yes"], ["what"]])).round(4).tolist()
     (1, [0.0625, 0.0])
     """
-    folded = [word for word in dict.fromkeys(map(fold, words)) if word not in MARKS]
+    folded = vocabulary(words)
     if not folded:
         raise InputError("a word loop needs at least one word")
     weights = np.full(FIRST_WORD + len(folded), -np.log(len(folded) + 1), np.float32)
@@ -136,6 +135,17 @@ class Tokens(dict[str, int]):
             return self.unknown
         self[word] = token
         return token
+
+
+def vocabulary(words: Iterable[str]) -> list[str]:
+    """The distinct folded words. Those that an ARPA file could not hold are refused."""
+    if isinstance(words, str):
+        raise InputError("give a list of words, not one string")
+    folded = list(dict.fromkeys(map(fold, words)))
+    for word in folded:
+        if word in MARKS or word.encode().split() != [word.encode()]:
+            raise InputError(f"{word!r} cannot be a word of an n-gram")
+    return folded
 
 
 def listed(sentences: Sentences) -> list[Sequence[str]]:
