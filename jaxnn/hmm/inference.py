@@ -1,12 +1,24 @@
-"""The best path through a graph."""
+"""The best path, the log total and the posteriors, for batches of unequal length.
 
+Each takes a graph, `scores` [batch, frames, units] and `lengths` [batch]. The graph is shared by
+the batch, or has one for each item. Whatever lies past a length is ignored, even NaN. Each is
+compiled already, and composes with `jit`, `vmap` and `grad`.
+
+Bad values raise an `InputError`. Under `jit`, where they cannot, a length or a unit that is out of
+range makes that item's result NaN, as does a NaN among the scores that it reads.
+"""
+
+import functools
 from typing import NamedTuple
 
 import jax
-import numba
-import numpy as np
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 
+from jaxnn.hmm import cpu, recursion
+from jaxnn.hmm.checks import Array, as_array, as_integers, check_range, check_shapes
 from jaxnn.hmm.graph import Graph
+from jaxnn.hmm.query import Answer, Query
 
 
 class Path(NamedTuple):
@@ -14,65 +26,132 @@ class Path(NamedTuple):
     score: jax.Array  # [batch]: -inf where no path exists
 
 
-@numba.njit(cache=True, nogil=True)
-def _best(units, sources, targets, weights, initial, final, scores, states):  # type: ignore[no-untyped-def]
-    frames, size = len(scores), len(units)
-    live = weights > -np.inf
-    emitting = np.flatnonzero(live & (units[targets] >= 0))
-    null = np.flatnonzero(live & (units[targets] < 0))
-    src, dst, wgt = (
-        sources[emitting].astype(np.uint32),
-        targets[emitting].astype(np.uint32),
-        weights[emitting],
-    )
-    alpha = np.full((frames + 1, size), -np.inf, np.float32)
-    for t in range(frames + 1):
-        now, before = alpha[t], alpha[max(t - 1, 0)]
-        if t < 2:
-            for s in range(size):
-                if (units[s] >= 0) == (t == 1):
-                    now[s] = initial[s]
-        if t:
-            for a in range(len(src)):
-                now[dst[a]] = max(now[dst[a]], before[src[a]] + wgt[a])
-            for s in range(size):
-                if units[s] >= 0:
-                    now[s] += scores[t - 1, units[s]]
-        again = True
-        while again:
-            again = False
-            for a in null:
-                if now[sources[a]] + weights[a] > now[targets[a]]:
-                    now[targets[a]] = now[sources[a]] + weights[a]
-                    again = True
-    s = np.argmax(alpha[frames] + final)
-    score, t = alpha[frames, s] + final[s], frames
-    while t and score > -np.inf:
-        if units[s] >= 0:
-            t -= 1
-            states[t] = s
-        best, source = -np.inf, s
-        for a in range(len(targets)):
-            if targets[a] == s and alpha[t, sources[a]] + weights[a] > best:
-                best, source = alpha[t, sources[a]] + weights[a], sources[a]
-        s = source
-    return score
+class Posteriors(NamedTuple):
+    states: jax.Array  # [batch, frames, states]: 0 past the length, and where no path exists
+    log_total: jax.Array  # [batch]: -inf where no path exists
 
 
-def _on_host(graph: Graph, scores: np.ndarray, lengths: np.ndarray) -> Path:
-    graph, scores, lengths = jax.tree.map(np.asarray, (graph, scores, lengths))
-    states, score = np.full(scores.shape[:2], -1, np.int32), np.zeros(len(scores), np.float32)
-    for item, length in enumerate(lengths):
-        own = [array[item] if array.ndim == 2 else array for array in graph]
-        score[item] = _best(*own, scores[item, :length], states[item])
-    return Path(states, score)
+def viterbi(graph: Graph, scores: Array, lengths: Array | None = None) -> Path:
+    """The best path of each item: the state that reads each frame, and the path's score.
+
+    >>> from jaxnn.hmm import chain
+    >>> scores = jnp.log(jnp.array([[[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]]] * 2))
+    >>> viterbi(chain([0, 1]), scores, [3, 2]).states.tolist()
+    [[0, 0, 1], [0, 1, -1]]
+    """
+    return _viterbi(*_checked(graph, scores, lengths))
+
+
+def log_total(graph: Graph, scores: Array, lengths: Array | None = None) -> jax.Array:
+    """The log of the sum over all paths, [batch]. Where none exists it is -inf, with no gradient.
+
+    Its gradient is the posteriors of units for `scores`, and expected counts for the weights.
+
+    >>> from jaxnn.hmm import chain
+    >>> gradient = jax.grad(lambda scores: log_total(chain([0, 1]), scores).sum())
+    >>> gradient(jnp.zeros((1, 3, 2))).round(2).tolist()
+    [[[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]]
+    """
+    return _log_total(*_checked(graph, scores, lengths))
+
+
+def posteriors(graph: Graph, scores: Array, lengths: Array | None = None) -> Posteriors:
+    """Forward-backward: the probability that each state reads each frame, and the log total.
+
+    >>> from jaxnn.hmm import chain
+    >>> posteriors(chain([0, 0]), jnp.zeros((1, 3, 1))).states.round(2).tolist()
+    [[[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]]
+    """
+    return _posteriors(*_checked(graph, scores, lengths))
+
+
+def _checked(graph: Graph, scores: Array, lengths: Array | None) -> tuple[Graph, Array, Array]:
+    scores = as_array(scores)
+    batch = "batch " if graph.units.ndim > 1 else ""
+    shapes = {
+        "scores": (scores, "batch frames units"),
+        "graph.units": (graph.units, batch + "states"),
+        "graph.sources": (graph.sources, batch + "arcs"),
+        "graph.targets": (graph.targets, batch + "arcs"),
+        "graph.weights": (graph.weights, batch + "arcs"),
+        "graph.initial": (graph.initial, batch + "states"),
+        "graph.final": (graph.final, batch + "states"),
+    }
+    if lengths is not None:
+        lengths = as_integers("lengths", lengths)
+        shapes["lengths"] = lengths, "batch"
+    check_shapes(**shapes)
+    check_range("graph.units", graph.units, -1, scores.shape[2] - 1)
+    if lengths is not None:
+        check_range("lengths", lengths, 0, scores.shape[1])
+    return graph, scores, lengths
+
+
+def _typed(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> tuple:
+    """Inputs as the engines take them: int32, and one float type of at least 32 bits."""
+    dtype = jnp.float64 if scores.dtype == jnp.float64 else jnp.float32
+    if lengths is None:
+        lengths = jnp.full(len(scores), scores.shape[1], jnp.int32)
+    indices = (array.astype(jnp.int32) for array in graph.arrays[:3])
+    weights = (array.astype(dtype) for array in graph.arrays[3:])
+    return Graph(*indices, *weights, graph.structure), scores.astype(dtype), lengths
 
 
 @jax.jit
-def viterbi(graph: Graph, scores: jax.Array, lengths: jax.Array) -> Path:
-    """The best path for each item of `scores`, which is [batch, frames, units]."""
-    shapes = Path(
-        jax.ShapeDtypeStruct(scores.shape[:2], np.int32),
-        jax.ShapeDtypeStruct(scores.shape[:1], np.float32),
-    )
-    return jax.pure_callback(_on_host, shapes, graph, scores, lengths, vmap_method="sequential")
+def _viterbi(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> Path:
+    answer = _answer(Query.BEST_PATH, *_typed(graph, scores, lengths))
+    return Path(answer.path, answer.total)
+
+
+@jax.jit
+def _log_total(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> jax.Array:
+    return _total(*_typed(graph, scores, lengths))
+
+
+@jax.jit
+def _posteriors(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> Posteriors:
+    answer = _answer(Query.POSTERIORS, *_typed(graph, scores, lengths))
+    return Posteriors(answer.states, answer.total)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
+    """Ask the fastest engine that fits."""
+    portable = functools.partial(recursion.answer, query)
+    if scores.dtype != jnp.float32:
+        return portable(graph, scores, lengths)
+    native = functools.partial(cpu.answer, query)
+    return jax.lax.platform_dependent(graph, scores, lengths, cpu=native, default=portable)
+
+
+@_answer.defjvp
+def _answer_jvp(query: Query, inputs: tuple, tangents: tuple) -> tuple[Answer, Answer]:
+    """Rare derivatives, such as those of posteriors, are left to autodiff."""
+    _, slopes = jax.jvp(functools.partial(recursion.answer, query), inputs, tangents)
+    return _answer(query, *inputs), slopes
+
+
+@jax.custom_jvp
+def _total(graph: Graph, scores: jax.Array, lengths: jax.Array) -> jax.Array:
+    return _answer(Query.TOTAL, graph, scores, lengths).total
+
+
+@functools.partial(_total.defjvp, symbolic_zeros=True)
+def _total_jvp(inputs: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    graph, scores, _ = tangents
+    moved = {
+        "units": scores,
+        "weights": graph.weights,
+        "initial": graph.initial,
+        "final": graph.final,
+    }
+    moved = {name: array for name, array in moved.items() if not isinstance(array, SymbolicZero)}
+    query = Query.SCORE_GRADIENT if moved.keys() == {"units"} else Query.WHOLE_GRADIENT
+    answer = _answer(query, *inputs)
+    slope = jnp.zeros_like(answer.total)
+    for name, tangent in moved.items():
+        counts = getattr(answer, name)
+        product = counts * jnp.broadcast_to(tangent, counts.shape)
+        slope += product.sum(range(1, counts.ndim))
+    # The mask stops a NaN that an infinite total causes further on from coming back as a gradient.
+    return answer.total, jnp.where(answer.total == -jnp.inf, 0, slope)

@@ -1,0 +1,141 @@
+"""A graph, rearranged so that eight states take a step at once.
+
+Each state that a path can enter gets a *slot* in a row of values. Emitting states come first, in
+their own order, and then null states, each after the null states that lead to it. Eight slots make
+a *block*. The arcs into a block are grouped into *bundles*: arcs from eight consecutive slots, one
+to each lane, with -inf where there is none. So a bundle is one load and one addition, a stretch of
+a left-to-right chain has two, and a state with many incoming arcs burdens only its own block.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from jaxnn.hmm.cpu.simd import LANES
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+
+class Layout(NamedTuple):
+    states: np.ndarray  # int32 [slots]: the graph's number for each, or -1 for a spare slot
+    units: np.ndarray  # int32 [emitting slots]
+    initial: np.ndarray  # float32 [slots]
+    final: np.ndarray  # float32 [slots]
+    starts: np.ndarray  # int32 [blocks + 1]: a block's bundles are starts[block]:starts[block + 1]
+    origins: np.ndarray  # int32 [bundles]: the slot that lane 0 comes from, from -7 up
+    weights: np.ndarray  # float32 [bundles * LANES]
+    places: np.ndarray  # int32 [arcs]: where each arc is in `weights`, or -1 if it is of no use
+    stride: int  # From one row of values to the next, with room for bundles that overhang.
+    sound: bool  # False if the graph holds a NaN, or reads a unit that the scores lack.
+
+
+@kernel
+def filled(size: int, value: np.generic) -> np.ndarray:
+    """`np.full`, which Numba is slower to compile."""
+    array = np.empty(size, type(value))
+    for index in range(size):
+        array[index] = value
+    return array
+
+
+@kernel
+def _assign_slots(
+    units: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    initial: np.ndarray,
+    depth: int,
+) -> tuple[np.ndarray, int, int]:
+    """Each state's slot or -1, the number of emitting slots, and the number of all slots."""
+    levels = filled(len(units), np.int32(-1))  # 0 for an emitting state, 1 and up for a null one.
+    for state in range(len(units)):
+        if initial[state] != -np.inf:
+            levels[state] = units[state] < 0
+    for _ in range(max(depth, 1)):
+        for arc in range(len(sources)):
+            if weights[arc] != -np.inf:
+                target = targets[arc]
+                level = max(levels[sources[arc]], 0) + 1 if units[target] < 0 else 0
+                levels[target] = max(levels[target], level)
+    slots = filled(len(units), np.int32(-1))
+    size = emitting = 0
+    for level in range(depth + 1):
+        for state in range(len(units)):
+            if levels[state] == level:
+                slots[state] = size
+                size += 1
+        size += -size % LANES
+        if level == 0:
+            emitting = size
+    return slots, emitting, size
+
+
+@kernel
+def _bundle(
+    slots: np.ndarray, size: int, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The `starts`, `origins`, `weights` and `places` of a layout."""
+    blocks = size // LANES
+    # A linked list of the arcs into each block.
+    heads, links = filled(blocks, np.int32(-1)), np.empty(len(sources), np.int32)
+    for arc in range(len(sources)):
+        if weights[arc] != -np.inf and min(slots[sources[arc]], slots[targets[arc]]) >= 0:
+            block = slots[targets[arc]] // LANES
+            links[arc], heads[block] = heads[block], arc
+
+    starts, origins = filled(blocks + 1, np.int32(0)), np.empty(len(sources), np.int32)
+    lanes, places = np.empty(len(sources) * LANES, np.float32), filled(len(sources), np.int32(-1))
+    latest = filled(size + LANES, np.int32(-1))  # The last bundle made for each origin.
+    count = 0
+    for block in range(blocks):
+        arc = heads[block]
+        while arc >= 0:
+            lane = slots[targets[arc]] % LANES
+            origin = slots[sources[arc]] - lane
+            bundle = latest[origin + LANES]
+            if bundle < starts[block] or lanes[bundle * LANES + lane] != -np.inf:
+                bundle = latest[origin + LANES] = count
+                origins[bundle] = origin
+                for place in range(bundle * LANES, (bundle + 1) * LANES):
+                    lanes[place] = -np.inf
+                count += 1
+            places[arc] = bundle * LANES + lane
+            lanes[places[arc]] = weights[arc]
+            arc = links[arc]
+        starts[block + 1] = count
+    return starts, origins[:count], lanes[: count * LANES], places
+
+
+@kernel
+def lay_out(
+    units: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    initial: np.ndarray,
+    final: np.ndarray,
+    depth: int,
+    num_units: int,
+) -> Layout:
+    """The layout of one graph. Padding takes no room in it."""
+    slots, emitting, size = _assign_slots(units, sources, targets, weights, initial, depth)
+    starts, origins, lanes, places = _bundle(slots, size, sources, targets, weights)
+    states, columns = filled(size, np.int32(-1)), filled(emitting, np.int32(-1))
+    entering, leaving = filled(size, np.float32(-np.inf)), filled(size, np.float32(-np.inf))
+    sound = True
+    for state, slot in enumerate(slots):
+        if slot >= 0:
+            states[slot], entering[slot], leaving[slot] = state, initial[state], final[state]
+            sound &= initial[state] < np.inf and final[state] < np.inf and units[state] < num_units
+        if 0 <= slot < emitting:
+            columns[slot] = units[state]
+    for slot in range(emitting):
+        if columns[slot] < 0:
+            columns[slot] = columns[0]  # A spare slot must not read a score that no state reads.
+    for weight in weights:
+        sound &= weight < np.inf
+    return Layout(
+        states, columns, entering, leaving, starts, origins, lanes, places, size + LANES, sound
+    )
