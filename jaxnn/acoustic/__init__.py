@@ -1,0 +1,21 @@
+"""Acoustic models, which turn frames into scores of units, and the tree that names the units."""
+
+from jaxnn.acoustic.fitting import fit_hybrid
+from jaxnn.acoustic.gmm import Gmm
+from jaxnn.acoustic.hybrid import Framing, Hybrid
+from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures
+from jaxnn.acoustic.scorer import AcousticModel
+from jaxnn.acoustic.tree import Tree
+from jaxnn.acoustic.tying import grow_tree
+
+__all__ = [
+    "AcousticModel",
+    "Framing",
+    "Gmm",
+    "Hybrid",
+    "Mixtures",
+    "Tree",
+    "fit_hybrid",
+    "fit_mixtures",
+    "grow_tree",
+]

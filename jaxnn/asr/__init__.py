@@ -1,0 +1,25 @@
+"""Speech recognition and alignment on arrays in memory. `jaxnn.jobs` does the same on files."""
+
+from jaxnn.asr.aligner import Aligner
+from jaxnn.asr.model import Model
+from jaxnn.asr.recipes import RECIPES, Recipe
+from jaxnn.asr.recognizer import Recognizer
+from jaxnn.asr.scoring import Score, score
+from jaxnn.asr.training import Training, train
+from jaxnn.asr.utterance import Alternative, Result, Span, Utterance
+
+__all__ = [
+    "RECIPES",
+    "Aligner",
+    "Alternative",
+    "Model",
+    "Recipe",
+    "Recognizer",
+    "Result",
+    "Score",
+    "Span",
+    "Training",
+    "Utterance",
+    "score",
+    "train",
+]

@@ -10,16 +10,15 @@ import numpy as np
 
 from jaxnn.features.spectra import LOG_FLOOR
 
-_SPEECH_RANGE = 5.0  # Frames this near to the peak, in nats, count as speech.
 _DYNAMIC_RANGE = 14.0  # Detail this far under the speech is rounding and codec noise.
 _PRIOR_FRAMES = 50
 
 
-def is_loud(frames: np.ndarray) -> np.ndarray:
-    """Which of the log-mel frames [frames, bins] are loud enough to be speech."""
+def is_loud(frames: np.ndarray, within: float = 5.0) -> np.ndarray:
+    """Which log-mel frames [frames, bins] are near enough to the peak to be speech."""
     energy = frames.mean(axis=1)
     rank = max(0, len(energy) - 5)  # The peak is the fifth loudest frame: a click is shorter.
-    return energy >= np.partition(energy, rank)[rank] - _SPEECH_RANGE
+    return energy >= np.partition(energy, rank)[rank] - within
 
 
 def level(frames: np.ndarray, reference_bins: int | None = None) -> np.ndarray:

@@ -37,3 +37,21 @@ class Automaton(NamedTuple):
             price += float(self.backoff_weights[state])
             state = int(self.backoff[state])
         return {label: step for label, step in found.items() if step[1] > -np.inf}
+
+    def relabelled(self, old: np.ndarray, num_labels: int) -> "Automaton":
+        """The automaton in which label `i` acts as `old[i]`, one of `num_labels`, does here."""
+        counts = np.bincount(old, minlength=num_labels)
+        copies = counts[self.labels]
+        ends = np.append(0, copies.cumsum())
+        arcs = np.repeat(np.arange(len(copies)), copies)
+        firsts = (counts.cumsum() - counts)[self.labels] - ends[:-1]
+        labels = np.argsort(old, kind="stable")[firsts[arcs] + np.arange(len(arcs))]
+        offsets = ends[self.offsets]
+        sources = np.repeat(np.arange(self.num_states), np.diff(offsets))
+        order = np.argsort(sources * len(old) + labels)
+        return self._replace(
+            offsets=offsets.astype(np.int32),
+            labels=labels[order].astype(np.int32),
+            targets=self.targets[arcs[order]],
+            weights=self.weights[arcs[order]],
+        )

@@ -1,0 +1,152 @@
+"""Diagonal Gaussian mixtures, one for each unit, trained by EM on frames aligned to units.
+
+A Gaussian's log density is linear in (1, x, x²), and those are also its sufficient statistics.
+So scoring is one matrix product, and the statistics are another.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+_EXACT = jax.lax.Precision.HIGHEST  # The terms are large and nearly cancel.
+_TILE, _TILES_PER_CALL = 64, 256
+_PRIOR_FRAMES = 20.0  # Draws each variance towards the variance pooled over all Gaussians.
+_FRAMES_PER_GAUSSIAN = 40
+_SPLIT_DISTANCE = 0.3  # In standard deviations.
+
+
+class Mixtures(NamedTuple):
+    """A unit with few frames leaves components unused, with a log weight of -inf."""
+
+    log_weights: np.ndarray  # [units, components]
+    means: np.ndarray  # [units, components, dim]
+    variances: np.ndarray  # [units, components, dim]
+
+    def coefficients(self) -> np.ndarray:
+        """What multiplies (1, x, x²) in each weighted log density: [units, components, terms]."""
+        means, variances = self.means, self.variances
+        constant = np.sum(np.log(2 * np.pi * variances) + means**2 / variances, axis=-1)
+        terms = [(self.log_weights - constant / 2)[..., None], means / variances, -0.5 / variances]
+        return np.concatenate(terms, axis=-1, dtype=np.float32)
+
+
+def log_likelihoods(coefficients: jax.Array, observations: jax.Array) -> jax.Array:
+    """log p(observation | unit), as [frames, units], for `observations` [frames, dim]."""
+    # Components lead, so that their sum runs over whole rows of units.
+    weights = jnp.moveaxis(coefficients, 1, 0)
+    densities = jnp.einsum("ft,cut->cfu", _terms(observations), weights[..., 1:], precision=_EXACT)
+    densities += weights[:, None, :, 0]
+    return densities[0] if len(weights) == 1 else jax.nn.logsumexp(densities, axis=0)
+
+
+def fit_mixtures(
+    observations: np.ndarray,
+    units: np.ndarray,
+    num_units: int,
+    *,
+    start: Mixtures | None = None,
+    components: int = 1,
+    iterations: int = 3,
+    shared_variance: bool = False,
+) -> Mixtures:
+    """Fit each unit's mixture to its frames, doubling its Gaussians until it has `components`.
+
+    Each size gets `iterations` of EM. A unit with no frames gets the mean of all frames.
+    """
+    tiles = _tile(observations, units, num_units)
+    counts = np.bincount(units, minlength=num_units)
+    ones = np.ones((num_units, 1, observations.shape[1]), np.float32)
+    mixtures = start or Mixtures(np.zeros((num_units, 1), np.float32), 0 * ones, ones)
+    while True:
+        size = mixtures.log_weights.shape[1]
+        for _ in range(iterations if size > 1 else 1):
+            mixtures = _maximise(_statistics(mixtures, tiles), shared_variance)
+        if size >= components:
+            return mixtures
+        mixtures = _split(mixtures, counts)
+
+
+def _terms(observations: jax.Array) -> jax.Array:
+    return jnp.concatenate([observations, observations**2], axis=-1)
+
+
+def _tile(
+    observations: np.ndarray, units: np.ndarray, num_units: int
+) -> list[tuple[jax.Array, ...]]:
+    """Sort the frames into tiles of one unit each, so that no frame meets another's Gaussians."""
+    counts = np.bincount(units, minlength=num_units)
+    sizes = -(-counts // _TILE)
+    total = -(-sizes.sum() // _TILES_PER_CALL) * _TILES_PER_CALL
+    padding = sizes * _TILE - counts
+    slots = np.arange(len(units)) + np.repeat(np.cumsum(padding) - padding, counts)
+    rows = np.full(total * _TILE, -1)
+    rows[slots] = np.argsort(units, kind="stable")
+    owners = np.resize(np.repeat(np.arange(num_units, dtype=np.int32), sizes), total)
+    return [
+        jax.device_put((observations[call], call >= 0, owner))
+        for call, owner in zip(
+            rows.reshape(-1, _TILES_PER_CALL, _TILE),
+            owners.reshape(-1, _TILES_PER_CALL),
+            strict=True,
+        )
+    ]
+
+
+def _statistics(mixtures: Mixtures, tiles: list[tuple[jax.Array, ...]]) -> np.ndarray:
+    """Each Gaussian's expected count, sums and squares, [units, components, terms]."""
+    host = mixtures.coefficients()
+    coefficients, totals = jax.device_put((host, np.zeros_like(host)))
+    for call in tiles:
+        totals = _accumulate(totals, coefficients, *call)
+    return np.asarray(totals, np.float64)
+
+
+@partial(jax.jit, donate_argnums=0)
+def _accumulate(
+    totals: jax.Array,
+    coefficients: jax.Array,
+    observations: jax.Array,
+    present: jax.Array,
+    owners: jax.Array,
+) -> jax.Array:
+    own, terms = coefficients[owners], _terms(observations)
+    densities = jnp.einsum("nct,nft->ncf", own[..., 1:], terms, precision=_EXACT) + own[..., :1]
+    shares = jax.nn.softmax(densities, axis=1) * present[:, None]
+    sums = jnp.einsum("ncf,nft->nct", shares, terms, precision=_EXACT)
+    return totals.at[owners].add(jnp.concatenate([shares.sum(-1, keepdims=True), sums], axis=-1))
+
+
+def _maximise(statistics: np.ndarray, shared_variance: bool) -> Mixtures:
+    counts = statistics[..., :1]
+    sums, squares = np.split(statistics[..., 1:], 2, axis=-1)
+    overall = sums.sum(axis=(0, 1)) / counts.sum()
+    means = (sums + 1e-3 * overall) / (counts + 1e-3)
+    scatter = np.maximum(squares - 2 * means * sums + counts * means**2, 0)
+    pooled = scatter.sum(axis=(0, 1)) / counts.sum() + 1e-6
+    if shared_variance:
+        variances = np.broadcast_to(pooled, means.shape)
+    else:
+        variances = (scatter + _PRIOR_FRAMES * pooled) / (counts + _PRIOR_FRAMES)
+    weights = counts[..., 0]
+    heaviest = np.arange(weights.shape[1]) == weights.argmax(axis=1)[:, None]
+    weights = np.where(heaviest, weights + 1e-9, np.where(weights < 2, 0, weights))
+    with np.errstate(divide="ignore"):
+        log_weights = np.log(weights / weights.sum(axis=1, keepdims=True))
+    return Mixtures(*(array.astype(np.float32) for array in (log_weights, means, variances)))
+
+
+def _split(mixtures: Mixtures, counts: np.ndarray) -> Mixtures:
+    """Twice the components. Each Gaussian with frames enough becomes two, a little apart."""
+    log_weights, means, variances = mixtures
+    splits = np.exp(log_weights) * counts[:, None] >= 2 * _FRAMES_PER_GAUSSIAN
+    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), means.shape)
+    shifts = _SPLIT_DISTANCE * np.sqrt(variances) * signs * splits[..., None]
+    halved = log_weights - np.float32(np.log(2))
+    return Mixtures(
+        np.hstack([np.where(splits, halved, log_weights), np.where(splits, halved, -np.inf)]),
+        np.hstack([means + shifts, means - shifts]),
+        np.hstack([variances, variances]),
+    )

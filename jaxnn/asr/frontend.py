@@ -1,0 +1,128 @@
+"""From utterances to the normalised frames that acoustic models read.
+
+All audio goes through one 16 kHz filterbank. Bins above a recording's own band are set to their
+mean, so telephone speech and wide-band speech can meet in one corpus or one model.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+
+from jaxnn import features
+from jaxnn.asr.utterance import Result, Utterance
+from jaxnn.errors import InputError
+
+BANK = features.Filterbank()
+FRAMES_PER_SECOND = 1000 // BANK.shift_ms
+LOWEST_RATE = 8000
+_SCALE = np.float32(0.3)  # Brings log energies to about unit variance.
+_SAMPLES_PER_CALL = 120 * BANK.sample_rate
+
+
+class Clip(NamedTuple):
+    """An utterance with frames in place of samples."""
+
+    number: int  # Its position among the utterances given.
+    id: str
+    text: str | None
+    speaker: str | None
+    duration: float
+    num_bins: int  # The bins within its band.
+    frames: np.ndarray  # [frames, bins]
+
+
+def hear(utterances: Iterable[Utterance], failures: dict[int, Result]) -> list[Clip]:
+    """The levelled log-mel frames of each usable utterance. The others go to `failures`."""
+    clips: list[Clip] = []
+    for group in _groups(utterances, failures):
+        spectra = features.extract([clip.frames for clip in group], BANK)
+        clips += [
+            clip._replace(frames=features.level(frames, _bins_at(LOWEST_RATE)))
+            for clip, frames in zip(group, spectra, strict=True)
+        ]
+    return clips
+
+
+class Frontend(NamedTuple):
+    """What normalisation remembers of the training speech."""
+
+    mean: np.ndarray  # [bins]: the mean spectrum of speech, for speakers who say little.
+    num_bins: int  # The bins that the model has learnt to read.
+
+    @classmethod
+    def fit(cls, clips: Sequence[Clip]) -> "Frontend":
+        num_bins = int(np.quantile([clip.num_bins for clip in clips], 0.9, method="lower"))
+        wide = [clip.frames for clip in clips if clip.num_bins >= num_bins]
+        return cls(features.speech_mean(wide), num_bins)
+
+    def normalise(self, clips: Sequence[Clip]) -> list[Clip]:
+        """The clips with each speaker's mean spectrum removed."""
+        normalised = list(clips)
+        for group in by_speaker(clips):
+            mean = features.speech_mean([clips[index].frames for index in group], self.mean)
+            for index in group:
+                frames = (clips[index].frames - mean) * _SCALE
+                frames[:, min(self.num_bins, clips[index].num_bins) :] = 0
+                normalised[index] = clips[index]._replace(frames=frames)
+        return normalised
+
+
+def by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
+    """The indices of each speaker's clips. A clip with no speaker stands alone."""
+    groups = defaultdict(list)
+    for index, clip in enumerate(clips):
+        groups[index if clip.speaker is None else (clip.speaker, clip.num_bins)].append(index)
+    return list(groups.values())
+
+
+def _groups(utterances: Iterable[Utterance], failures: dict[int, Result]) -> Iterator[list[Clip]]:
+    """Clips that still hold their samples, a couple of minutes at a time."""
+    group, held = [], 0
+    for number, utterance in enumerate(utterances):
+        name = utterance.id or str(number)
+        try:
+            samples = _mono(utterance)
+        except InputError as error:
+            failures[number] = Result.failure(name, error)
+            continue
+        rate = utterance.sample_rate
+        duration = len(samples) / rate
+        if rate != BANK.sample_rate:
+            samples = soxr.resample(samples, rate, BANK.sample_rate)
+        group.append(
+            Clip(number, name, utterance.text, utterance.speaker, duration, _bins_at(rate), samples)
+        )
+        held += len(samples)
+        if held >= _SAMPLES_PER_CALL:
+            yield group
+            group, held = [], 0
+    yield group
+
+
+def _mono(utterance: Utterance) -> np.ndarray:
+    samples, rate = np.asarray(utterance.samples), utterance.sample_rate
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and 0 < len(samples) < samples.shape[1]):
+        shape = list(samples.shape)
+        raise InputError(f"samples must be [samples] or [samples, channels], not {shape}")
+    if not rate >= LOWEST_RATE:
+        raise InputError(f"the sample rate is {rate} Hz, and speech needs {LOWEST_RATE} or more")
+    if len(samples) * 1000 < rate * BANK.window_ms:
+        raise InputError(f"the audio is too short to hold speech ({len(samples)} samples)")
+    mono = samples.mean(axis=1, dtype=np.float32) if samples.ndim == 2 else samples
+    mono = mono.astype(np.float32, copy=False)
+    low, high = float(mono.min()), float(mono.max())
+    if not np.isfinite(high - low):
+        raise InputError("the audio holds samples that are NaN or infinite")
+    if low == high:
+        raise InputError("the audio is digital silence")
+    return mono / np.float32(max(high, -low))
+
+
+def _bins_at(sample_rate: int) -> int:
+    """Resamplers keep 95% of a band, and the filterbank's last bin barely reads the rest."""
+    return (
+        BANK.num_bins if sample_rate >= BANK.sample_rate else BANK.bins_below(0.475 * sample_rate)
+    )

@@ -1,0 +1,51 @@
+"""A trained model: all that alignment and decoding need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from jaxnn.acoustic import AcousticModel, Tree
+from jaxnn.acoustic.tree import SILENCE
+from jaxnn.asr.frontend import Frontend
+from jaxnn.asr.phone_graphs import PAUSE
+from jaxnn.errors import InputError
+from jaxnn.language import NGram
+from jaxnn.language.lexicon import Lexicon, unstressed
+
+
+class PhoneNumbers(dict[str, int]):
+    """The tree's number for each phone label, with or without its stress."""
+
+    def __init__(self, phones: Sequence[str]) -> None:
+        super().__init__({PAUSE: SILENCE} | {phone: n for n, phone in enumerate(phones, 1)})
+
+    def __missing__(self, label: str) -> int:
+        if unstressed(label) not in self:
+            raise KeyError(label)
+        return self[unstressed(label)]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`acoustic` is a GMM or a network. Nothing else depends on which."""
+
+    frontend: Frontend
+    phones: tuple[str, ...]  # Phone 0 is silence, and these follow it.
+    tree: Tree
+    acoustic: AcousticModel
+    lexicon: Lexicon
+    language_model: NGram  # Of the training transcripts.
+    acoustic_scale: float  # The weight of acoustic scores against the language model's.
+    word_weight: float  # Added to a sentence's log score for each word.
+
+    @cached_property
+    def phone_numbers(self) -> PhoneNumbers:
+        return PhoneNumbers(self.phones)
+
+    def with_lexicon(self, lexicon: Lexicon | None) -> "Model":
+        """This model with more words, or with new pronunciations for its own."""
+        if lexicon is None:
+            return self
+        if missing := sorted(set(lexicon.phones) - set(self.phones)):
+            raise InputError(f"the lexicon has phones that the model lacks: {' '.join(missing)}")
+        return replace(self, lexicon=self.lexicon.updated(lexicon))

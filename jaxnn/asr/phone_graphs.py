@@ -1,0 +1,156 @@
+"""Transcripts and language models as graphs whose arcs are phones.
+
+Between words lie nodes with a loop of silence, so every pause is optional and of any length.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.acoustic.tree import FIRST, LAST, STATES_PER_PHONE
+from jaxnn.asr.frontend import FRAMES_PER_SECOND
+from jaxnn.errors import InputError
+from jaxnn.hmm.automaton import Automaton
+from jaxnn.language.lexicon import Lexicon, Pronunciation
+from jaxnn.language.text import is_tag, strip
+
+NO_WORD = -1
+PAUSE = ""  # The label of silence.
+_PAUSE_WEIGHT = -0.7
+
+
+class Sound(NamedTuple):
+    """A phone at its place in a word."""
+
+    word: int
+    label: str
+    place: int  # FIRST, LAST, both or neither.
+
+
+class Word(NamedTuple):
+    label: str
+    pronunciations: Sequence[Pronunciation]
+
+
+@dataclass
+class PhoneGraph:
+    """Paths begin at node 0, and end at a node of `final` with that weight."""
+
+    arcs: list[tuple[int, int, Sound, float]] = field(default_factory=list)
+    final: dict[int, float] = field(default_factory=dict)
+    num_nodes: int = 0
+
+    def add_node(self) -> int:
+        self.num_nodes += 1
+        return self.num_nodes - 1
+
+    def add_pauses(self, count: int) -> None:
+        """Add nodes that lie between words."""
+        for _ in range(count):
+            node = self.add_node()
+            self.arcs.append((node, node, Sound(NO_WORD, PAUSE, 0), _PAUSE_WEIGHT))
+
+    def add_word(
+        self, sources: Iterable[tuple[int, float]], target: int, word: int, phones: Pronunciation
+    ) -> None:
+        """One copy of a pronunciation, which each of `sources` enters with its own weight."""
+        for index, label in enumerate(phones):
+            last = index == len(phones) - 1
+            node = target if last else self.add_node()
+            sound = Sound(word, label, FIRST * (index == 0) + LAST * last)
+            self.arcs += [(source, node, sound, weight) for source, weight in sources]
+            sources = [(node, 0.0)]
+
+
+def look_up(text: str | None, lexicon: Lexicon, num_frames: int) -> list[Word]:
+    """The words of a transcript, as written. Raises InputError if they cannot be aligned."""
+    if text is None:
+        raise InputError("no transcript")
+    words = []
+    for token in text.split():
+        pronunciations = lexicon.pronounce(token)
+        if is_tag(token):
+            words.append(Word(token, [(PAUSE,)]))
+        elif pronunciations or strip(token):
+            words.append(Word(token, pronunciations))
+    if not words:
+        raise InputError("the transcript has no words")
+    if unknown := dict.fromkeys(strip(word.label) for word in words if not word.pronunciations):
+        raise InputError(f"not in the lexicon: {', '.join(unknown)}")
+    needed = STATES_PER_PHONE * sum(min(map(len, word.pronunciations)) for word in words)
+    if num_frames < needed:
+        raise InputError(
+            f"too short for its words: {num_frames / FRAMES_PER_SECOND:.2f} s of audio, "
+            f"and they need {needed / FRAMES_PER_SECOND:.2f} s"
+        )
+    return words
+
+
+def transcript_graph(words: Sequence[Word]) -> PhoneGraph:
+    """The words in order. A sound's word is its position."""
+    graph = PhoneGraph(final={len(words): 0.0})
+    graph.add_pauses(len(words) + 1)
+    for index, word in enumerate(words):
+        for phones in word.pronunciations:
+            graph.add_word([(index, 0.0)], index + 1, index, phones)
+    return graph
+
+
+def automaton_graph(
+    automaton: Automaton, words: Sequence[Word], word_weight: float, max_arcs: int
+) -> PhoneGraph | None:
+    """All of an automaton's sentences, or None if that takes more than `max_arcs` arcs.
+
+    A sound's word is its label in the automaton.
+    """
+    nodes, states = {automaton.start: 0}, [automaton.start]
+    entries: dict[tuple[int, int], list[tuple[int, float]]] = {}
+    for node, state in enumerate(states):  # Grows as states are reached.
+        for label, (target, weight) in automaton.successors(state).items():
+            if not words[label].pronunciations:
+                continue
+            if target not in nodes:
+                nodes[target] = len(states)
+                states.append(target)
+            if (label, nodes[target]) not in entries:
+                max_arcs -= sum(map(len, words[label].pronunciations))
+            entries.setdefault((label, nodes[target]), []).append((node, weight + word_weight))
+            max_arcs -= 1
+        if max_arcs < 0:
+            return None
+    graph = PhoneGraph(final=dict(enumerate(automaton.final[states].tolist())))
+    graph.add_pauses(len(states))
+    for (label, target), sources in entries.items():
+        for phones in words[label].pronunciations:
+            graph.add_word(sources, target, label, phones)
+    return graph
+
+
+def prefix_tree(
+    pronunciations: Sequence[Pronunciation], word_weight: float
+) -> tuple[PhoneGraph, np.ndarray]:
+    """A loop of sorted pronunciations that share their beginnings, for the beam search.
+
+    Also returns [arcs, 3]: the range of the pronunciations that pass through each arc, and
+    whether it is the last arc of one. Silence has an empty range.
+    """
+    graph = PhoneGraph(final={0: 0.0})
+    graph.add_pauses(1)
+    ranges = [[0, 0, 0]]
+    branches: dict[tuple[int, str], int] = {}
+    for number, phones in enumerate(pronunciations):
+        node = 0
+        for label in phones[:-1]:
+            arc = branches.setdefault((node, label), len(ranges))
+            if arc == len(ranges):
+                sound = Sound(NO_WORD, label, FIRST * (node == 0))
+                graph.arcs.append((node, graph.add_node(), sound, 0.0))
+                ranges.append([number, number, 0])
+            ranges[arc][1] = number + 1
+            node = graph.arcs[arc][1]
+        sound = Sound(NO_WORD, phones[-1], FIRST * (node == 0) + LAST)
+        graph.arcs.append((node, 0, sound, word_weight))
+        ranges.append([number, number + 1, 1])
+    return graph, np.array(ranges, np.int32)

@@ -1,0 +1,180 @@
+"""Recognition: which words were said, and when."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, hear
+from jaxnn.asr.model import Model
+from jaxnn.asr.paths import batches
+from jaxnn.asr.phone_graphs import Word
+from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence, frame_by_frame
+from jaxnn.asr.spans import judged, place_words
+from jaxnn.asr.utterance import Alternative, Progress, Result, Span, Utterance, no_progress
+from jaxnn.errors import InputError
+from jaxnn.language import UNKNOWN, LanguageModel, NGram
+from jaxnn.language.lexicon import Lexicon
+
+_RESCORED = 100
+# A longer recording is cut at pauses, and each piece is a sentence. A grammar's sentences may be
+# long and cannot be cut anywhere, so its pieces are longer.
+_NGRAM_PIECE, _GRAMMAR_PIECE = 40 * FRAMES_PER_SECOND, 300 * FRAMES_PER_SECOND
+_PAUSE_FRAMES = 30
+
+
+class Rescorer(Protocol):
+    def score(self, sentences: Iterable[Sequence[str]]) -> np.ndarray:
+        """The natural log of each sentence's probability."""
+
+
+class Recognizer:
+    """Decodes with a model and an n-gram or a grammar; by default the model's own n-gram.
+
+    Args:
+        lexicon: Words to add to the model's own. They join an n-gram that lacks them.
+        rescorer: A better language model, which chooses among the search's best sentences.
+        alternatives: How many sentences each result lists, the best first.
+        beam, max_tokens: The limits of the pruned search, which takes over from the exact one
+            for a large vocabulary or for more than one sentence. Wider is slower and safer.
+
+    Attributes:
+        unpronounced: The words of an n-gram that have no pronunciation, and so are never heard.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        language_model: LanguageModel | None = None,
+        lexicon: Lexicon | None = None,
+        *,
+        rescorer: Rescorer | None = None,
+        alternatives: int = 0,
+        beam: float = 12.0,
+        max_tokens: int = 5000,
+    ) -> None:
+        if not (beam > 0 and max_tokens > 0 and alternatives >= 0):
+            raise InputError("beam and max_tokens must be positive, and alternatives not negative")
+        self.model = model.with_lexicon(lexicon)
+        if language_model is None:
+            language_model = model.language_model.with_words(lexicon.spellings if lexicon else ())
+        self.language_model, self.rescorer = language_model, rescorer
+        self.alternatives = alternatives
+        self._words, self.unpronounced = _vocabulary(language_model, self.model.lexicon)
+        count = max(1, alternatives, _RESCORED if rescorer else 0)
+        parts = self.model, language_model.automaton, self._words
+        exact = ExactSearch.if_small(*parts) if count == 1 else None
+        self.search = exact or PrunedSearch.build(*parts, beam, max_tokens, count)
+
+    def recognize(
+        self, utterances: Iterable[Utterance], on_progress: Progress = no_progress
+    ) -> list[Result]:
+        """A result for each utterance, in order. One that fails costs only itself."""
+        results: dict[int, Result] = {}
+        clips = self.model.frontend.normalise(hear(utterances, results))
+        longest = _NGRAM_PIECE if isinstance(self.language_model, NGram) else _GRAMMAR_PIECE
+        pieces = [piece for clip in clips for piece in _cut(clip, longest)]
+        lengths, done = [len(piece.frames) for piece in pieces], 0
+        decoded: dict[int, Result] = {}
+        for group in batches(lengths):
+            on_progress("Decoding", done, sum(lengths))
+            decoded |= zip(group, self._decode([pieces[index] for index in group]), strict=True)
+            done += sum(lengths[index] for index in group)
+        on_progress("Decoding", done, sum(lengths))
+        parts: dict[int, list[Result]] = {clip.number: [] for clip in clips}
+        for index, piece in enumerate(pieces):
+            parts[piece.number].append(decoded[index])
+        results |= {clip.number: judged(_joined(clip, parts[clip.number])) for clip in clips}
+        return [results[number] for number in sorted(results)]
+
+    def _decode(self, clips: Sequence[Clip]) -> list[Result]:
+        acoustic, lengths = self.model.acoustic, [len(clip.frames) for clip in clips]
+        scores = acoustic.scores([clip.frames for clip in clips], coarse=True)
+        lists = self._rescored(self.search(scores, lengths))
+        best = [[self._words[word] for word in found[0].words] if found else [] for found in lists]
+        rows = [frame_by_frame(s, acoustic.stride, n) for s, n in zip(scores, lengths, strict=True)]
+        return [
+            result._replace(alternatives=self._listed(found))
+            if found
+            else Result.failure(result.id, "no sentence of the language model fits the audio")
+            for result, found in zip(place_words(self.model, clips, best, rows), lists, strict=True)
+        ]
+
+    def _rescored(self, lists: list[list[Sentence]]) -> list[list[Sentence]]:
+        """The lists in their order once the rescorer's scores replace the language model's."""
+        if self.rescorer is None or not any(lists):
+            return lists
+        words = self.language_model.words
+        texts = [[words[label] for label in one.words] for found in lists for one in found]
+        changes = iter(self.rescorer.score(texts) - self.language_model.score(texts))
+        changed = [[s._replace(score=s.score + next(changes)) for s in found] for found in lists]
+        return [
+            # A rescorer that allows none of the sentences has nothing to say.
+            sorted((s for s in new if s.score > -np.inf), key=lambda s: -s.score) or old
+            for new, old in zip(changed, lists, strict=True)
+        ]
+
+    def _listed(self, found: Sequence[Sentence]) -> tuple[Alternative, ...]:
+        return tuple(
+            Alternative(
+                " ".join(self._words[word].label for word in words), float(score - found[0].score)
+            )
+            for words, score in found[: self.alternatives]
+        )
+
+
+def _vocabulary(language_model: LanguageModel, lexicon: Lexicon) -> tuple[list[Word], list[str]]:
+    """A word for each label of the language model, and those that have no pronunciation."""
+    words = [
+        Word(lexicon.spelling(word), () if word == UNKNOWN else lexicon.pronounce(word))
+        for word in language_model.words
+    ]
+    missing = [word.label for word in words if not word.pronunciations and word.label != UNKNOWN]
+    if missing and not isinstance(language_model, NGram):
+        raise InputError(f"the grammar has words that the lexicon lacks: {', '.join(missing)}")
+    if not any(word.pronunciations for word in words):
+        raise InputError("the lexicon has none of the language model's words")
+    return words, missing
+
+
+def _cut(clip: Clip, longest: int) -> Iterator[Clip]:
+    """The clip in pieces of at most `longest` frames, cut where it is quietest."""
+    cuts = [0]
+    while len(clip.frames) - cuts[-1] > longest:
+        first, last = cuts[-1] + longest // 4, cuts[-1] + longest * 3 // 4
+        energy = np.convolve(clip.frames[first:last].mean(axis=1), np.ones(_PAUSE_FRAMES), "valid")
+        cuts.append(first + int(energy.argmin()) + _PAUSE_FRAMES // 2)
+    for start, end in pairwise([*cuts, len(clip.frames)]):
+        duration = min(end / FRAMES_PER_SECOND, clip.duration) - start / FRAMES_PER_SECOND
+        yield clip._replace(frames=clip.frames[start:end], duration=duration)
+
+
+def _joined(clip: Clip, parts: Sequence[Result]) -> Result:
+    """One result from those of a clip's pieces. An alternative differs in one piece only."""
+    if len(parts) == 1:
+        return parts[0]
+    if failed := [part for part in parts if part.status == "failed"]:
+        return failed[0]
+    offsets = np.cumsum([0.0] + [part.duration for part in parts]).tolist()
+
+    def moved(tiers: Iterable[Sequence[Span]]) -> tuple[Span, ...]:
+        return tuple(
+            span._replace(
+                start=round(span.start + offset, 6),
+                end=min(round(span.end + offset, 6), clip.duration),
+            )
+            for spans, offset in zip(tiers, offsets, strict=False)
+            for span in spans
+        )
+
+    texts = [part.text for part in parts]
+    changes = [(0, first) for first in parts[0].alternatives[:1]]
+    changes += [(at, other) for at, part in enumerate(parts) for other in part.alternatives[1:]]
+    changes.sort(key=lambda change: -change[1].score)
+    alternatives = tuple(
+        Alternative(" ".join(filter(None, [*texts[:at], text, *texts[at + 1 :]])), score)
+        for at, (text, score) in changes[: max(len(part.alternatives) for part in parts)]
+    )
+    words, phones = moved(part.words for part in parts), moved(part.phones for part in parts)
+    return Result(clip.id, "ok", "", clip.duration, words, phones, alternatives)

@@ -1,0 +1,122 @@
+"""The two ways to find words in scores: exactly in a small graph, and with a beam in any."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxnn.acoustic.tree import FIRST
+from jaxnn.asr.model import Model
+from jaxnn.asr.paths import best_paths
+from jaxnn.asr.phone_graphs import Word, automaton_graph, prefix_tree
+from jaxnn.asr.state_graphs import StateGraph, expand
+from jaxnn.hmm.automaton import Automaton
+
+if TYPE_CHECKING:
+    from jaxnn.hmm.beam import BeamSearch
+
+_MOST_WORDS, _MOST_PHONE_ARCS = 400, 3000  # Past these the beam search is the faster.
+
+
+class Sentence(NamedTuple):
+    words: tuple[int, ...]  # Labels of the automaton.
+    score: float
+
+
+def frame_by_frame(scores: np.ndarray, stride: int, num_frames: int) -> np.ndarray:
+    """Coarse scores with each row repeated for the frames that it covers."""
+    return scores.repeat(stride, axis=0)[:num_frames]
+
+
+class ExactSearch(NamedTuple):
+    """Viterbi over all of a language model's sentences."""
+
+    model: Model
+    states: StateGraph
+
+    @classmethod
+    def if_small(
+        cls, model: Model, automaton: Automaton, words: Sequence[Word]
+    ) -> "ExactSearch | None":
+        if len(words) > _MOST_WORDS:
+            return None
+        phones = automaton_graph(automaton, words, model.word_weight, _MOST_PHONE_ARCS)
+        if phones is None:
+            return None
+        return cls(model, expand(phones, model.tree, model.phone_numbers, null_junctions=True))
+
+    def __call__(
+        self, scores: Sequence[np.ndarray], lengths: Sequence[int]
+    ) -> list[list[Sentence]]:
+        """The best sentence, if there is one, for each of a batch of coarse scores."""
+        scale, stride = self.model.acoustic_scale, self.model.acoustic.stride
+        rows = [frame_by_frame(scale * s, stride, n) for s, n in zip(scores, lengths, strict=True)]
+        return [
+            [] if path is None else [Sentence(self._words(path), 0.0)]
+            for path in best_paths(self.states.graph, rows)
+        ]
+
+    def _words(self, path: np.ndarray) -> tuple[int, ...]:
+        return tuple(sound.word for sound in self.states.segments(path)[0] if sound.place & FIRST)
+
+
+class PrunedSearch(NamedTuple):
+    """The beam search over a tree of pronunciations, with a thread for each core."""
+
+    model: Model
+    search: "BeamSearch"
+    words: np.ndarray  # The automaton's label for each pronunciation.
+    beam: float
+    max_tokens: int
+    count: int
+
+    @classmethod
+    def build(
+        cls,
+        model: Model,
+        automaton: Automaton,
+        words: Sequence[Word],
+        beam: float,
+        max_tokens: int,
+        count: int,
+    ) -> "PrunedSearch":
+        from jaxnn.hmm.beam import BeamSearch  # Importing Numba takes half a second.
+
+        spoken = sorted(
+            (phones, label) for label, word in enumerate(words) for phones in word.pronunciations
+        )
+        labels = np.array([label for _, label in spoken], np.int32)
+        phones, ranges = prefix_tree([phones for phones, _ in spoken], model.word_weight)
+        states = expand(phones, model.tree, model.phone_numbers, null_start=True)
+        search = BeamSearch(
+            states.graph, states.origins, ranges, automaton.relabelled(labels, len(words))
+        )
+        return cls(model, search, labels, beam, max_tokens, count)
+
+    def __call__(
+        self, scores: Sequence[np.ndarray], lengths: Sequence[int]
+    ) -> list[list[Sentence]]:
+        """The best sentences for each of a batch of coarse scores."""
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(self._sentences, scores, lengths))
+
+    def _sentences(self, scores: np.ndarray, num_frames: int) -> list[Sentence]:
+        for beam in (self.beam, 4 * self.beam):  # A narrow beam can lose every path that ends.
+            hypotheses = self.search(
+                scores,
+                scale=self.model.acoustic_scale,
+                repeat=self.model.acoustic.stride,
+                num_frames=num_frames,
+                beam=beam,
+                max_tokens=self.max_tokens,
+                count=self.count if self.count == 1 else 3 * self.count,
+            )
+            if hypotheses:
+                break
+        # Hypotheses that differ only in pronunciation are one sentence.
+        best: dict[tuple[int, ...], float] = {}
+        for labels, score in hypotheses:
+            best.setdefault(tuple(self.words[list(labels)].tolist()), score)
+        return [Sentence(*item) for item in best.items()][: self.count]

@@ -1,0 +1,80 @@
+"""Give known words their times and confidences."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
+from jaxnn.asr.model import Model
+from jaxnn.asr.paths import Compact, best_paths
+from jaxnn.asr.phone_graphs import NO_WORD, PAUSE, Word, transcript_graph
+from jaxnn.asr.state_graphs import StateGraph, expand
+from jaxnn.asr.utterance import Result, Span
+
+_DOUBTFUL = 0.3
+
+
+def place_words(
+    model: Model,
+    clips: Sequence[Clip],
+    transcripts: Sequence[Sequence[Word]],
+    scores: Sequence[np.ndarray],
+) -> list[Result]:
+    """Align one batch of clips, given the scores [frames, units] of each."""
+    graphs = [
+        expand(transcript_graph(words), model.tree, model.phone_numbers) for words in transcripts
+    ]
+    compact = [Compact.of(one.graph) for one in graphs]
+    own = [
+        model.acoustic_scale * rows.take(one.units, axis=1)
+        for rows, one in zip(scores, compact, strict=True)
+    ]
+    paths = best_paths([one.graph for one in compact], own)
+    return [
+        _result(model, *item)
+        for item in zip(clips, transcripts, scores, graphs, paths, strict=True)
+    ]
+
+
+def judged(result: Result) -> Result:
+    """The result, marked as doubtful if its words fit the audio badly."""
+    if result.status == "failed" or not result.phones:
+        return result
+    fit = np.mean([phone.confidence for phone in result.phones])
+    if fit >= _DOUBTFUL:
+        return result
+    reason = f"the words fit the audio badly (mean confidence {fit:.2f})"
+    return result._replace(status="doubtful", reason=reason)
+
+
+def _result(
+    model: Model,
+    clip: Clip,
+    words: Sequence[Word],
+    scores: np.ndarray,
+    graph: StateGraph,
+    states: np.ndarray | None,
+) -> Result:
+    if states is None:
+        return Result.failure(clip.id, "no alignment of its words is possible")
+    sounds, bounds = graph.segments(states)
+    times = np.minimum(bounds / FRAMES_PER_SECOND, clip.duration).tolist()
+    timed = []
+    for index, sound in enumerate(sounds):
+        if sound.word != NO_WORD:
+            # A phone's confidence is its mean posterior, whichever of its units has it.
+            phone = model.phone_numbers[sound.label]
+            units = slice(*model.tree.first_units[phone : phone + 2])
+            own = scores[bounds[index] : bounds[index + 1], units]
+            confidence = min(
+                1.0, float(np.exp(own + model.acoustic.log_priors[units]).sum()) / len(own)
+            )
+            timed.append((sound.word, Span(sound.label, *times[index : index + 2], confidence)))
+    spans = []
+    for word, group in groupby(timed, key=lambda pair: pair[0]):
+        phones = [span for _, span in group]
+        confidence = sum(phone.confidence for phone in phones) / len(phones)
+        spans.append(Span(words[word].label, phones[0].start, phones[-1].end, confidence))
+    spoken = tuple(span for _, span in timed if span.label != PAUSE)
+    return Result(clip.id, duration=clip.duration, words=tuple(spans), phones=spoken)

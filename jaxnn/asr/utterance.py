@@ -1,0 +1,62 @@
+"""What goes into training, alignment and decoding, and what comes out."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+# Called with a stage's name, the work done in it and its total (0 where that is not known).
+Progress = Callable[[str, int, int], None]
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """A `Progress` that shows nothing."""
+
+
+class Utterance(NamedTuple):
+    """A recording, with its transcript where there is one.
+
+    Utterances that name the same `speaker` are normalised together, which helps short ones.
+    """
+
+    samples: np.ndarray  # [samples] or [samples, channels]
+    sample_rate: int
+    text: str | None = None
+    speaker: str | None = None
+    id: str = ""
+
+
+class Span(NamedTuple):
+    """A word or a phone, with its times in seconds and a confidence from 0 to 1."""
+
+    label: str
+    start: float
+    end: float
+    confidence: float
+
+
+class Alternative(NamedTuple):
+    """One entry of an N-best list, with its log score relative to the best."""
+
+    text: str
+    score: float
+
+
+class Result(NamedTuple):
+    """What became of one utterance. Silence has no spans. A failure has only its `reason`."""
+
+    id: str
+    status: Literal["ok", "doubtful", "failed"] = "ok"
+    reason: str = ""
+    duration: float = 0.0
+    words: tuple[Span, ...] = ()
+    phones: tuple[Span, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.label for word in self.words)
+
+    @classmethod
+    def failure(cls, id: str, cause: object) -> "Result":
+        return cls(id, "failed", str(cause))
