@@ -30,7 +30,7 @@ def run() -> Iterator[Row]:
     lines = read_text(folder / "lm-text.txt.xz").splitlines()[::7][:SENTENCES]
     query = race(
         {
-            "ours": lambda: ours.score(map(str.split, lines)),
+            "ours": lambda: ours.score(lines),
             "kenlm": lambda: [theirs.score(line) for line in lines],
         }
     )

@@ -4,23 +4,24 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text, write_text
 from jaxnn.language import trie
-from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram
-from jaxnn.language.text import fold
+from jaxnn.language.fields import Fields
+from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram, fold_all
 
 _LN10 = np.float32(np.log(10))
 _NEVER = -99  # How the format writes the log of 0.
-_BLOCK_BYTES = 1 << 16  # Text is split into fields a block at a time, which stays in the cache.
+_BLOCK_BYTES = 1 << 22
 _BLOCK_ROWS = 1 << 14
 _HEADING = re.compile(rb"\\(data\\|end\\|\d+-grams:)\s*?$", re.MULTILINE)
 _COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,18})")
-_IS_SPACE = bytes(bytes([byte]).isspace() for byte in range(256))
+
+_LookUp = Callable[[list[bytes]], list[int]]  # The token of each spelling, or -1.
 
 
 class _Section(NamedTuple):
@@ -60,17 +61,21 @@ def _parse(data: bytes) -> tuple[list[str], list[trie.Entries]]:
     folded = {mark: token for token, mark in enumerate(MARKS)}
     tokens: dict[bytes, int] = {}
 
-    def define(word: bytes) -> int:
-        tokens[word] = folded.setdefault(fold(word.decode()), len(folded))
-        return tokens[word]
+    def define(spellings: list[bytes]) -> list[int]:
+        for spelling, word in zip(spellings, fold_all(spellings), strict=True):
+            tokens[spelling] = folded.setdefault(word, len(folded))
+        return look_up(spellings)
 
-    orders = []
+    def look_up(spellings: list[bytes]) -> list[int]:
+        return [tokens.get(spelling, -1) for spelling in spellings]
+
+    orders: list[trie.Entries] = []
     for order, section in enumerate(sections, 1):
         if section.name != f"{order}-grams:":
             raise _fault(data, section.start, f"expected \\{order}-grams:, found \\{section.name}")
         if order > MAX_ORDER:
             raise _fault(data, section.start, f"the order is over the limit of {MAX_ORDER}")
-        orders.append(_read_section(data, section, order, tokens.__getitem__ if orders else define))
+        orders.append(_read_section(data, section, order, look_up if orders else define))
     found = {order: len(entries.weights) for order, entries in enumerate(orders, 1)}
     for order in sorted({*found, *counts}):
         if found.get(order, 0) != counts.get(order, 0):
@@ -84,7 +89,7 @@ def _parse(data: bytes) -> tuple[list[str], list[trie.Entries]]:
         raise InputError("it holds no words")
     for token, weight in ((trie.START, -np.inf), (trie.END, 0)):
         if token not in orders[0].tokens:
-            mark = trie.Entries(np.array([[token]]), np.float32([weight]), np.float32([0]))
+            mark = trie.Entries(np.array([[token]]), *np.array([[weight], [0]], np.float32))
             orders[0] = trie.Entries.join([orders[0], mark])
     return list(folded)[len(MARKS) :], orders
 
@@ -106,59 +111,41 @@ def _sections(data: bytes) -> list[_Section]:
     raise InputError("not an ARPA language model: there is no \\data\\ line")
 
 
-def _read_section(
-    data: bytes, section: _Section, order: int, token_of: Callable[[bytes], int]
-) -> trie.Entries:
-    blocks = []
-    start = section.start
-    while start < section.stop:
-        stop = data.find(b"\n", start + _BLOCK_BYTES, section.stop) + 1 or section.stop
-        try:
-            blocks.append(_read_lines(data[start:stop], order, token_of))
-        except InputError:
-            for line in data[start:stop].splitlines(keepends=True):  # Find the one at fault.
-                try:
-                    _read_lines(line, order, token_of)
-                except InputError as error:
-                    raise _fault(data, start, str(error)) from None
-                start += len(line)
-            raise
-        start = stop
-    return trie.Entries.join(blocks)
+def _read_section(data: bytes, section: _Section, order: int, look_up: _LookUp) -> trie.Entries:
+    cuts = [section.start]
+    while cuts[-1] < section.stop:
+        cuts.append(data.find(b"\n", cuts[-1] + _BLOCK_BYTES, section.stop) + 1 or section.stop)
+    return trie.Entries.join([_read_lines(data, *span, order, look_up) for span in pairwise(cuts)])
 
 
-def _read_lines(text: bytes, order: int, token_of: Callable[[bytes], int]) -> trie.Entries:
-    """Parse whole lines by columns, which takes a fraction of the time of a loop over them."""
-    text = b"\n" + text + b"\n"
-    spaces = np.frombuffer(text.translate(_IS_SPACE), bool)
-    field_starts = np.flatnonzero(spaces[:-1] & ~spaces[1:])
-    line_ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-    firsts = np.searchsorted(field_starts, line_ends)
-    widths = np.diff(firsts)
-    firsts, widths = firsts[:-1][widths > 0], widths[widths > 0]
+def _read_lines(data: bytes, start: int, stop: int, order: int, look_up: _LookUp) -> trie.Entries:
+    fields = Fields(data[start:stop])
+
+    def require(good: np.ndarray, places: np.ndarray, complaint: str) -> None:
+        if not good.all():
+            culprit = places[~good][:1]
+            message = complaint.format(fields.spellings(culprit)[0].decode()[:80])
+            raise _fault(data, start + fields.starts[culprit[0]], message)
+
+    def logs(places: np.ndarray, limit: float, name: str) -> np.ndarray:
+        values = fields.numbers(places)
+        require(values < limit, places, f"{{!r}} is not a {name} as a log to base 10")
+        return np.where(values < -1e30, -np.inf, values).astype(np.float32) * _LN10
+
+    firsts = fields.line_firsts()
+    widths = np.diff(firsts, append=len(fields))
     has_backoff = widths == order + 2
-    if not (has_backoff | (widths == order + 1)).all():
-        raise InputError(f"expected a log probability, {order} word(s) and perhaps a back-off")
-    fields = np.fromiter(text.split(), object, len(field_starts))
+    layout = f"expected a log probability, {order} word(s) and perhaps a back-off"
+    require(has_backoff | (widths == order + 1), firsts, layout)
 
-    def column(convert: Callable[[bytes], Any], places: np.ndarray, dtype: type) -> np.ndarray:
-        return np.fromiter(map(convert, fields[places].tolist()), dtype, len(places))
-
-    try:
-        weights = column(float, firsts, float)
-        backoffs = np.zeros_like(weights)
-        backoffs[has_backoff] = column(float, firsts[has_backoff] + order + 1, float)
-        tokens = [column(token_of, firsts + 1 + place, np.int32) for place in range(order)]
-    except KeyError as error:
-        raise InputError(f"{error.args[0].decode()!r} is not among the 1-grams") from None
-    except ValueError:
-        raise InputError(f"expected numbers before and after the {order} word(s)") from None
-    # Rounding leaves some tools' certainties a little over 0.
-    if not ((weights < 1e-3) & (backoffs < 1e3)).all():
-        raise InputError("a log probability is above 0, or a number is out of range")
-    logs = np.array([weights, backoffs])
-    logs = np.where(logs < -1e30, -np.inf, logs).astype(np.float32) * _LN10
-    return trie.Entries(np.column_stack(tokens), *logs)
+    weights = logs(firsts, 1e-3, "probability")  # Rounding can leave a certainty just over 0.
+    backoffs = np.zeros_like(weights)
+    backoffs[has_backoff] = logs(firsts[has_backoff] + order + 1, 1e3, "back-off")
+    places = np.concatenate([firsts + column for column in range(1, order + 1)])
+    spellings, which = fields.distinct(places)
+    tokens = np.array(look_up(spellings), np.int32)[which]
+    require(tokens >= 0, places, "{!r} is not among the 1-grams")
+    return trie.Entries(tokens.reshape(order, -1).T, weights, backoffs)
 
 
 def _fault(data: bytes, offset: int, message: str) -> InputError:

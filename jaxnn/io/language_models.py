@@ -82,9 +82,9 @@ def _assemble(metadata: dict[str, str], arrays: dict[str, np.ndarray]) -> Neural
         inputs, hidden = arrays["network/layers/0/weights"].shape
         recipe = NeuralRecipe(inputs // embedding, embedding, hidden)
         shares = arrays["shares"]
-    except (KeyError, ValueError, ZeroDivisionError) as error:
+        template = jax.eval_shape(lambda: initial_weights(jax.random.key(0), num_tokens, recipe))
+    except (KeyError, ValueError, ArithmeticError) as error:
         raise InputError("damaged: the network's arrays are missing or misshapen") from error
-    template = jax.eval_shape(lambda: initial_weights(jax.random.key(0), num_tokens, recipe))
     ngram = {n.removeprefix("ngram/"): a for n, a in arrays.items() if n.startswith("ngram/")}
     weights = checkpoints.from_arrays(arrays, template, "network/")
     return NeuralModel(NGram.from_arrays(ngram), weights, shares)

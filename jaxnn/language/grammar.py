@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.language.model import LanguageModel
+from jaxnn.language.model import LanguageModel, Sentences, as_lines
 from jaxnn.language.text import words_of
 
 MAX_ARCS = 2_000_000  # In a grammar with its rules written out.
@@ -72,19 +72,16 @@ class Network:
         return LanguageModel(words, automaton)
 
 
-def phrase_grammar(phrases: Iterable[str | Sequence[str]]) -> LanguageModel:
-    """Exactly one of `phrases`, each as likely as another. A phrase is text or a list of words.
+def phrase_grammar(phrases: Sentences) -> LanguageModel:
+    """Exactly one of `phrases`, each as likely as another. Punctuation is dropped.
 
     >>> grammar = phrase_grammar(["Lights on!", "lights off"])
     >>> np.exp(grammar.score([["lights", "on"], ["lights"]])).round(3).tolist()
     [0.5, 0.0]
     """
-    if isinstance(phrases, str):
-        raise InputError("give a list of phrases, not one string")
     network = Network()
     start = network.node()
-    texts = (phrase if isinstance(phrase, str) else " ".join(phrase) for phrase in phrases)
-    for words in dict.fromkeys(tuple(words_of(text)) for text in texts):
+    for words in dict.fromkeys(tuple(words_of(line.decode())) for line in as_lines(phrases)):
         if words:
             network.connect(start, words[0], 1, network.say(words[1:], FINAL))
     return network.compile(start)

@@ -128,7 +128,7 @@ class _Parser:
     def alternatives(self) -> _Expression:
         first = self.tokens[-1]
         weighted = first.kind == "weight"
-        options = []
+        options: list[tuple[float, _Expression]] = []
         while not options or self.accept("|"):
             if (self.tokens[-1].kind == "weight") != weighted:
                 raise self.tokens[-1].error("give a weight to every alternative, or to none")

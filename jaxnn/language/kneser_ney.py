@@ -2,15 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.language.model import Sentences
-from jaxnn.language.ngram import MAX_ORDER, UNKNOWN, NGram, Tokens, encode, listed, vocabulary
-from jaxnn.language.text import fold
+from jaxnn.language.ngram import MAX_ORDER, UNKNOWN, NGram, renumber, tokenise, vocabulary
 from jaxnn.language.trie import FIRST_WORD, START, Table, pack
 
 _FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
@@ -38,8 +36,8 @@ def train_ngram(
     and more that occur less often; a sequence gives one count for each order from 2, and its last
     holds for the rest.
 
-    >>> model = train_ngram([["call", "home"], ["call", "work"], ["go", "home"]])
-    >>> seen, unseen = model.score([["call", "home"], ["home", "call"]])
+    >>> model = train_ngram(["call home", "call work", "go home"])
+    >>> seen, unseen = model.score(["call home", "home call"])
     >>> model.words, bool(seen > unseen)
     (('call', 'home', 'go', 'work', '<unk>'), True)
     """
@@ -50,16 +48,17 @@ def train_ngram(
         raise InputError(f"the minimum counts must not fall as the order rises: {thresholds}")
     if max_words is not None and max_words < 1:
         raise InputError(f"the vocabulary needs at least one word, not {max_words}")
-    sentences = listed(sentences)
-    words = _commonest(sentences, max_words)
-    counted = _count(encode(sentences, Tokens(words)), FIRST_WORD + len(words), order)
+    seen, tokens = tokenise(sentences)
+    words = _commonest(seen, np.bincount(tokens)[FIRST_WORD:].tolist(), max_words)
+    tokens = renumber(tokens, seen, {word: label for label, word in enumerate(words)})
+    counted = _count(tokens, FIRST_WORD + len(words), order)
     return NGram(words, _estimate(counted, [0, *thresholds, *thresholds[-1:] * order]))
 
 
-def _commonest(sentences: Sentences, max_words: int | None) -> list[str]:
+def _commonest(words: list[str], occurrences: list[int], max_words: int | None) -> list[str]:
     counts: Counter[str] = Counter()
-    for word, count in Counter(chain.from_iterable(sentences)).items():
-        counts[fold(word)] += count
+    for word, count in zip(words, occurrences, strict=True):
+        counts[word] += count
     counts.pop(UNKNOWN, None)
     if not counts:
         raise InputError("there are no words to train a language model on")

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.text import fold
 
-Sentences = Iterable[Sequence[str]]
+Sentence = str | Sequence[str]  # Words with white space between them, or a sequence of words.
+Sentences = Iterable[Sentence]
 
 
 class LanguageModel:
@@ -28,17 +30,24 @@ class LanguageModel:
 
     def score(self, sentences: Sentences) -> np.ndarray:
         """The natural log of each sentence's probability, its end included; -inf if impossible."""
-        return np.array([self._walk(sentence) for sentence in sentences], np.float64)
+        return np.array([self._walk(line) for line in as_lines(sentences)], np.float64)
 
     @cached_property
     def _labels(self) -> dict[str, int]:
         return {word: label for label, word in enumerate(self.words)}
 
-    def _walk(self, sentence: Sequence[str]) -> float:
+    def _walk(self, line: bytes) -> float:
         state, total = self.automaton.start, 0.0
-        for word in sentence:
-            step = self.automaton.successors(state).get(self._labels.get(fold(word), -1))
+        for word in line.split():
+            step = self.automaton.successors(state).get(self._labels.get(fold(word.decode()), -1))
             if step is None:
                 return -np.inf
             state, total = step[0], total + step[1]
         return total + float(self.automaton.final[state])
+
+
+def as_lines(sentences: Sentences) -> list[bytes]:
+    """Each sentence as UTF-8 text."""
+    if isinstance(sentences, str):
+        raise InputError("give a list of sentences, not one string")
+    return [(text if isinstance(text, str) else " ".join(text)).encode() for text in sentences]

@@ -9,8 +9,8 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.language import trie, word_network
 from jaxnn.language.kneser_ney import train_ngram
-from jaxnn.language.model import Sentences
-from jaxnn.language.ngram import NGram, listed, sum_sentences
+from jaxnn.language.model import Sentences, as_lines
+from jaxnn.language.ngram import NGram, sum_sentences
 from jaxnn.language.trie import FIRST_WORD, START
 from jaxnn.language.word_network import NeuralRecipe, Weights
 
@@ -96,7 +96,7 @@ def train_neural(
     recipe = recipe or NeuralRecipe()
     if not all(value > 0 for value in recipe):
         raise InputError(f"every setting must be above 0: {recipe}")
-    sentences = [sentence for sentence in listed(sentences) if len(sentence)]
+    sentences = [line.decode() for line in as_lines(sentences) if line.strip()]
     if len(sentences) < _MIN_SENTENCES:
         raise InputError(f"a neural language model needs at least {_MIN_SENTENCES} sentences")
     order = np.random.default_rng(seed).permutation(len(sentences))

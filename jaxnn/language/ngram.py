@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import trie
-from jaxnn.language.model import LanguageModel, Sentences
+from jaxnn.language.fields import Fields
+from jaxnn.language.model import LanguageModel, Sentences, as_lines
 from jaxnn.language.text import fold
 from jaxnn.language.trie import END, FIRST_WORD, START, Table
 
@@ -50,7 +50,8 @@ class NGram(LanguageModel):
 
     def encode(self, sentences: Sentences) -> np.ndarray:
         """The sentences as one run of tokens, each from START to END."""
-        return encode(sentences, self._tokens)
+        words, tokens = tokenise(sentences)
+        return renumber(tokens, words, self._labels)
 
     def score_tokens(self, tokens: np.ndarray) -> np.ndarray:
         """The natural log of the probability of each token from `encode`; 0 for START."""
@@ -59,7 +60,7 @@ class NGram(LanguageModel):
     @property
     def unknown(self) -> int:
         """The token of a word that the model lacks."""
-        return self._tokens.unknown
+        return FIRST_WORD + self._labels[UNKNOWN] if UNKNOWN in self._labels else -1
 
     def with_words(self, words: Iterable[str], probability: float | None = None) -> "NGram":
         """This model with more words, which can follow any history by backing off.
@@ -102,10 +103,6 @@ class NGram(LanguageModel):
             raise InputError("the n-gram is damaged: its tables do not fit together")
         return cls(words, tables)
 
-    @cached_property
-    def _tokens(self) -> "Tokens":
-        return Tokens(self.words)
-
 
 def word_loop(words: Iterable[str]) -> NGram:
     """Any sequence of `words`. Each word, and the sentence's end, is equally likely everywhere.
@@ -122,21 +119,6 @@ def word_loop(words: Iterable[str]) -> NGram:
     return NGram(folded, [Table(np.arange(len(weights)), weights, np.zeros_like(weights))])
 
 
-class Tokens(dict[str, int]):
-    """The token of each word, however it is written. Words not listed get `unknown`."""
-
-    def __init__(self, words: Sequence[str]) -> None:
-        super().__init__(zip(words, range(FIRST_WORD, FIRST_WORD + len(words)), strict=True))
-        self.unknown = self.get(UNKNOWN, -1)
-
-    def __missing__(self, word: str) -> int:
-        token = self.get(fold(word))
-        if token is None:
-            return self.unknown
-        self[word] = token
-        return token
-
-
 def vocabulary(words: Iterable[str]) -> list[str]:
     """The distinct folded words. Those that an ARPA file could not hold are refused."""
     if isinstance(words, str):
@@ -148,24 +130,29 @@ def vocabulary(words: Iterable[str]) -> list[str]:
     return folded
 
 
-def listed(sentences: Sentences) -> list[Sequence[str]]:
-    """The sentences as a list. A string is refused, as it would pass for a sequence of letters."""
-    sentences = list(sentences)
-    if str in set(map(type, sentences)):
-        raise InputError("a sentence must be a sequence of words, not a string: split it first")
-    return sentences
+def tokenise(sentences: Sentences) -> tuple[list[str], np.ndarray]:
+    """A folded word for each spelling in the sentences, and the run of tokens that those give."""
+    lines = as_lines(sentences)
+    fields = Fields(b" ".join(lines))
+    spellings, which = fields.distinct(np.arange(len(fields)))
+    line_ends = np.cumsum([len(line) + 1 for line in lines], dtype=np.int64)
+    ends = np.searchsorted(fields.starts, line_ends) + 2 * np.arange(len(lines)) + 1
+    tokens = np.full(len(fields) + 2 * len(lines), FIRST_WORD, np.int32)
+    tokens[:1] = tokens[ends[:-1] + 1] = START
+    tokens[ends] = END
+    tokens[tokens == FIRST_WORD] += which
+    return fold_all(spellings), tokens
 
 
-def encode(sentences: Sentences, tokens: Tokens) -> np.ndarray:
-    """The sentences as one run of tokens, each from START to END."""
-    sentences = listed(sentences)
-    lengths = np.fromiter(map(len, sentences), np.int64, len(sentences)) + 2
-    ends = lengths.cumsum()
-    run = np.full(lengths.sum(), FIRST_WORD, np.int32)
-    run[ends - lengths], run[ends - 1] = START, END
-    words = map(tokens.__getitem__, chain.from_iterable(sentences))
-    run[run == FIRST_WORD] = np.fromiter(words, np.int32, len(run) - 2 * len(sentences))
-    return run
+def fold_all(spellings: Sequence[bytes]) -> list[str]:
+    return fold(b" ".join(spellings).decode()).split(" ") if spellings else []
+
+
+def renumber(tokens: np.ndarray, words: Sequence[str], labels: Mapping[str, int]) -> np.ndarray:
+    """Tokens for `words` as tokens for another vocabulary: its `<unk>` or -1 where it has none."""
+    unknown = labels.get(UNKNOWN, -1 - FIRST_WORD)
+    new = [START, END, *[FIRST_WORD + labels.get(word, unknown) for word in words]]
+    return np.array(new, np.int32)[tokens]
 
 
 def sum_sentences(scores: np.ndarray, tokens: np.ndarray) -> np.ndarray:

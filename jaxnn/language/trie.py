@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from jaxnn.hmm.automaton import Automaton
+from jaxnn.language.fields import WORTH_COMPILING, first_slot
 
 START, END, FIRST_WORD = 0, 1, 2  # Tokens: the two ends of a sentence, then the words.
 
@@ -46,10 +48,30 @@ class Table(NamedTuple):
         keys = pack(histories, tokens)
         if not len(self.keys):
             return np.full(len(keys), -1)
-        order = np.argsort(keys)  # Searching in order stays in the cache, and repays the sort.
-        rows = np.empty(len(keys), np.int64)
-        rows[order] = np.searchsorted(self.keys[:-1], keys[order])
+        if len(keys) >= WORTH_COMPILING:
+            return _find(self.keys, keys)
+        rows = np.searchsorted(self.keys[:-1], keys)
         return np.where(self.keys[rows] == keys, rows, -1)
+
+
+@numba.njit(cache=True, nogil=True)
+def _find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Look keys up in a hash table made for the purpose, which many of them repay."""
+    bits = 1 + int(np.log2(2 * len(keys)))
+    slots = np.full(1 << bits, -1, np.int32)
+
+    def slot_of(key: int) -> int:
+        slot = first_slot(key, bits)
+        while slots[slot] >= 0 and keys[slots[slot]] != key:
+            slot = (slot + 1) & (len(slots) - 1)
+        return slot
+
+    for row, key in enumerate(keys):
+        slots[slot_of(key)] = row
+    rows = np.empty(len(wanted), np.int64)
+    for index, key in enumerate(wanted):
+        rows[index] = slots[slot_of(key)]
+    return rows
 
 
 def pack(histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -59,7 +81,7 @@ def pack(histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
 
 def at(values: np.ndarray, rows: np.ndarray, absent: float | np.ndarray) -> np.ndarray:
     """`values[rows]`, with `absent` where the row is -1."""
-    return np.where(rows >= 0, values[rows] if len(values) else absent, absent)
+    return np.where(rows >= 0, values.take(rows) if len(values) else absent, absent)
 
 
 def score_tokens(tables: Sequence[Table], tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -98,9 +98,9 @@ def test_words_that_differ_only_in_case_merge_with_a_warning(path):
         ("\\2-grams", "\\3-grams", r"line 12: expected \\2-grams"),
         ("café 10", "café 11", "line 14: '11' is not among the 1-grams"),
         ("café 10", "café", "line 14: expected a log probability, 2 word"),
-        ("-0.2\t", "-0,2\t", "line 14: expected numbers"),
-        ("-0.2\t", "nan\t", "line 14: .* out of range"),
-        ("-0.2\t", "0.2\t", "line 14: a log probability is above 0"),
+        ("-0.2\t", "-0,2\t", "line 14: '-0,2' is not a probability"),
+        ("-0.2\t", "nan\t", "line 14: 'nan' is not a probability"),
+        ("-0.2\t", "0.2\t", "line 14: '0.2' is not a probability"),
     ],
 )
 def test_faults_are_named(path, monkeypatch, old, new, cause):

@@ -95,8 +95,7 @@ def test_an_order_beyond_the_longest_sentence_changes_nothing():
     [
         ([], {}, "no words"),
         ([[], ["<unk>"]], {}, "no words"),
-        (["a b"], {}, "not a string"),
-        ([["a b"]], {}, "cannot be a word"),
+        ("a b", {}, "not one string"),
         ([["<S>"]], {}, "cannot be a word"),
         ([["a"]], {"order": 0}, "order"),
         ([["a"]], {"min_count": [3, 2]}, "must not fall"),
