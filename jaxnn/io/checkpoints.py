@@ -105,7 +105,7 @@ def _restore(name: str, array: np.ndarray | None, like: Any) -> Any:
             f"but the template has {stored.dtype}{list(stored.shape)}"
         )
     if _is_key(like):
-        return jax.random.wrap_key_data(jnp.asarray(array))
+        return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
     if number:
         return array.item()
     return array if isinstance(like, np.ndarray | np.generic) else jnp.asarray(array)

@@ -1,24 +1,38 @@
 """Neural networks as pure functions, and one loop that trains them all."""
 
-from jaxnn.nn.architectures import mlp, tdnn
+from jaxnn.nn import manual
+from jaxnn.nn.activations import ACTIVATIONS
+from jaxnn.nn.architectures import mlp, tdnn, unit
 from jaxnn.nn.flax_adapter import from_linen, from_nnx
-from jaxnn.nn.losses import accuracy, cross_entropy, squared_error
+from jaxnn.nn.inference import evaluate, posteriors
+from jaxnn.nn.losses import accuracy, cross_entropy, masked_mean, squared_error
 from jaxnn.nn.network import Network, Params, Stateful
-from jaxnn.nn.training import Trained, TrainState, initial_state, train
+from jaxnn.nn.perceptron import Perceptron, train_perceptron
+from jaxnn.nn.steps import TrainState, initial_state
+from jaxnn.nn.training import Trained, sweep, train
 
 __all__ = [
+    "ACTIVATIONS",
     "Network",
     "Params",
+    "Perceptron",
     "Stateful",
     "TrainState",
     "Trained",
     "accuracy",
     "cross_entropy",
+    "evaluate",
     "from_linen",
     "from_nnx",
     "initial_state",
+    "manual",
+    "masked_mean",
     "mlp",
+    "posteriors",
     "squared_error",
+    "sweep",
     "tdnn",
     "train",
+    "train_perceptron",
+    "unit",
 ]

@@ -1,30 +1,66 @@
-"""The built-in networks: the single unit, the MLP and the TDNN."""
+"""The built-in networks: the single unit, the MLP and the TDNN.
+
+The parameters of each are a list with one `{"weights", "bias"}` for each layer. Equal arguments
+give the very same `Network`, so that whatever was compiled for it is found again.
+"""
 
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from numbers import Integral
 
 import jax
 import jax.numpy as jnp
 
 from jaxnn.errors import InputError
-from jaxnn.nn import layers
-from jaxnn.nn.layers import Activation, Dense
+from jaxnn.nn.activations import Activation, find_activation, gain, linear
+from jaxnn.nn.layers import Dense, dense, drop, init_dense, rms_normalise
 from jaxnn.nn.network import Network
+from jaxnn.nn.splicing import splice, splice_for_training
 
-# (params, inputs, dropout key) -> the output of every layer, with the logits last.
+# (params, inputs, a key in training or else None) -> the output of every layer.
 _Forward = Callable[[list[Dense], jax.Array, jax.Array | None], list[jax.Array]]
+
+
+def unit(features: int, *, activation: str | Activation = "sigmoid") -> Network:
+    """One nonlinear unit, `activation(inputs @ weights + bias)`: [..., features] -> [..., 1].
+
+    >>> network = unit(3)
+    >>> network.apply(network.init(jax.random.key(0)), jnp.zeros(3))
+    Array([0.5], dtype=float32)
+    """
+    return mlp([features, 1], output_activation=activation)
 
 
 def mlp(
     sizes: Sequence[int],
     *,
     activation: str | Activation = "relu",
+    output_activation: str | Activation = "linear",
     bottleneck: int | None = None,
     dropout: float = 0.0,
 ) -> Network:
-    """A multilayer perceptron: [..., features] -> [..., classes]."""
-    return _mlp(tuple(sizes), layers.find_activation(activation), bottleneck, dropout)
+    """A multilayer perceptron: [..., features] -> [..., classes].
+
+    Args:
+        sizes: The features, the width of each hidden layer, and the classes.
+        activation: A name in `ACTIVATIONS`, or any elementwise function.
+        output_activation: The same for the last layer. `cross_entropy` needs the default.
+        bottleneck: The width of a linear layer to put before the last one.
+        dropout: The share of each nonlinear hidden layer's outputs to drop in training.
+
+    >>> network = mlp([39, 64, 10], bottleneck=8)
+    >>> params = network.init(jax.random.key(0))
+    >>> network.apply(params, jnp.ones((5, 39))).shape
+    (5, 10)
+    >>> [layer.shape for layer in network.hidden(params, jnp.ones((5, 39)))]
+    [(5, 64), (5, 8)]
+    """
+    widths = _widths(sizes, bottleneck)
+    hidden = [find_activation(activation)] * (len(sizes) - 2)
+    narrow = [linear] * (len(widths) - len(sizes))
+    activations = (*hidden, *narrow, find_activation(output_activation))
+    return _mlp(widths, activations, len(hidden), _rate(dropout))
 
 
 def tdnn(
@@ -35,84 +71,122 @@ def tdnn(
     bottleneck: int | None = None,
     dropout: float = 0.0,
 ) -> Network:
-    """[batch, steps, features] -> [batch, steps - 2 * sum(dilations), classes].
+    """A time-delay network: [..., steps, features] -> [..., steps - 2 * sum(dilations), classes].
 
-    `sizes` is (features, width, classes), or (features, the input layer's width, a width for
-    each dilation, classes).
+    A plain input layer comes first, and then a layer for each dilation d, which reads the steps
+    (-d, 0, +d) of the layer below with no padding. Each ends in the activation and RMS
+    normalisation, and a splicing layer adds its middle input where the widths match.
+
+    `sizes` is (features, width, classes), or (features, the input layer's width, a width for each
+    dilation, classes). The other arguments are those of `mlp`.
+
+    >>> network = tdnn([13, 32, 10], dilations=[1, 3])
+    >>> network.apply(network.init(jax.random.key(0)), jnp.ones((2, 20, 13))).shape
+    (2, 12, 10)
     """
     if len(sizes) == 3:
         sizes = (sizes[0], *[sizes[1]] * (len(dilations) + 1), sizes[2])
     if len(sizes) != len(dilations) + 3:
-        raise InputError(f"{len(dilations)} dilations need 3 or {len(dilations) + 3} sizes")
-    return _tdnn(
-        tuple(sizes), tuple(dilations), layers.find_activation(activation), bottleneck, dropout
-    )
+        raise InputError(
+            f"with {len(dilations)} dilations, sizes must be (features, width, classes) or "
+            f"{len(dilations) + 3} numbers, not {list(sizes)}"
+        )
+    widths, dilations = _widths(sizes, bottleneck), _positive("dilations", dilations)
+    return _tdnn(widths, dilations, find_activation(activation), _rate(dropout))
 
 
-def _network(shapes: list[tuple[int, int]], activation: Activation, forward: _Forward) -> Network:
-    @jax.jit
-    def init(key: jax.Array) -> list[Dense]:
-        keys = jax.random.split(key, len(shapes))
-        return [layers.init_dense(key, *shape) for key, shape in zip(keys, shapes, strict=True)]
-
-    return Network(
-        init=init,
-        apply=lambda params, inputs: forward(params, inputs, None)[-1],
-        apply_training=lambda params, inputs, key: (forward(params, inputs, key)[-1], None),
-        hidden=lambda params, inputs: forward(params, inputs, None)[:-1],
-    )
-
-
-def _widths(sizes: tuple[int, ...], bottleneck: int | None) -> tuple[int, ...]:
-    return sizes if bottleneck is None else (*sizes[:-1], bottleneck, sizes[-1])
-
-
-@functools.cache
+@functools.lru_cache(maxsize=128)
 def _mlp(
-    sizes: tuple[int, ...], activation: Activation, bottleneck: int | None, dropout: float
+    widths: tuple[int, ...], activations: tuple[Activation, ...], depth: int, dropout: float
 ) -> Network:
+    def init(key: jax.Array) -> list[Dense]:
+        scales = [1.0, *map(gain, activations[:-1])]
+        return init_dense(key, list(itertools.pairwise(widths)), scales)
+
     def forward(params: list[Dense], inputs: jax.Array, key: jax.Array | None) -> list[jax.Array]:
-        rows, outputs = inputs.reshape(-1, sizes[0]), []
-        for index, layer in enumerate(params):
-            rows = layers.dense(layer, rows)
-            if index < len(sizes) - 2:
-                rows = layers.drop(activation(rows), dropout, key, index)
-            outputs.append(rows.reshape(*inputs.shape[:-1], rows.shape[-1]))
+        if inputs.shape[-1:] != widths[:1]:
+            raise InputError(f"the MLP takes [..., {widths[0]}], not {list(inputs.shape)}")
+        rows, outputs = inputs.reshape(-1, widths[0]), []
+        for index, (layer, activation) in enumerate(zip(params, activations, strict=True)):
+            rows = activation(dense(layer, rows))
+            if index < depth:
+                rows = drop(rows, dropout, key, index)
+            outputs.append(rows.reshape(*inputs.shape[:-1], rows.shape[1]))
         return outputs
 
-    return _network(list(itertools.pairwise(_widths(sizes, bottleneck))), activation, forward)
+    return _network(init, forward)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=128)
 def _tdnn(
-    sizes: tuple[int, ...],
-    dilations: tuple[int, ...],
-    activation: Activation,
-    bottleneck: int | None,
-    dropout: float,
+    widths: tuple[int, ...], dilations: tuple[int, ...], activation: Activation, dropout: float
 ) -> Network:
+    depth, span = 1 + len(dilations), 1 + 2 * sum(dilations)
+
+    def init(key: jax.Array) -> list[Dense]:
+        shapes, scales, terms = list(itertools.pairwise(widths)), [1.0], 1
+        for index, (inputs, outputs) in enumerate(shapes[1:depth], 1):
+            shapes[index] = (3 * inputs, outputs)
+            scales.append(1 / terms)  # A sum of that many normalised layers is that much larger.
+            terms = terms + 1 if inputs == outputs else 1
+        return init_dense(key, shapes, [*scales, 1 / terms, 1.0][: len(shapes)])
+
     def forward(params: list[Dense], inputs: jax.Array, key: jax.Array | None) -> list[jax.Array]:
-        batch = inputs.shape[0]
-        rows, outputs = inputs.swapaxes(0, 1).reshape(-1, sizes[0]), []
-        for index, layer in enumerate(params):
-            if index == 0:
-                rows = layers.rms_normalise(activation(layers.dense(layer, rows)))
-                rows = layers.drop(rows, dropout, key, index)
-            elif index <= len(dilations):
-                shift = dilations[index - 1] * batch
-                centre = rows[shift:-shift]
-                spliced = jnp.concatenate([rows[: -2 * shift], centre, rows[2 * shift :]], axis=1)
-                rows = layers.rms_normalise(activation(layers.dense(layer, spliced)))
-                rows = layers.drop(rows, dropout, key, index)
-                if rows.shape == centre.shape:
-                    rows += centre
-            else:
-                rows = layers.dense(layer, rows)
-            outputs.append(rows.reshape(-1, batch, rows.shape[-1]).swapaxes(0, 1))
+        if inputs.ndim < 2 or inputs.shape[-1] != widths[0] or inputs.shape[-2] < span:
+            raise InputError(
+                f"the TDNN takes [..., {span} steps or more, {widths[0]}], not {list(inputs.shape)}"
+            )
+        leading = inputs.shape[:-2]
+
+        def finish(rows: jax.Array, index: int) -> jax.Array:
+            return drop(rms_normalise(activation(rows)), dropout, key, index)
+
+        def by_item(rows: jax.Array) -> jax.Array:
+            return jnp.moveaxis(rows.reshape(-1, *leading, rows.shape[1]), 0, -2)
+
+        # Rows are ordered by step and then by item, so that a shift in time is a plain slice.
+        rows = jnp.moveaxis(inputs, -2, 0).reshape(-1, widths[0])
+        items = len(rows) // inputs.shape[-2]
+        rows = finish(dense(params[0], rows), 0)
+        outputs = [by_item(rows)]
+        for index, dilation in enumerate(dilations, 1):
+            shift, spliced = dilation * items, splice if key is None else splice_for_training
+            middle, rows = rows[shift:-shift], finish(spliced(params[index], rows, shift), index)
+            if rows.shape == middle.shape:
+                rows += middle
+            outputs.append(by_item(rows))
+        rows = outputs[-1].reshape(rows.shape)  # Back in order before the widest layer.
+        for layer in params[depth:]:
+            rows = dense(layer, rows)
+            outputs.append(rows.reshape(*leading, -1, rows.shape[1]))
         return outputs
 
-    shapes = [
-        (3 * inputs if 1 <= index <= len(dilations) else inputs, outputs)
-        for index, (inputs, outputs) in enumerate(itertools.pairwise(_widths(sizes, bottleneck)))
-    ]
-    return _network(shapes, activation, forward)
+    return _network(init, forward)
+
+
+def _network(init: Callable[[jax.Array], list[Dense]], forward: _Forward) -> Network:
+    return Network(
+        init=jax.jit(init),
+        apply=jax.jit(lambda params, inputs: forward(params, inputs, None)[-1]),
+        apply_training=lambda params, inputs, key: (forward(params, inputs, key)[-1], None),
+        hidden=jax.jit(lambda params, inputs: forward(params, inputs, None)[:-1]),
+    )
+
+
+def _widths(sizes: Sequence[int], bottleneck: int | None) -> tuple[int, ...]:
+    if len(sizes) < 2:
+        raise InputError(f"sizes must hold at least the features and the classes: {list(sizes)}")
+    narrow = () if bottleneck is None else (bottleneck,)
+    return _positive("sizes and the bottleneck", (*sizes[:-1], *narrow, sizes[-1]))
+
+
+def _positive(name: str, numbers: Sequence[int]) -> tuple[int, ...]:
+    if not all(isinstance(number, Integral) and number > 0 for number in numbers):
+        raise InputError(f"{name} must be positive integers, not {list(numbers)}")
+    return tuple(map(int, numbers))
+
+
+def _rate(dropout: float) -> float:
+    if not 0 <= dropout < 1:
+        raise InputError(f"dropout must be at least 0 and less than 1, not {dropout}")
+    return float(dropout)

@@ -1,9 +1,8 @@
-"""Flax modules as networks. Flax itself is imported only when an adapter is called."""
+"""Flax modules as networks. Flax itself is imported only when it is needed."""
 
 import functools
 import inspect
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxnn.nn.network import Network, Stateful
 
-# The arguments by which Flax modules are told that they are training, and the value that says so.
+# The names by which Flax modules are told that they are training, and the value that says so.
 _TRAINING_FLAGS = {
     "train": True,
     "training": True,
@@ -21,65 +20,100 @@ _TRAINING_FLAGS = {
 }
 
 
-def _mode(module: Any, training: bool) -> dict[str, bool]:
-    accepted = inspect.signature(module.__call__).parameters
-    return {name: on == training for name, on in _TRAINING_FLAGS.items() if name in accepted}
+def from_linen(module: Any, example_input: Any) -> Network:
+    """A Linen module as a network. Only the shape and dtype of `example_input` count.
+
+    Its parameters are `Stateful`: the "params" collection, and the others, such as "batch_stats".
+    An argument of `__call__` or a field that is named `train`, `training`, `is_training`,
+    `deterministic` or `use_running_average` is set to suit training or testing.
+
+    >>> from flax import linen
+    >>> network = from_linen(linen.Dense(3), jnp.zeros((1, 5)))
+    >>> network.apply(network.init(jax.random.key(0)), jnp.ones((4, 5))).shape
+    (4, 3)
+    """
+    shapes, structure = jax.tree.flatten(jax.eval_shape(lambda inputs: inputs, example_input))
+    try:
+        hash(module)
+    except TypeError:  # It has a list for a field, say, so it cannot be looked up.
+        return _from_linen.__wrapped__(module, structure, tuple(shapes))
+    return _from_linen(module, structure, tuple(shapes))
 
 
-def _stream(key: jax.Array, name: str) -> jax.Array:
-    return jax.random.fold_in(key, zlib.crc32(name.encode()))
-
-
-def from_linen(module: Any, example_input: Any, *, rngs: tuple[str, ...] = ("dropout",)) -> Network:
-    """A Linen module as a network."""
-    example = jax.tree.map(jnp.zeros_like, example_input)
+@functools.lru_cache(maxsize=128)
+def _from_linen(module: Any, structure: Any, shapes: tuple[Any, ...]) -> Network:
+    def call(method: str, training: bool, *arguments: Any, **options: Any) -> Any:
+        flags = _flags(inspect.signature(module.__call__).parameters, training)
+        fields = _flags(module.__dataclass_fields__.keys() - flags.keys(), training)
+        return getattr(module.clone(**fields), method)(*arguments, **options, **flags)
 
     def init(key: jax.Array) -> Stateful:
-        variables = dict(module.init(key, example, **_mode(module, False)))
-        return Stateful(variables.pop("params"), variables)
+        example = structure.unflatten([jnp.zeros_like(shape) for shape in shapes])
+        variables = dict(call("init", False, key, example))
+        return Stateful(variables.pop("params", {}), variables)
 
     def apply(params: Stateful, inputs: Any) -> jax.Array:
-        variables = {"params": params.weights, **params.statistics}
-        return module.apply(variables, inputs, **_mode(module, False))
+        return call("apply", False, {"params": params.weights, **params.statistics}, inputs)
 
     def apply_training(params: Stateful, inputs: Any, key: jax.Array) -> tuple[jax.Array, Any]:
-        return module.apply(
-            {"params": params.weights, **params.statistics},
-            inputs,
-            rngs={name: _stream(key, name) for name in rngs},
-            mutable=list(params.statistics),
-            **_mode(module, True),
-        )
+        variables = {"params": params.weights, **params.statistics}
+        # Linen draws every stream that it is not given, "dropout" among them, from "params".
+        options = {"rngs": {"params": key}, "mutable": list(params.statistics)}
+        logits, statistics = call("apply", True, variables, inputs, **options)
+        return logits, dict(statistics)
 
-    return Network(init, apply, apply_training)
+    return Network(jax.jit(init), jax.jit(apply), apply_training)
 
 
-@functools.cache
-def from_nnx(build: Callable[[Any], Any]) -> Network:
-    """An NNX module as a network. `build(rngs)` makes the module from an `nnx.Rngs`."""
+def from_nnx(module: Any) -> Network:
+    """An NNX module, or a function from an `nnx.Rngs` to one, as a network.
+
+    From a function, `init` draws new weights. From a module, it gives those that the module has
+    now. The parameters are `Stateful`: the `nnx.Param`s, and the other variables, such as batch
+    statistics. `nnx.update(module, *params)` writes them back into a module.
+
+    The module is put in `train()` or `eval()` mode, and `__call__` gets flags as in `from_linen`.
+    """
     from flax import nnx
 
-    def parts(module: Any) -> tuple[Any, ...]:
-        return nnx.split(module, nnx.Param, nnx.RngState, ...)
+    if isinstance(module, nnx.Module):
+        snapshot = nnx.clone(module)
+        return _from_nnx.__wrapped__(lambda rngs: nnx.clone(snapshot))
+    return _from_nnx(module)
 
-    def init(key: jax.Array) -> Stateful:
-        _, weights, _, statistics = parts(build(nnx.Rngs(key)))
+
+@functools.lru_cache(maxsize=128)
+def _from_nnx(build: Callable[[Any], Any]) -> Network:
+    from flax import nnx
+
+    def variables(module: Any) -> Stateful:
+        weights, _, statistics = nnx.state(module, nnx.Param, nnx.RngState, ...)
         return Stateful(nnx.to_pure_dict(weights), nnx.to_pure_dict(statistics))
 
-    def restore(params: Stateful, key: jax.Array) -> Any:
-        module = build(nnx.Rngs(key))
+    def restore(params: Stateful) -> Any:
+        """A fresh module that holds `params`. XLA drops the draws of its initial weights."""
+        graph, state = nnx.split(build(nnx.Rngs(0)))
+        module = nnx.merge(graph, jax.tree.map(jnp.asarray, state))
         nnx.update(module, *params)
         return module
 
-    def apply(params: Stateful, inputs: Any) -> jax.Array:
-        module = restore(params, jax.random.key(0))
-        module.eval()
-        return module(inputs, **_mode(module, False))
+    def call(module: Any, inputs: Any, training: bool) -> jax.Array:
+        (module.train if training else module.eval)()
+        return module(inputs, **_flags(inspect.signature(module.__call__).parameters, training))
 
     def apply_training(params: Stateful, inputs: Any, key: jax.Array) -> tuple[jax.Array, Any]:
-        module = restore(params, key)
-        module.train()
-        logits = module(inputs, **_mode(module, True))
-        return logits, nnx.to_pure_dict(parts(module)[-1])
+        module = restore(params)
+        old, structure = jax.tree.flatten(nnx.state(module, nnx.RngKey))
+        new = [jax.random.split(jax.random.fold_in(key, i), k.shape) for i, k in enumerate(old)]
+        nnx.update(module, structure.unflatten(new))
+        return call(module, inputs, True), variables(module).statistics
 
-    return Network(init, jax.jit(apply), apply_training)
+    return Network(
+        init=lambda key: variables(build(nnx.Rngs(key))),
+        apply=jax.jit(lambda params, inputs: call(restore(params), inputs, False)),
+        apply_training=apply_training,
+    )
+
+
+def _flags(names: Container[str], training: bool) -> dict[str, bool]:
+    return {name: on == training for name, on in _TRAINING_FLAGS.items() if name in names}

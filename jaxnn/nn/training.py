@@ -1,70 +1,37 @@
-"""The training loop."""
+"""Train one model, or many at once."""
 
 import functools
-import time
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxnn.nn.losses import Loss, cross_entropy, leading, weighted_total
-from jaxnn.nn.network import Network, Params, join, split
+from jaxnn.errors import InputError
+from jaxnn.nn.batches import Source, open_source
+from jaxnn.nn.loop import Record, measure, named_measures, run_epochs
+from jaxnn.nn.losses import Loss, cross_entropy
+from jaxnn.nn.network import Network, Params
+from jaxnn.nn.steps import Job, Prepare, TrainState, initial_state
 
-
-class TrainState(NamedTuple):
-    """All that training needs to go on. It is a pytree of arrays, so it can be saved."""
-
-    params: Params
-    optimizer_state: Any
-    step: jax.Array
-    epoch: jax.Array
+_MakeOptimizer = Callable[[Any], optax.GradientTransformation]
 
 
 class Trained(NamedTuple):
+    """The result of training.
+
+    Attributes:
+        params: The last parameters or, with early stopping, the best.
+        history: A record for each epoch of the call. It holds "epoch" (counted from 1), the means
+            of "loss" and of each metric over that epoch's steps, and "validation_loss" and so on.
+        state: The state after the last step, from which training can go on.
+    """
+
     params: Params
-    history: list[dict[str, Any]]  # For each epoch: "epoch", "loss" and each metric by name.
+    history: list[Record]
     state: TrainState
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def initial_state(params: Params, optimizer: optax.GradientTransformation) -> TrainState:
-    return TrainState(params, optimizer.init(split(params)[0]), jnp.int32(0), jnp.int32(0))
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _run(job, state, data, shared, order, first, last, seed):  # type: ignore[no-untyped-def]
-    network, optimizer, loss, prepare, metrics = job
-
-    def step(row, carry):  # type: ignore[no-untyped-def]
-        state, totals = carry
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), state.step))
-        batch = jax.tree.map(lambda leaf: leaf[order[row]], data)
-        inputs, targets, *rest = prepare(shared, batch, keys[0]) if prepare else batch
-        mask = order[row] >= 0
-        if rest and rest[0] is not None:
-            mask = leading(mask, rest[0]) * rest[0]
-        weights, statistics = split(state.params)
-
-        def objective(weights):  # type: ignore[no-untyped-def]
-            params = join(weights, statistics)
-            if network.apply_training:
-                logits, updated = network.apply_training(params, inputs, keys[1])
-            else:
-                logits, updated = network.apply(params, inputs), statistics
-            total, count = weighted_total(loss, logits, targets, mask)
-            others = [weighted_total(metric, logits, targets, mask) for _, metric in metrics]
-            return total / jnp.maximum(count, 1e-9), (updated, [(total, count), *others])
-
-        grads, (statistics, sums) = jax.grad(objective, has_aux=True)(weights)
-        updates, optimizer_state = optimizer.update(grads, state.optimizer_state, weights)
-        params = join(optax.apply_updates(weights, updates), statistics)
-        state = TrainState(params, optimizer_state, state.step + 1, state.epoch)
-        return state, totals + jnp.array(sums)
-
-    return jax.lax.fori_loop(first, last, step, (state, jnp.zeros((1 + len(metrics), 2))))
 
 
 def train(
@@ -77,42 +44,206 @@ def train(
     batch_size: int = 32,
     epochs: int = 1,
     seed: int = 0,
+    shuffle: bool = True,
     metrics: Mapping[str, Loss] | None = None,
-    prepare: Callable[[Any, Any, jax.Array], tuple[Any, ...]] | None = None,
+    validation: Any = None,
+    patience: int | None = None,
+    prepare: Prepare | None = None,
     shared: Any = None,
     on_epoch: Callable[[Trained], None] | None = None,
-    on_progress: Callable[[int, int], None] | None = None,
+    on_progress: Callable[[int, Any], None] | None = None,
 ) -> Trained:
-    """Fit `params` by gradient descent.
+    """Fit a network by gradient descent. The same arguments give the same result.
 
-    To continue for `epochs` more, with the optimiser's state and schedule, pass an earlier result
-    (or its `.state`) in place of `params`. `loss` and each metric map (logits, targets) to a value
-    for each position, and the loop takes their mean under the mask. `on_epoch` gets the result so
-    far, and `on_progress` the steps done and the steps in all, counted within this call.
+    A later call compiles nothing if it has the same shapes and the same `network`, `optimizer`,
+    `loss`, `metrics` and `prepare` objects.
+
+    Args:
+        network: What to train.
+        params: From `network.init`. To go on where an earlier call stopped, with its optimiser's
+            state and schedule, give its result or the result's `state`.
+        data: Arrays `(inputs, targets)` or `(inputs, targets, mask)` with the examples on the
+            first axis. The mask weights each position's loss, and 0 marks padding. Or batches of
+            that form: an iterator, a list of tuples, a data loader, or a function from the epoch's
+            number (from 0) to any of those. `batch_size` and `shuffle` apply to arrays only.
+        optimizer: Any optax optimiser.
+        loss: Maps (logits, targets) to a value for each position.
+        batch_size: From 1 to all of the examples. The last batch of an epoch may be smaller.
+        epochs: The passes over the data to make in this call.
+        seed: Sets the order of the examples, dropout, and the keys that `prepare` gets.
+        shuffle: Whether each epoch takes the examples in a new random order.
+        metrics: Functions like `loss`, by name, to record in the history.
+        validation: Data like `data`, which is measured after each epoch.
+        patience: Stop once this many epochs have passed without a lower validation loss, and
+            return the parameters that had the lowest in this call.
+        prepare: `prepare(shared, batch, key) -> (inputs, targets, mask)` makes each batch inside
+            the compiled step, and `data` may then be any pytree of arrays, such as indices. For
+            validation, `key` is None.
+        shared: Arrays that go to the device once, for `prepare` to gather from.
+        on_epoch: Gets the result so far after each epoch.
+        on_progress: Gets the steps done in this call and the steps in all (None for batches),
+            about once a second or more often.
+
+    Raises:
+        InputError: If the data or an argument cannot be used.
+        FloatingPointError: If training diverges.
+
+    >>> from jaxnn import nn
+    >>> network = nn.mlp([2, 8, 2], activation="tanh")
+    >>> xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> params = network.init(jax.random.key(0))
+    >>> trained = train(network, params, xor, optimizer=optax.adam(0.1), epochs=100)
+    >>> trained.history[-1]["loss"] < 0.01
+    True
     """
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(f"optimizer must be like optax.adam(1e-3), not {optimizer!r}")
+    if patience is not None and (validation is None or patience < 1):
+        raise InputError("early stopping needs validation data and a patience of 1 or more")
+    job = Job(network, named_measures(loss, metrics), prepare, optimizer)
+    source, held_out = _sources(job, data, validation, batch_size, epochs)
+    state, shared = _starting_state(params, optimizer), jax.device_put(shared)
+    result, lowest, waited = Trained(state.params, [], state), math.inf, 0
+    for state, records in run_epochs(
+        job,
+        result.state,
+        source,
+        shared,
+        epochs=epochs,
+        seed=seed,
+        shuffle=shuffle,
+        every_epoch=held_out is not None or on_epoch is not None,
+        on_progress=on_progress,
+    ):
+        records[-1] |= _validate(job, state.params, held_out, shared)
+        if patience is not None:
+            latest = records[-1]["validation_loss"]
+            lowest, waited = (latest, 0) if latest < lowest else (lowest, waited + 1)
+        result = Trained(result.params if waited else state.params, result.history + records, state)
+        if on_epoch:
+            on_epoch(result)
+        if waited == patience:
+            break
+    return result
+
+
+def sweep(
+    network: Network,
+    data: Any,
+    *,
+    optimizer: _MakeOptimizer,
+    learning_rates: float | Sequence[float],
+    seeds: int | Sequence[int] = 0,
+    loss: Loss = cross_entropy,
+    batch_size: int = 32,
+    epochs: int = 1,
+    seed: int = 0,
+    shuffle: bool = True,
+    metrics: Mapping[str, Loss] | None = None,
+    validation: Any = None,
+    prepare: Prepare | None = None,
+    shared: Any = None,
+    on_progress: Callable[[int, Any], None] | None = None,
+) -> list[Trained]:
+    """Train many models at once under `vmap`, on the same batches.
+
+    Model i is what `train` gives from `network.init(jax.random.key(seeds[i]))` with the optimiser
+    `optimizer(learning_rates[i])`. Either list may be one number for all. A model that diverges
+    has NaN in its history and does not stop the others. The other arguments are those of `train`.
+
+    >>> from jaxnn import nn
+    >>> data = [[0.0], [1.0]], [0, 1]
+    >>> slow, fast = sweep(
+    ...     nn.mlp([1, 2]), data, optimizer=optax.sgd, learning_rates=[0.01, 1.0], epochs=20
+    ... )
+    >>> fast.history[-1]["loss"] < slow.history[-1]["loss"]
+    True
+    """
+    if not callable(optimizer):
+        raise InputError("a sweep's optimizer must be a function of the rate, such as optax.adam")
+    rates, init_seeds = np.ravel(learning_rates).astype(float), np.ravel(seeds)
+    if 0 in (len(rates), len(init_seeds)) or len({len(rates), len(init_seeds)} - {1}) > 1:
+        raise InputError(f"{len(rates)} learning rates do not pair with {len(init_seeds)} seeds")
+    job = Job(network, named_measures(loss, metrics), prepare, _with_rate(optimizer), stacked=True)
+    source, held_out = _sources(job, data, validation, batch_size, epochs)
+    start = _stacked_state(network, optimizer, *np.broadcast_arrays(rates, init_seeds))
+    state, shared, history = start, jax.device_put(shared), []
+    for state, records in run_epochs(
+        job,
+        start,
+        source,
+        shared,
+        epochs=epochs,
+        seed=seed,
+        shuffle=shuffle,
+        every_epoch=held_out is not None,
+        on_progress=on_progress,
+    ):
+        records[-1] |= _validate(job, state.params, held_out, shared)
+        history += records
+    return [
+        Trained(one.params, [_one_model(record, index) for record in history], one)
+        for index, one in enumerate(_unstack(state))
+    ]
+
+
+def _starting_state(
+    params: Params | Trained | TrainState, optimizer: optax.GradientTransformation
+) -> TrainState:
     state = params.state if isinstance(params, Trained) else params
     if not isinstance(state, TrainState):
-        state = initial_state(params, optimizer)
-    job = (network, optimizer, loss, prepare, tuple((metrics or {}).items()))
-    data, shared = jax.device_put((data, shared))
-    size = len(jax.tree.leaves(data)[0])
-    steps, stride = -(-size // batch_size), 4
-    history: list[dict[str, Any]] = []
-    for epoch in range(epochs):
-        order = np.random.default_rng([seed, int(state.epoch)]).permutation(size)
-        order = np.append(order, -1 - np.arange(-size % batch_size) % size).reshape(steps, -1)
-        first, totals = 0, np.zeros((1 + len(job[-1]), 2))
-        while first < steps:
-            last, began = min(first + stride, steps), time.perf_counter()
-            state, sums = _run(job, state, data, shared, order, first, last, seed)
-            totals += np.asarray(sums)
-            stride = max(1, int((last - first) / (time.perf_counter() - began)))
-            first = last
-            if on_progress:
-                on_progress(epoch * steps + last, epochs * steps)
-        state = state._replace(epoch=state.epoch + 1)
-        means = zip(["loss", *(metrics or {})], (totals[:, 0] / totals[:, 1]).tolist(), strict=True)
-        history.append({"epoch": int(state.epoch), **dict(means)})
-        if on_epoch:
-            on_epoch(Trained(state.params, history, state))
-    return Trained(state.params, history, state)
+        return initial_state(params, optimizer)
+    expected = initial_state.eval_shape(state.params, optimizer).optimizer_state
+    if jax.tree.structure(expected) != jax.tree.structure(state.optimizer_state):
+        raise InputError(
+            "this state came from another kind of optimiser: to start a new one, give its params"
+        )
+    return state
+
+
+def _sources(
+    job: Job, data: Any, validation: Any, batch_size: int, epochs: int
+) -> tuple[Source, Source | None]:
+    source = open_source(data, batch_size, epochs, job.prepare is not None)
+    if validation is None:
+        return source, None
+    return source, open_source(validation, batch_size, epochs, job.prepare is not None)
+
+
+def _validate(job: Job, params: Params, held_out: Source | None, shared: Any) -> Record:
+    means = {} if held_out is None else measure(job, params, held_out, shared)
+    return {f"validation_{name}": mean for name, mean in means.items()}
+
+
+@functools.lru_cache(maxsize=128)
+def _with_rate(make: _MakeOptimizer) -> optax.GradientTransformationExtraArgs:
+    """An optimiser whose state is (rate, the state of `make(rate)`), so that rates can differ."""
+
+    def update(gradient: Params, state: Any, params: Params = None, **extra: Any) -> Any:
+        rate, inner = state
+        optimizer = optax.with_extra_args_support(make(rate))
+        updates, inner = optimizer.update(gradient, inner, params, **extra)
+        return updates, (rate, inner)
+
+    return optax.GradientTransformationExtraArgs(NotImplemented, update)
+
+
+@functools.partial(jax.jit, static_argnames=("network", "make"))
+def _stacked_state(
+    network: Network, make: _MakeOptimizer, rates: jax.Array, seeds: jax.Array
+) -> TrainState:
+    def one(rate: jax.Array, seed: jax.Array) -> TrainState:
+        state = initial_state(network.init(jax.random.key(seed)), make(rate))
+        return state._replace(optimizer_state=(rate, state.optimizer_state))
+
+    return jax.vmap(one)(rates, seeds)
+
+
+def _unstack(state: TrainState) -> list[TrainState]:
+    stacked = jax.device_get(state._replace(optimizer_state=state.optimizer_state[1]))
+    models = range(len(stacked.step))
+    return jax.device_put([jax.tree.map(lambda leaf, i=i: leaf[i], stacked) for i in models])
+
+
+def _one_model(record: Record, index: int) -> Record:
+    return {name: value if name == "epoch" else value[index] for name, value in record.items()}
