@@ -1,6 +1,7 @@
 """Language models of either kind on disk, and the text that trains and tests them."""
 
 import functools
+import zlib
 from collections.abc import Container
 from itertools import chain
 from pathlib import Path
@@ -18,8 +19,9 @@ from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram
 from jaxnn.language.text import fold, strip, words_of
 from jaxnn.language.word_network import initial_weights
 
+# The one metadata entry, since several would be written in any order: a version and a checksum.
 _FORMAT = "jaxnn-neural-language-model"
-_VERSION = 1
+_VERSION = "1"
 
 
 def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list[list[str]]:
@@ -54,7 +56,7 @@ def read_language_model(path: StrPath) -> NGram | NeuralModel:
         with safetensors.safe_open(path, "numpy") as stored:
             names = stored.keys()
             return _assemble(stored.metadata() or {}, {n: stored.get_tensor(n) for n in names})
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{path}: damaged ({error})") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -67,16 +69,25 @@ def write_language_model(path: StrPath, model: NGram | NeuralModel) -> None:
         return
     arrays = {f"ngram/{name}": array for name, array in model.ngram.to_arrays().items()}
     arrays |= checkpoints.to_arrays(model.weights, "network/") | {"shares": model.shares}
-    content = safetensors.numpy.save(arrays, {"format": _FORMAT, "version": str(_VERSION)})
+    content = safetensors.numpy.save(arrays, {_FORMAT: f"{_VERSION} {_checksum(arrays)}"})
     with replacing(path) as scratch:
         scratch.write_bytes(content)
 
 
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    return "".join(f"{zlib.crc32(arrays[name].tobytes()):08x}" for name in sorted(arrays))
+
+
 def _assemble(metadata: dict[str, str], arrays: dict[str, np.ndarray]) -> NeuralModel:
-    if metadata.get("format") != _FORMAT:
+    if _FORMAT not in metadata:
         raise InputError("not a language model")
-    if metadata.get("version") != str(_VERSION):
-        raise InputError("written by a newer release: upgrade jaxnn")
+    version, _, checksum = metadata[_FORMAT].partition(" ")
+    if version != _VERSION:
+        raise InputError(
+            f"its version is {version}, but this release reads {_VERSION}: upgrade jaxnn"
+        )
+    if checksum != _checksum(arrays):
+        raise InputError("damaged: its checksum is wrong")
     try:
         num_tokens, embedding = arrays["network/embeddings"].shape
         inputs, hidden = arrays["network/layers/0/weights"].shape

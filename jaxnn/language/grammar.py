@@ -11,7 +11,7 @@ from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.model import LanguageModel, Sentences, as_lines
 from jaxnn.language.text import words_of
 
-MAX_ARCS = 2_000_000  # In a grammar with its rules written out.
+MAX_ARCS = 1_000_000  # In a grammar with its rules written out.
 MAX_STEPS = 5_000_000  # Arcs followed in making it deterministic.
 FINAL = 0  # The node at which sentences end.
 _MAX_VARIANTS = 16  # States that hold the same nodes in different proportions.
@@ -27,24 +27,36 @@ class Network:
 
     def __init__(self) -> None:
         self.nodes: list[list[Arc]] = [[]]
+        self._shared: dict[tuple[Arc, ...], int] = {}
         self._num_arcs = 0
 
-    def node(self) -> int:
+    def reserve(self) -> int:
+        """A node whose arcs come later, by `connect`, as a loop needs."""
         self.nodes.append([])
         return len(self.nodes) - 1
 
-    def connect(self, source: int, word: str | None, probability: float, target: int) -> None:
-        self._num_arcs += 1
-        if self._num_arcs > MAX_ARCS:
-            raise InputError(f"the grammar expands to more than {MAX_ARCS:,} arcs")
-        self.nodes[source].append((word, probability, target))
+    def connect(self, node: int, *arcs: Arc) -> None:
+        self._spend(len(arcs))
+        self.nodes[node] += arcs
+
+    def node(self, *arcs: Arc) -> int:
+        """The node with just these arcs. Sharing it lets equal endings compile only once."""
+        self._spend(len(arcs))
+        if arcs not in self._shared:
+            self._shared[arcs] = len(self.nodes)
+            self.nodes.append(list(arcs))
+        return self._shared[arcs]
 
     def say(self, words: Sequence[str], then: int) -> int:
         """A node from which `words` lead to `then`."""
         for word in reversed(words):
-            then, target = self.node(), then
-            self.connect(then, word, 1, target)
+            then = self.node((word, 1, then))
         return then
+
+    def _spend(self, num_arcs: int) -> None:
+        self._num_arcs += num_arcs
+        if self._num_arcs > MAX_ARCS:
+            raise InputError(f"the grammar expands to more than {MAX_ARCS:,} arcs")
 
     def compile(self, start: int) -> LanguageModel:
         """A model of exactly the sentences that lead from `start` to FINAL."""
@@ -76,15 +88,13 @@ def phrase_grammar(phrases: Sentences) -> LanguageModel:
     """Exactly one of `phrases`, each as likely as another. Punctuation is dropped.
 
     >>> grammar = phrase_grammar(["Lights on!", "lights off"])
-    >>> np.exp(grammar.score([["lights", "on"], ["lights"]])).round(3).tolist()
+    >>> np.exp(grammar.score(["lights on", "lights"])).round(3).tolist()
     [0.5, 0.0]
     """
     network = Network()
-    start = network.node()
-    for words in dict.fromkeys(tuple(words_of(line.decode())) for line in as_lines(phrases)):
-        if words:
-            network.connect(start, words[0], 1, network.say(words[1:], FINAL))
-    return network.compile(start)
+    distinct = dict.fromkeys(tuple(words_of(line.decode())) for line in as_lines(phrases))
+    arcs = [(words[0], 1, network.say(words[1:], FINAL)) for words in distinct if words]
+    return network.compile(network.node(*arcs))
 
 
 def _without_dead_ends(nodes: list[list[Arc]]) -> list[list[Arc]]:
@@ -138,7 +148,7 @@ def _determinise(nodes: list[list[Arc]], start: int) -> list[_State]:
             raise InputError(
                 f"the grammar is too large or too ambiguous: over {MAX_STEPS:,} steps to compile"
             )
-        mass.clear()
+        mass.clear()  # It has grown to all the nodes passed, and is not needed again.
         totals = {word: sum(reached.values()) for word, reached in onward.items()}
         whole = sum(totals.values())
         states.append(

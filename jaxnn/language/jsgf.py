@@ -48,7 +48,7 @@ def jsgf_grammar(text: str) -> LanguageModel:
     >>> grammar = jsgf_grammar("public <order> = [please] (stop | go <way>+); <way> = up | down;")
     >>> grammar.words
     ('down', 'go', 'please', 'stop', 'up')
-    >>> (grammar.score([["go", "up", "up"], ["go"]]) > -100).tolist()
+    >>> (grammar.score(["go up up", "go"]) > -100).tolist()
     [True, False]
     """
     return _Parser(text).grammar()
@@ -70,11 +70,11 @@ def _tokenise(text: str) -> list[_Token]:
 class _Parser:
     def __init__(self, text: str) -> None:
         self.tokens = _tokenise(text)[::-1]
-        self.network = network = Network()
+        self.network = Network()
         self.name = ""
         self.rules: dict[str, _Expression] = {
             "<NULL>": lambda then: then,
-            "<VOID>": lambda then: network.node(),
+            "<VOID>": lambda then: self.network.node(),
         }
         self.references: list[_Token] = []
         self.entries: dict[tuple[str, int], int] = {}  # Where a rule begins, given what follows.
@@ -177,20 +177,16 @@ class _Parser:
         total = sum(weight for weight, _ in options)
 
         def add(then: int) -> int:
-            start = self.network.node()
-            for weight, option in options:
-                if weight:
-                    self.network.connect(start, None, weight / total, option(then))
-            return start
+            arcs = [(None, weight / total, option(then)) for weight, option in options if weight]
+            return self.network.node(*arcs)
 
         return add
 
     def repeat(self, item: _Expression, optional: bool) -> _Expression:
         def add(then: int) -> int:
-            again = self.network.node()
+            again = self.network.reserve()
             start = item(again)
-            self.network.connect(again, None, 0.5, start)
-            self.network.connect(again, None, 0.5, then)
+            self.network.connect(again, (None, 0.5, start), (None, 0.5, then))
             return again if optional else start
 
         return add
@@ -206,9 +202,9 @@ class _Parser:
             if (name, then) not in self.entries:
                 if name in self.open_rules:
                     raise token.error(f"{name} may refer to itself only at its end; use * or +")
-                start = self.entries[name, then] = self.network.node()
+                start = self.entries[name, then] = self.network.reserve()
                 self.open_rules.add(name)
-                self.network.connect(start, None, 1, self.rules[name](then))
+                self.network.connect(start, (None, 1, self.rules[name](then)))
                 self.open_rules.remove(name)
             return self.entries[name, then]
 

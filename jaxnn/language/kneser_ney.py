@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.language.model import Sentences
-from jaxnn.language.ngram import MAX_ORDER, UNKNOWN, NGram, renumber, tokenise, vocabulary
+from jaxnn.language.ngram import MARKS, MAX_ORDER, UNKNOWN, NGram, renumber, tokenise
 from jaxnn.language.trie import FIRST_WORD, START, Table, pack
 
 _FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
@@ -59,11 +59,13 @@ def _commonest(words: list[str], occurrences: list[int], max_words: int | None) 
     counts: Counter[str] = Counter()
     for word, count in zip(words, occurrences, strict=True):
         counts[word] += count
+    if counts.keys() & MARKS:
+        raise InputError("<s> and </s> cannot be words: the ends of sentences need no marks")
     counts.pop(UNKNOWN, None)
     if not counts:
         raise InputError("there are no words to train a language model on")
     ranked = sorted(counts, key=lambda word: (-counts[word], word))
-    return vocabulary([*ranked[:max_words], UNKNOWN])
+    return [*ranked[:max_words], UNKNOWN]
 
 
 def _count(tokens: np.ndarray, num_tokens: int, order: int) -> list[_Counts]:

@@ -25,7 +25,7 @@ class NGram(LanguageModel):
     """
 
     def __init__(self, words: Iterable[str], tables: Iterable[Table]) -> None:
-        self.words = tuple(words)
+        self.words = tuple(words)  # The base class wants an automaton, which is made on first use.
         self.tables = tuple(tables)
 
     def __repr__(self) -> str:
@@ -95,7 +95,7 @@ class NGram(LanguageModel):
         """The model that `to_arrays` took apart. Raises InputError if the arrays do not fit."""
         try:
             words = arrays["words"].tobytes().decode().split("\n")
-            orders = range(1, len({name.partition(".")[0] for name in arrays} | {"1"}))
+            orders = range(1, 1 + max(1, len(arrays) // len(Table._fields)))
             tables = [Table(*(arrays[f"{n}.{name}"] for name in Table._fields)) for n in orders]
         except (KeyError, UnicodeDecodeError) as error:
             raise InputError(f"the n-gram is damaged: {error} is missing or unreadable") from error
@@ -108,7 +108,7 @@ def word_loop(words: Iterable[str]) -> NGram:
     """Any sequence of `words`. Each word, and the sentence's end, is equally likely everywhere.
 
     >>> loop = word_loop(["Yes", "no", "maybe"])
-    >>> loop.automaton.num_states, np.exp(loop.score([["yes"], ["what"]])).round(4).tolist()
+    >>> loop.automaton.num_states, np.exp(loop.score(["yes", "what"])).round(4).tolist()
     (1, [0.0625, 0.0])
     """
     folded = vocabulary(words)
@@ -120,12 +120,12 @@ def word_loop(words: Iterable[str]) -> NGram:
 
 
 def vocabulary(words: Iterable[str]) -> list[str]:
-    """The distinct folded words. Those that an ARPA file could not hold are refused."""
+    """The distinct folded words, less MARKS. Those that are not one word are refused."""
     if isinstance(words, str):
         raise InputError("give a list of words, not one string")
-    folded = list(dict.fromkeys(map(fold, words)))
+    folded = [word for word in dict.fromkeys(map(fold, words)) if word not in MARKS]
     for word in folded:
-        if word in MARKS or word.encode().split() != [word.encode()]:
+        if word.encode().split() != [word.encode()]:
             raise InputError(f"{word!r} cannot be a word of an n-gram")
     return folded
 
@@ -145,6 +145,7 @@ def tokenise(sentences: Sentences) -> tuple[list[str], np.ndarray]:
 
 
 def fold_all(spellings: Sequence[bytes]) -> list[str]:
+    """Fold words in one call, which is many times quicker than one call each."""
     return fold(b" ".join(spellings).decode()).split(" ") if spellings else []
 
 

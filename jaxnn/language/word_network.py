@@ -58,7 +58,8 @@ def fit(
     positions, starts = _positions(tokens)
     counts = np.bincount(tokens[positions], minlength=num_tokens) + 0.5
     proposal = counts**0.6 / np.sum(counts**0.6)
-    batch_size = int(np.clip(2 ** round(np.log2(len(positions) / 4000)), 32, 2048))
+    # A small text needs many steps, and a large one cannot afford to update every embedding often.
+    batch_size = int(np.clip(2 ** round(np.log2(len(positions)) / 2), 32, 2048))
     steps = recipe.epochs * -(-len(positions) // batch_size)
     warm_up = 1 + steps // 50
     schedule = optax.join_schedules(

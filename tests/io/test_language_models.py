@@ -4,12 +4,17 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from jaxnn.errors import InputError
-from jaxnn.io.language_models import read_language_model, read_sentences, write_language_model
+from jaxnn.io.language_models import (
+    _checksum,
+    read_language_model,
+    read_sentences,
+    write_language_model,
+)
 from jaxnn.language import NeuralModel, NeuralRecipe, train_ngram
 from jaxnn.language.word_network import initial_weights
 
 TEXT = [["call", "home"], ["call", "work"], ["go", "home"]]
-HEADER = {"format": "jaxnn-neural-language-model", "version": "1"}
+FORMAT = "jaxnn-neural-language-model"
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +50,17 @@ def test_every_array_is_checked(path):
     for name, array in arrays.items():
         rest = {other: arrays[other] for other in arrays if other != name}
         for damaged in ({}, {name: array[:1]}, {name: np.full(array.shape, np.nan, np.float32)}):
-            save_file(rest | damaged, path, HEADER)
+            save_file(rest | damaged, path, {FORMAT: f"1 {_checksum(rest | damaged)}"})
             with pytest.raises(InputError, match="model: "):
                 read_language_model(path)
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"version": "2"}, "upgrade"), ({"format": ""}, "not a")]
+    ("header", "cause"),
+    [({FORMAT: "2"}, "upgrade"), ({FORMAT: "1 0"}, "checksum"), (None, "not a language model")],
 )
-def test_other_formats_are_refused(path, change, cause):
-    save_file(load_file(path), path, HEADER | change)
+def test_the_header_is_checked(path, header, cause):
+    save_file(load_file(path), path, header)
     with pytest.raises(InputError, match=cause):
         read_language_model(path)
 

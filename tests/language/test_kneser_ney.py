@@ -96,7 +96,7 @@ def test_an_order_beyond_the_longest_sentence_changes_nothing():
         ([], {}, "no words"),
         ([[], ["<unk>"]], {}, "no words"),
         ("a b", {}, "not one string"),
-        ([["<S>"]], {}, "cannot be a word"),
+        ([["<S>"]], {}, "cannot be words"),
         ([["a"]], {"order": 0}, "order"),
         ([["a"]], {"min_count": [3, 2]}, "must not fall"),
         ([["a"]], {"max_words": 0}, "at least one word"),
