@@ -1,6 +1,7 @@
 """Differentiable inference on sparse graphs, for batches of unequal length."""
 
 from jaxnn.hmm.builders import chain, ctc_graph, from_dense
+from jaxnn.hmm.formats import from_openfst, to_graphviz, to_openfst
 from jaxnn.hmm.graph import Graph, from_arcs, stack
 from jaxnn.hmm.inference import Path, Posteriors, log_total, posteriors, viterbi
 from jaxnn.hmm.losses import CtcAlignment, ctc_align, ctc_loss, mmi_loss
@@ -16,9 +17,12 @@ __all__ = [
     "ctc_loss",
     "from_arcs",
     "from_dense",
+    "from_openfst",
     "log_total",
     "mmi_loss",
     "posteriors",
     "stack",
+    "to_graphviz",
+    "to_openfst",
     "viterbi",
 ]

@@ -1,9 +1,8 @@
-"""Common graphs. They can be built under `jit` and `grad`, from traced weights and labels."""
+"""Common graphs. They can be built under `jit` and `grad`, from traced weights or CTC labels."""
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.errors import InputError
 from jaxnn.hmm.checks import Array, as_integers, as_weights, check_range, check_shapes, is_traced
 from jaxnn.hmm.graph import Graph, Structure, from_arcs
 
@@ -20,7 +19,7 @@ def from_dense(
     array([0, 0, 1], dtype=int32)
     """
     transitions = as_weights("transitions", transitions)
-    check_shapes(transitions=(transitions, "states states"))
+    check_shapes(("transitions", transitions, "states states"))
     size = len(transitions)
     present = np.ones((size, size), bool) if is_traced(transitions) else transitions > -np.inf
     graph = from_arcs(
@@ -44,11 +43,11 @@ def chain(units: Array, *, stay: Array = 0.0, advance: Array = 0.0) -> Graph:
     ([-0.25, -0.25, -1.5], [-inf, -1.5])
     """
     units = as_integers("units", units)
-    check_shapes(units=(units, "states"))
+    check_shapes(("units", units, "states"))
     stay, advance = as_weights("stay", stay), as_weights("advance", advance)
     for name, weights in ("stay", stay), ("advance", advance):
         if weights.ndim:
-            check_shapes(units=(units, "states"), **{name: (weights, "states")})
+            check_shapes(("units", units, "states"), (name, weights, "states"))
     xp = jnp if is_traced(stay) or is_traced(advance) else np
     states = np.arange(len(units))
     stay, advance = xp.broadcast_to(stay, len(units)), xp.broadcast_to(advance, len(units))
@@ -71,9 +70,9 @@ def ctc_graph(labels: Array, num_labels: Array, *, blank: int = 0) -> Graph:
     [[0, 3, 0, 3, 0, 1, 0]]
     """
     labels, num_labels = as_integers("labels", labels), as_integers("num_labels", num_labels)
-    check_shapes(labels=(labels, "batch labels"), num_labels=(num_labels, "batch"))
+    check_shapes(("labels", labels, "batch labels"), ("num_labels", num_labels, "batch"))
     check_range("num_labels", num_labels, 0, labels.shape[1])
-    xp = jnp if is_traced(labels) or is_traced(num_labels) else np
+    xp = np if isinstance(labels, np.ndarray) and isinstance(num_labels, np.ndarray) else jnp
     states = np.arange(2 * labels.shape[1] + 1, dtype=np.int32)
     last = 2 * num_labels[:, None]
     inside = states[None] <= last

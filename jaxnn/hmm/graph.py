@@ -41,6 +41,10 @@ class Graph(NamedTuple):
         """Every field but `structure`."""
         return self[:-1]
 
+    def item(self, index: int) -> "Graph":
+        """One graph of a batch, with its padding."""
+        return jax.tree.map(lambda array: array[index], self)
+
 
 def from_arcs(
     units: Array, sources: Array, targets: Array, weights: Array, *, initial: Array, final: Array
@@ -57,17 +61,18 @@ def from_arcs(
     >>> graph.targets
     array([0, 1, 1], dtype=int32)
     """
-    units = as_integers("units", units)
-    sources, targets = as_integers("sources", sources), as_integers("targets", targets)
+    units = np.array(as_integers("units", units))
+    sources = np.array(as_integers("sources", sources))
+    targets = np.array(as_integers("targets", targets))
     weights = as_weights("weights", weights)
     initial, final = as_weights("initial", initial), as_weights("final", final)
     check_shapes(
-        units=(units, "states"),
-        sources=(sources, "arcs"),
-        targets=(targets, "arcs"),
-        weights=(weights, "arcs"),
-        initial=(initial, "states"),
-        final=(final, "states"),
+        ("units", units, "states"),
+        ("sources", sources, "arcs"),
+        ("targets", targets, "arcs"),
+        ("weights", weights, "arcs"),
+        ("initial", initial, "states"),
+        ("final", final, "states"),
     )
     if not len(units):
         raise InputError("a graph needs at least one state")

@@ -4,8 +4,8 @@ Each takes a graph, `scores` [batch, frames, units] and `lengths` [batch]. The g
 the batch, or has one for each item. Whatever lies past a length is ignored, even NaN. Each is
 compiled already, and composes with `jit`, `vmap` and `grad`.
 
-Bad values raise an `InputError`. Under `jit`, where they cannot, a length or a unit that is out of
-range makes that item's result NaN, as does a NaN among the scores that it reads.
+Bad values raise an `InputError`. Under `jit` or on an accelerator, where they cannot, a length or a
+unit that is out of range makes that item's result NaN, as does a NaN among the scores that it reads.
 """
 
 import functools
@@ -68,19 +68,19 @@ def posteriors(graph: Graph, scores: Array, lengths: Array | None = None) -> Pos
 def _checked(graph: Graph, scores: Array, lengths: Array | None) -> tuple[Graph, Array, Array]:
     scores = as_array(scores)
     batch = "batch " if graph.units.ndim > 1 else ""
-    shapes = {
-        "scores": (scores, "batch frames units"),
-        "graph.units": (graph.units, batch + "states"),
-        "graph.sources": (graph.sources, batch + "arcs"),
-        "graph.targets": (graph.targets, batch + "arcs"),
-        "graph.weights": (graph.weights, batch + "arcs"),
-        "graph.initial": (graph.initial, batch + "states"),
-        "graph.final": (graph.final, batch + "states"),
-    }
+    shapes = [
+        ("scores", scores, "batch frames units"),
+        ("graph.units", graph.units, batch + "states"),
+        ("graph.sources", graph.sources, batch + "arcs"),
+        ("graph.targets", graph.targets, batch + "arcs"),
+        ("graph.weights", graph.weights, batch + "arcs"),
+        ("graph.initial", graph.initial, batch + "states"),
+        ("graph.final", graph.final, batch + "states"),
+    ]
     if lengths is not None:
         lengths = as_integers("lengths", lengths)
-        shapes["lengths"] = lengths, "batch"
-    check_shapes(**shapes)
+        shapes.append(("lengths", lengths, "batch"))
+    check_shapes(*shapes)
     check_range("graph.units", graph.units, -1, scores.shape[2] - 1)
     if lengths is not None:
         check_range("lengths", lengths, 0, scores.shape[1])

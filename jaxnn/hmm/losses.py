@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.hmm.builders import ctc_graph
-from jaxnn.hmm.checks import Array, as_array, as_integers, check_range, check_shapes, is_traced
+from jaxnn.hmm.checks import Array, as_array, as_integers, check_range, check_shapes, is_on_host
 from jaxnn.hmm.graph import Graph
 from jaxnn.hmm.inference import log_total, viterbi
 
@@ -88,18 +88,20 @@ def _checked(
     num_frames = as_integers("num_frames", num_frames)
     num_labels = as_integers("num_labels", num_labels)
     check_shapes(
-        logits=(logits, "batch frames classes"),
-        num_frames=(num_frames, "batch"),
-        labels=(labels, "batch labels"),
-        num_labels=(num_labels, "batch"),
+        ("logits", logits, "batch frames classes"),
+        ("num_frames", num_frames, "batch"),
+        ("labels", labels, "batch labels"),
+        ("num_labels", num_labels, "batch"),
     )
     _, frames, classes = logits.shape
     if not 0 <= blank < classes:
         raise InputError(f"blank is {blank}, but must be from 0 to {classes - 1}")
     check_range("num_frames", num_frames, 0, frames)
     check_range("num_labels", num_labels, 0, labels.shape[1])
-    if not (is_traced(labels) or is_traced(num_labels)):
-        wrong = np.argwhere(_wrong_labels(labels, num_labels, classes, blank))
+    if is_on_host(labels) and is_on_host(num_labels):
+        wrong = np.argwhere(
+            _wrong_labels(np.asarray(labels), np.asarray(num_labels), classes, blank)
+        )
         if len(wrong):
             raise InputError(
                 f"labels{wrong[0].tolist()} is {labels[tuple(wrong[0])]}, but must be "

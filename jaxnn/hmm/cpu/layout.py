@@ -9,34 +9,32 @@ a left-to-right chain has two, and a state with many incoming arcs burdens only 
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from jaxnn.hmm.cpu import simd
+from jaxnn.hmm.cpu.common import filled, kernel
 from jaxnn.hmm.cpu.simd import LANES
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+class Bundles(NamedTuple):
+    """In the order of their blocks. Every block has one at least."""
+
+    starts: np.ndarray  # int32 [blocks + 1]: a block's bundles are starts[block]:starts[block + 1]
+    blocks: np.ndarray  # int32 [bundles + 1]: the block of each, and then -1
+    origins: np.ndarray  # int32 [bundles]: the slot that lane 0 comes from, from -7 up
+    weights: np.ndarray  # float32 [bundles * LANES]
 
 
 class Layout(NamedTuple):
+    levels: np.ndarray  # int32 [levels + 1]: the first block of each. Level 0 emits.
     states: np.ndarray  # int32 [slots]: the graph's number for each, or -1 for a spare slot
     units: np.ndarray  # int32 [emitting slots]
     initial: np.ndarray  # float32 [slots]
     final: np.ndarray  # float32 [slots]
-    starts: np.ndarray  # int32 [blocks + 1]: a block's bundles are starts[block]:starts[block + 1]
-    origins: np.ndarray  # int32 [bundles]: the slot that lane 0 comes from, from -7 up
-    weights: np.ndarray  # float32 [bundles * LANES]
-    places: np.ndarray  # int32 [arcs]: where each arc is in `weights`, or -1 if it is of no use
+    bundles: Bundles
+    places: np.ndarray  # int32 [arcs]: where each is in `bundles.weights`, or -1 if it is of no use
     stride: int  # From one row of values to the next, with room for bundles that overhang.
     sound: bool  # False if the graph holds a NaN, or reads a unit that the scores lack.
-
-
-@kernel
-def filled(size: int, value: np.generic) -> np.ndarray:
-    """`np.full`, which Numba is slower to compile."""
-    array = np.empty(size, type(value))
-    for index in range(size):
-        array[index] = value
-    return array
 
 
 @kernel
@@ -47,8 +45,8 @@ def _assign_slots(
     weights: np.ndarray,
     initial: np.ndarray,
     depth: int,
-) -> tuple[np.ndarray, int, int]:
-    """Each state's slot or -1, the number of emitting slots, and the number of all slots."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's slot or -1, and the `levels` of a layout."""
     levels = filled(len(units), np.int32(-1))  # 0 for an emitting state, 1 and up for a null one.
     for state in range(len(units)):
         if initial[state] != -np.inf:
@@ -59,53 +57,57 @@ def _assign_slots(
                 target = targets[arc]
                 level = max(levels[sources[arc]], 0) + 1 if units[target] < 0 else 0
                 levels[target] = max(levels[target], level)
-    slots = filled(len(units), np.int32(-1))
-    size = emitting = 0
+    slots, first_blocks = filled(len(units), np.int32(-1)), filled(depth + 2, np.int32(0))
+    size = 0
     for level in range(depth + 1):
         for state in range(len(units)):
             if levels[state] == level:
                 slots[state] = size
                 size += 1
         size += -size % LANES
-        if level == 0:
-            emitting = size
-    return slots, emitting, size
+        first_blocks[level + 1] = size // LANES
+    return slots, first_blocks
 
 
 @kernel
 def _bundle(
     slots: np.ndarray, size: int, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The `starts`, `origins`, `weights` and `places` of a layout."""
-    blocks = size // LANES
+) -> tuple[Bundles, np.ndarray]:
+    """The `bundles` and `places` of a layout."""
     # A linked list of the arcs into each block.
-    heads, links = filled(blocks, np.int32(-1)), np.empty(len(sources), np.int32)
+    heads, links = filled(size // LANES, np.int32(-1)), np.empty(len(sources), np.int32)
     for arc in range(len(sources)):
         if weights[arc] != -np.inf and min(slots[sources[arc]], slots[targets[arc]]) >= 0:
             block = slots[targets[arc]] // LANES
             links[arc], heads[block] = heads[block], arc
 
-    starts, origins = filled(blocks + 1, np.int32(0)), np.empty(len(sources), np.int32)
-    lanes, places = np.empty(len(sources) * LANES, np.float32), filled(len(sources), np.int32(-1))
+    most = len(sources) + len(heads)
+    starts, places = filled(len(heads) + 1, np.int32(0)), filled(len(sources), np.int32(-1))
+    blocks, origins = np.empty(most + 1, np.int32), np.empty(most, np.int32)
+    lanes = np.empty(most * LANES, np.float32)
     latest = filled(size + LANES, np.int32(-1))  # The last bundle made for each origin.
+
+    def begin(bundle: int, block: int, origin: int) -> int:
+        blocks[bundle], origins[bundle], latest[origin + LANES] = block, origin, bundle
+        simd.store(lanes, bundle * LANES, simd.splat(-np.inf))
+        return bundle + 1
+
     count = 0
-    for block in range(blocks):
-        arc = heads[block]
+    for block, arc in enumerate(heads):
+        if arc < 0:
+            count = begin(count, block, 0)
         while arc >= 0:
             lane = slots[targets[arc]] % LANES
             origin = slots[sources[arc]] - lane
             bundle = latest[origin + LANES]
             if bundle < starts[block] or lanes[bundle * LANES + lane] != -np.inf:
-                bundle = latest[origin + LANES] = count
-                origins[bundle] = origin
-                for place in range(bundle * LANES, (bundle + 1) * LANES):
-                    lanes[place] = -np.inf
-                count += 1
+                bundle, count = count, begin(count, block, origin)
             places[arc] = bundle * LANES + lane
             lanes[places[arc]] = weights[arc]
             arc = links[arc]
         starts[block + 1] = count
-    return starts, origins[:count], lanes[: count * LANES], places
+    blocks[count] = -1
+    return Bundles(starts, blocks[: count + 1], origins[:count], lanes[: count * LANES]), places
 
 
 @kernel
@@ -120,8 +122,9 @@ def lay_out(
     num_units: int,
 ) -> Layout:
     """The layout of one graph. Padding takes no room in it."""
-    slots, emitting, size = _assign_slots(units, sources, targets, weights, initial, depth)
-    starts, origins, lanes, places = _bundle(slots, size, sources, targets, weights)
+    slots, levels = _assign_slots(units, sources, targets, weights, initial, depth)
+    emitting, size = levels[1] * LANES, levels[-1] * LANES
+    bundles, places = _bundle(slots, size, sources, targets, weights)
     states, columns = filled(size, np.int32(-1)), filled(emitting, np.int32(-1))
     entering, leaving = filled(size, np.float32(-np.inf)), filled(size, np.float32(-np.inf))
     sound = True
@@ -136,6 +139,4 @@ def lay_out(
             columns[slot] = columns[0]  # A spare slot must not read a score that no state reads.
     for weight in weights:
         sound &= weight < np.inf
-    return Layout(
-        states, columns, entering, leaving, starts, origins, lanes, places, size + LANES, sound
-    )
+    return Layout(levels, states, columns, entering, leaving, bundles, places, size + LANES, sound)

@@ -12,12 +12,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite.ir import FloatType, IntType, IRBuilder, Value, VectorType
+from llvmlite.ir import FloatType, FunctionType, IntType, IRBuilder, Value, VectorType
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
-NEGLIGIBLE = -40.0  # `exp` gives 0 below this, so no product of two results is a slow subnormal.
 
 _INT = IntType(32)
 _INTS = VectorType(_INT, LANES)
@@ -77,8 +76,12 @@ def _address(builder: IRBuilder, array: Value, index: Value) -> Value:
     return builder.bitcast(builder.gep(array, [index]), _FLOATS.as_pointer())
 
 
-def _multiply_add(builder: IRBuilder, a: Value, b: Value, c: Value) -> Value:
-    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+@_operation(_vector, _vector, _vector, _vector)
+def multiply_add(builder: IRBuilder, a: Value, b: Value, c: Value) -> Value:
+    """`a * b + c`, in one instruction where there is one."""
+    kind = FunctionType(_FLOATS, [_FLOATS] * 3)
+    fused = builder.module.declare_intrinsic(f"llvm.fmuladd.v{LANES}f32", fnty=kind)
+    return builder.call(fused, [a, b, c])
 
 
 def _polynomial(builder: IRBuilder, x: Value, coefficients: list[float]) -> Value:
@@ -87,7 +90,7 @@ def _polynomial(builder: IRBuilder, x: Value, coefficients: list[float]) -> Valu
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
         odd_one = terms[len(terms) // 2 * 2 :]
-        terms = [_multiply_add(builder, high, x, low) for low, high in pairs] + odd_one
+        terms = [multiply_add(builder, high, x, low) for low, high in pairs] + odd_one
         x = builder.fmul(x, x)
     return terms[0]
 
@@ -124,10 +127,10 @@ def read(builder: IRBuilder, array: Value, index: Value) -> Value:
     return builder.sext(builder.load(builder.gep(array, [index])), index.type)
 
 
-@_operation(_vector, _floats, types.intp, _ints, types.intp)
-def gather(builder: IRBuilder, array: Value, base: Value, indices: Value, index: Value) -> Value:
-    """`array[base + indices[index : index + LANES]]`."""
-    origin, vector = builder.gep(array, [base]), _FLOATS(None)
+@_operation(_vector, _floats.copy(ndim=2), types.intp, _ints, types.intp)
+def gather(builder: IRBuilder, table: Value, base: Value, indices: Value, index: Value) -> Value:
+    """`table.flat[base + indices[index : index + LANES]]`."""
+    origin, vector = builder.gep(table, [base]), _FLOATS(None)
     for lane in range(LANES):
         offset = read(builder, indices, builder.add(index, index.type(lane)))
         value = builder.load(builder.gep(origin, [offset]))
@@ -170,17 +173,17 @@ def lane_sum(builder: IRBuilder, vector: Value) -> Value:
     return _fold(builder, IRBuilder.fadd, vector)
 
 
-@_operation(_vector, _vector)
-def exp(builder: IRBuilder, x: Value) -> Value:
-    """e to the `x`, for `x` up to 0. It is 0 for NaN and below `NEGLIGIBLE`."""
+@_operation(_vector, _vector, types.float32)
+def exp(builder: IRBuilder, x: Value, floor: Value) -> Value:
+    """e to the `x`, for `x` up to 87. It is 0 for NaN and below `floor`, which is -87 or more."""
     # Adding this rounds to a whole number, which then stands in the sum's lowest bits.
     rounder, log2e = _FLOATS(1.5 * 2**_MANTISSA_BITS), _FLOATS(1 / math.log(2))
-    rounded = _multiply_add(builder, x, log2e, rounder)
-    fraction = _multiply_add(builder, x, log2e, builder.fsub(rounder, rounded))
+    rounded = multiply_add(builder, x, log2e, rounder)
+    fraction = multiply_add(builder, x, log2e, builder.fsub(rounder, rounded))
     power = _polynomial(builder, fraction, [math.log(2) ** k / math.factorial(k) for k in range(7)])
     exponent = builder.shl(builder.bitcast(rounded, _INTS), _INTS(_MANTISSA_BITS))
     result = builder.bitcast(builder.add(builder.bitcast(power, _INTS), exponent), _FLOATS)
-    return builder.select(builder.fcmp_ordered(">", x, _FLOATS(NEGLIGIBLE)), result, _FLOATS(0.0))
+    return builder.select(builder.fcmp_ordered(">", x, splat(builder, floor)), result, _FLOATS(0.0))
 
 
 @_operation(_vector, _vector)
@@ -194,4 +197,4 @@ def log(builder: IRBuilder, x: Value) -> Value:
     z = builder.fdiv(builder.fsub(mantissa, _FLOATS(1.0)), builder.fadd(mantissa, _FLOATS(1.0)))
     series = _polynomial(builder, builder.fmul(z, z), [2 / k for k in (1, 3, 5, 7)])
     whole = builder.fmul(builder.sitofp(exponent, _FLOATS), _FLOATS(math.log(2)))
-    return _multiply_add(builder, z, series, whole)
+    return multiply_add(builder, z, series, whole)

@@ -11,27 +11,16 @@ NaN, so rows need no clearing.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn.hmm.cpu import simd
-from jaxnn.hmm.cpu.layout import Layout, filled, kernel, lay_out
+from jaxnn.hmm.cpu.common import Outputs, clear, entry, filled, kernel
+from jaxnn.hmm.cpu.layout import Layout, lay_out
 from jaxnn.hmm.cpu.simd import LANES
 
-_LEAST_FLOW = math.exp(simd.NEGLIGIBLE)
-
-
-class Outputs(NamedTuple):
-    """The fields of an `Answer`, to be filled. One that is not wanted has no elements."""
-
-    total: np.ndarray  # [batch]
-    path: np.ndarray  # [batch, frames]
-    states: np.ndarray  # [batch, frames, states]
-    units: np.ndarray  # [batch, frames, units]
-    weights: np.ndarray  # [batch, arcs]
-    initial: np.ndarray  # [batch, states]
-    final: np.ndarray  # [batch, states]
+_NEGLIGIBLE = -40.0  # A log share below this counts as none, so no product is a slow subnormal.
+_LEAST_FLOW = math.exp(_NEGLIGIBLE)
 
 
 @kernel
@@ -49,41 +38,64 @@ def _forward(
     Each step takes off the peak of the one before, so that float32 stays precise over any length.
     Returns False if a score that was read is NaN or +inf.
     """
-    _, units, initial, _, starts, origins, weights, _, stride, _ = layout
-    flat_scores, losers = scores.reshape(-1), np.empty_like(weights)
+    levels, units, initial, stride = layout.levels, layout.units, layout.initial, layout.stride
+    starts, blocks, origins, weights = layout.bundles
+    losers = np.empty_like(weights)
     impossible, all_read = simd.splat(-np.inf), simd.splat(0)
     for step in range(first, stop):
         row = LANES + (step - first + 1) * stride
-        frame, shift, peak = (step - 1) * scores.shape[1], simd.splat(peaks[step]), impossible
-        for block in range(len(starts) - 1):
-            slot = block * LANES
-            emits = slot < len(units)
+        for level in range(len(levels) - 1):
+            emits, low, high = level == 0, simd.read(levels, level), simd.read(levels, level + 1)
             if emits and step == 0:
-                simd.store(rows, row + slot, impossible)
+                for block in range(low, high):
+                    simd.store(rows, row + block * LANES, impossible)
                 continue
-            enters, source = step == emits, row - stride * emits
-            begin, end = simd.read(starts, block), simd.read(starts, block + 1)
-            value = simd.load(initial, slot) if enters else impossible
-            for bundle in range(begin, end):
-                arrival = simd.load(rows, source + simd.read(origins, bundle))
-                arrival = arrival + simd.load(weights, bundle * LANES)
-                if summing:
-                    simd.store(losers, (bundle - begin) * LANES, simd.minimum(value, arrival))
-                value = simd.maximum(arrival, value)
-            if summing and simd.any_above(value, -np.inf):
-                # The winner's term is 1, which saves an exp. The first loser is the initial weight.
-                terms = simd.splat(1)
-                for loser in range(not enters, end - begin):
-                    terms = terms + simd.exp(simd.load(losers, loser * LANES) - value)
-                value = value + simd.log(terms)
+            # Several short loops run faster than one long one, and LLVM does not unroll a `while`.
+            source, bundle = row - stride * emits, simd.read(starts, low)
+            for block in range(low, high):
+                best = simd.load(rows, source + simd.read(origins, bundle))
+                best = simd.maximum(best + simd.load(weights, bundle * LANES), impossible)
+                bundle += 1
+                while simd.read(blocks, bundle) == block:
+                    arrival = simd.load(rows, source + simd.read(origins, bundle))
+                    arrival = arrival + simd.load(weights, bundle * LANES)
+                    if summing:
+                        simd.store(losers, bundle * LANES, simd.minimum(best, arrival))
+                    best = simd.maximum(arrival, best)
+                    bundle += 1
+                simd.store(rows, row + block * LANES, best)
+            if summing:
+                for block in range(low, high):
+                    best = simd.load(rows, row + block * LANES)
+                    if simd.any_above(best, -np.inf):
+                        terms, bundle = simd.splat(1), simd.read(starts, block) + 1
+                        while simd.read(blocks, bundle) == block:
+                            terms = terms + simd.exp(
+                                simd.load(losers, bundle * LANES) - best, _NEGLIGIBLE
+                            )
+                            bundle += 1
+                        simd.store(rows, row + block * LANES, best + simd.log(terms))
+            if step == emits:
+                for slot in range(low * LANES, high * LANES):
+                    plus = (
+                        np.logaddexp(rows[row + slot], initial[slot])
+                        if summing
+                        else max(rows[row + slot], initial[slot])
+                    )
+                    rows[row + slot] = plus
             if emits:
-                score = simd.gather(flat_scores, frame, units, slot)
-                all_read = all_read + score
-                value = value + (score - shift)
-                peak = simd.maximum(value, peak)
-            simd.store(rows, row + slot, value)
-        highest = simd.lane_max(peak)
-        peaks[step + 1] = highest if highest > -np.inf else 0
+                frame, shift, peak = (
+                    (step - 1) * scores.shape[1],
+                    simd.splat(peaks[step]),
+                    impossible,
+                )
+                for slot in range(0, high * LANES, LANES):
+                    score = simd.gather(scores, frame, units, slot)
+                    value = simd.load(rows, row + slot) + (score - shift)
+                    simd.store(rows, row + slot, value)
+                    all_read, peak = all_read + score, simd.maximum(value, peak)
+                highest = simd.lane_max(peak)
+                peaks[step + 1] = highest if highest > -np.inf else 0
     return simd.lane_sum(all_read) < np.inf
 
 
@@ -112,7 +124,8 @@ def _trace_back(
     layout: Layout, rows: np.ndarray, first: int, stop: int, slot: int, path: np.ndarray
 ) -> int:
     """Follow the best arcs from `slot` at step `stop - 1`, to a slot at step `first - 1`."""
-    states, units, _, _, starts, origins, weights, _, stride, _ = layout
+    states, units, stride = layout.states, layout.units, layout.stride
+    starts, _, origins, weights = layout.bundles
     step = stop - 1
     while step >= max(first, 1):
         if slot < len(units):
@@ -146,7 +159,8 @@ def _flow_back(
     `flows` has two rows, for even and odd steps. The flow through an emitting slot is added to
     `posteriors[frame, columns[slot]]`.
     """
-    _, units, initial, _, starts, origins, weights, _, stride, _ = layout
+    units, initial, stride = layout.units, layout.initial, layout.stride
+    starts, _, origins, weights = layout.bundles
     terms, flat_posteriors = np.empty_like(weights), posteriors.reshape(-1)
     impossible, zero = simd.splat(-np.inf), simd.splat(0)
     for step in range(stop - 1, first - 1, -1):
@@ -166,15 +180,15 @@ def _flow_back(
 
             enters, source = step == emits, row - stride * emits
             begin, end = simd.read(starts, block), simd.read(starts, block + 1)
-            best = entry = simd.load(initial, slot) if enters else impossible
+            best = opening = simd.load(initial, slot) if enters else impossible
             for bundle in range(begin, end):
                 arrival = simd.load(rows, source + simd.read(origins, bundle))
                 arrival = arrival + simd.load(weights, bundle * LANES)
                 simd.store(terms, (bundle - begin) * LANES, arrival)
                 best = simd.maximum(arrival, best)
-            whole = entry = simd.exp(entry - best) if enters else zero
+            whole = opening = simd.exp(opening - best, _NEGLIGIBLE) if enters else zero
             for place in range(0, (end - begin) * LANES, LANES):
-                term = simd.exp(simd.load(terms, place) - best)
+                term = simd.exp(simd.load(terms, place) - best, _NEGLIGIBLE)
                 simd.store(terms, place, term)
                 whole = whole + term
             flow = flow / simd.maximum(
@@ -182,7 +196,7 @@ def _flow_back(
             )  # It is 0 in lanes that nothing enters.
 
             if enters:
-                simd.store(entry_counts, slot, entry * flow)
+                simd.store(entry_counts, slot, opening * flow)
             there = LANES + (step - emits) % 2 * stride
             for bundle in range(begin, end):
                 share = simd.load(terms, (bundle - begin) * LANES) * flow
@@ -243,7 +257,7 @@ def _solve(
         posteriors, columns = out.states[item], filled(len(columns), np.int32(0))
         for index in range(len(columns)):
             columns[index] = max(layout.states[index], 0)
-    arc_counts = filled(len(layout.weights) if out.weights.size else 0, np.float32(0))
+    arc_counts = filled(len(layout.bundles.weights) if out.weights.size else 0, np.float32(0))
     entry_counts = filled(stride, np.float32(0))
     if out.final.size:
         _scatter(layout, last_flow, out.final[item])
@@ -266,14 +280,7 @@ def _solve(
     return total
 
 
-@kernel
-def _clear(array: np.ndarray, value: int) -> None:
-    flat = array.reshape(-1)
-    for index in range(len(flat)):
-        flat[index] = value
-
-
-@kernel
+@entry
 def solve_items(
     items: np.ndarray,
     graphs: tuple[np.ndarray, ...],
@@ -293,11 +300,7 @@ def solve_items(
             arcs = sources[own], targets[own], weights[own]
             layout = lay_out(units[own], *arcs, initial[own], final[own], depth, scores.shape[2])
             laid_out = own
-        _clear(out.path[item], -1)
-        for posteriors in out.states, out.units:
-            _clear(posteriors[item], 0)
-        for counts in out.weights, out.initial, out.final:
-            _clear(counts[item], 0)
+        clear(out, item)
         if layout.sound and 0 <= lengths[item] <= scores.shape[1]:
             own_scores = scores[item, : lengths[item]]
             out.total[item] = _solve(layout, own_scores, summing, budget, out, item)
