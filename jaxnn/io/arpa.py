@@ -16,8 +16,8 @@ from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram, fold_all
 
 _LN10 = np.float32(np.log(10))
 _NEVER = -99  # How the format writes the log of 0.
-_BLOCK_BYTES = 1 << 22
-_BLOCK_ROWS = 1 << 14
+_BLOCK_BYTES = 1 << 22  # Parsed at a time, to bound the scratch memory.
+_BLOCK_ROWS = 1 << 14  # Formatted at a time.
 _HEADING = re.compile(rb"\\(data\\|end\\|\d+-grams:)\s*?$", re.MULTILINE)
 _COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,18})")
 
@@ -57,7 +57,6 @@ def write_arpa(path: StrPath, model: NGram) -> None:
 def _parse(data: bytes) -> tuple[list[str], list[trie.Entries]]:
     """The words, and the entries of each order."""
     header, *sections = _sections(data)
-    counts = {int(n): int(count) for n, count in _COUNT.findall(data, header.start, header.stop)}
     folded = {mark: token for token, mark in enumerate(MARKS)}
     tokens: dict[bytes, int] = {}
 
@@ -76,15 +75,9 @@ def _parse(data: bytes) -> tuple[list[str], list[trie.Entries]]:
         if order > MAX_ORDER:
             raise _fault(data, section.start, f"the order is over the limit of {MAX_ORDER}")
         orders.append(_read_section(data, section, order, look_up if orders else define))
-    found = {order: len(entries.weights) for order, entries in enumerate(orders, 1)}
-    for order in sorted({*found, *counts}):
-        if found.get(order, 0) != counts.get(order, 0):
-            raise InputError(
-                f"its header counts {counts.get(order, 0)} {order}-grams, "
-                f"but it holds {found.get(order, 0)}"
-            )
+    _check_counts(data[header.start : header.stop], orders)
     while len(orders) > 1 and not len(orders[-1].weights) and not orders[-2].backoffs.any():
-        orders.pop()
+        orders.pop()  # An empty order that changes no score.
     if len(folded) == len(MARKS):
         raise InputError("it holds no words")
     for token, weight in ((trie.START, -np.inf), (trie.END, 0)):
@@ -92,6 +85,17 @@ def _parse(data: bytes) -> tuple[list[str], list[trie.Entries]]:
             mark = trie.Entries(np.array([[token]]), *np.array([[weight], [0]], np.float32))
             orders[0] = trie.Entries.join([orders[0], mark])
     return list(folded)[len(MARKS) :], orders
+
+
+def _check_counts(header: bytes, orders: list[trie.Entries]) -> None:
+    promised = {int(order): int(count) for order, count in _COUNT.findall(header)}
+    found = {order: len(entries.weights) for order, entries in enumerate(orders, 1)}
+    for order in sorted({*promised, *found}):
+        if promised.get(order, 0) != found.get(order, 0):
+            raise InputError(
+                f"its header counts {promised.get(order, 0)} {order}-grams, "
+                f"but it holds {found.get(order, 0)}"
+            )
 
 
 def _sections(data: bytes) -> list[_Section]:
