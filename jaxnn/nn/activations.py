@@ -14,11 +14,19 @@ def linear(values: jax.Array) -> jax.Array:
     return values
 
 
+@jax.custom_jvp
+def relu(values: jax.Array) -> jax.Array:
+    """`jax.nn.relu`, with a product in its derivative: on a CPU, a selection is far slower."""
+    return jnp.maximum(values, 0)
+
+
+relu.defjvps(lambda tangent, outputs, values: tangent * jnp.sign(outputs))
+
 ACTIVATIONS: dict[str, Activation] = {
     "linear": linear,
     "sigmoid": jax.nn.sigmoid,
     "tanh": jnp.tanh,
-    "relu": jax.nn.relu,
+    "relu": relu,
     "leaky_relu": jax.nn.leaky_relu,
     "gelu": jax.nn.gelu,
     "silu": jax.nn.silu,
@@ -42,7 +50,7 @@ def gain(activation: Activation) -> jax.Array:
     It is E[f(z)²] ** -0.5 for a standard normal z, which is He's √2 for ReLU and LeCun's 1 for no
     activation, and which can be worked out for a function of the user's just as well.
 
-    >>> round(float(gain(jax.nn.relu)), 3)
+    >>> round(float(gain(relu)), 3)
     1.414
     """
     points = jnp.linspace(-6.0, 6.0, 241)

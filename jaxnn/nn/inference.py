@@ -12,7 +12,9 @@ from jaxnn.nn.batches import as_arrays, count_examples, open_source
 from jaxnn.nn.loop import Record, measure, named_measures
 from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params
-from jaxnn.nn.steps import Job, Prepare
+from jaxnn.nn.steps import Job, Prepare, TrainState
+
+_CALL_EXAMPLES = 4096
 
 
 def evaluate(
@@ -30,21 +32,23 @@ def evaluate(
 
     >>> from jaxnn import nn
     >>> echo = Network(lambda key: (), lambda params, inputs: inputs)
-    >>> evaluate(echo, (), ([[0.0, 9.0], [0.0, 9.0]], [1, 0]), metrics={"right": nn.accuracy})["right"]
+    >>> data = [[0.0, 9.0], [0.0, 9.0]], [1, 0]
+    >>> evaluate(echo, (), data, metrics={"accuracy": nn.accuracy})["accuracy"]
     0.5
     """
     source = open_source(data, batch_size, 1, prepare is not None)
     job = Job(network, named_measures(loss, metrics), prepare)
-    return measure(job, params, source, jax.device_put(shared))
+    state = TrainState(params, None, np.int32(0), np.int32(0))
+    return measure(job, state, source, jax.device_put(shared))
 
 
 def posteriors(
-    network: Network, params: Params, inputs: Any, *, log: bool = False, batch_size: int = 2048
+    network: Network, params: Params, inputs: Any, *, log: bool = False, batch_size: int = 512
 ) -> np.ndarray:
     """The probability of each class, or its logarithm, for inputs [examples, ...].
 
-    The examples go through in batches, padded to a power of two, so that memory and the number of
-    compilations stay bounded. Inside `jit` or `vmap`, take the softmax of `network.apply` instead.
+    The network sees `batch_size` examples at a time, and a few compilations serve any number of
+    examples. Inside `jit` or `vmap`, take the softmax of `network.apply` instead.
 
     >>> echo = Network(lambda key: (), lambda params, inputs: inputs)
     >>> posteriors(echo, (), np.zeros((1, 2)))
@@ -52,23 +56,34 @@ def posteriors(
     """
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, not {batch_size}")
-    inputs, run = as_arrays(inputs), _compiled(network.apply, log)
-    size, parts = count_examples(inputs), []
-    for start in range(0, size, batch_size):
-        count = min(batch_size, size - start)
-        rows = slice(start, start + count)
-        padded = min(batch_size, 1 << (count - 1).bit_length())
-        batch = jax.tree.map(functools.partial(_take, rows=rows, size=padded), inputs)
-        parts.append((run(params, batch), count))
-    return np.concatenate([np.asarray(part)[:count] for part, count in parts])
+    leaves, structure = jax.tree.flatten(as_arrays(inputs))
+    leaves, size = [np.asarray(leaf) for leaf in leaves], count_examples(leaves)
+    parts, start = [], 0
+    while start < size:
+        shape = _next_shape(size - start, batch_size)
+        batches = structure.unflatten([_cut(leaf[start:], shape) for leaf in leaves])
+        parts.append(_run(network.apply, log, params, batches))
+        start += shape[0] * shape[1]
+    return np.concatenate(parts)[:size]
 
 
-@functools.lru_cache(maxsize=128)
-def _compiled(apply: Callable[[Params, Any], jax.Array], log: bool) -> Callable[..., jax.Array]:
+def _next_shape(left: int, batch_size: int) -> tuple[int, int]:
+    """(batches, examples in each) for a call: whole batches, and then one that is padded."""
+    if left < batch_size:
+        return 1, min(batch_size, 1 << (left - 1).bit_length())
+    batches = max(1, min(left, _CALL_EXAMPLES) // batch_size)
+    return 1 << (batches.bit_length() - 1), batch_size
+
+
+def _cut(leaf: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    count, full_shape = shape[0] * shape[1], shape + leaf.shape[1:]
+    return leaf[:count].reshape(full_shape) if count <= len(leaf) else np.resize(leaf, full_shape)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run(
+    apply: Callable[[Params, Any], jax.Array], log: bool, params: Params, batches: Any
+) -> jax.Array:
     normalise = jax.nn.log_softmax if log else jax.nn.softmax
-    return jax.jit(lambda params, inputs: normalise(apply(params, inputs)))
-
-
-def _take(leaf: Any, rows: slice, size: int) -> np.ndarray:
-    part = np.asarray(leaf)[rows]
-    return part if len(part) == size else np.resize(part, (size, *part.shape[1:]))
+    scores = jax.lax.map(lambda inputs: normalise(apply(params, inputs)), batches)
+    return scores.reshape(-1, *scores.shape[2:])

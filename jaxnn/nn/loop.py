@@ -11,12 +11,20 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.nn.batches import Block, Source
 from jaxnn.nn.losses import Loss, cross_entropy, in_range, squared_error
-from jaxnn.nn.network import Params
-from jaxnn.nn.steps import Job, TrainState, assemble, run_steps, step_keys
+from jaxnn.nn.steps import (
+    Batch,
+    Job,
+    TrainState,
+    assemble,
+    copy_state,
+    is_float,
+    run_steps,
+    step_keys,
+)
 
 Record = dict[str, Any]  # The mean of each measure over an epoch, by name.
 
-_CALL_SECONDS = 1.0  # Between calls, progress is reported and Ctrl-C is heard.
+_CALL_SECONDS = 2.0  # Between calls, progress is reported and Ctrl-C is heard.
 _CALL_STEPS, _CALL_EXAMPLES = 4096, 2**16  # The most that one call takes.
 
 
@@ -35,7 +43,7 @@ def run_epochs(
     epochs: int,
     seed: int,
     shuffle: bool,
-    every_epoch: bool,
+    every_epoch: bool = True,
     on_progress: Callable[[int, Any], None] | None = None,
 ) -> Iterator[tuple[TrainState, list[Record]]]:
     """Yield the state and the records of the epochs since the last yield.
@@ -44,7 +52,7 @@ def run_epochs(
     """
     if epochs < 0 or not 0 <= seed < 2**32:
         raise InputError(f"epochs ({epochs}) and seed ({seed}) must be from 0 to 2**32 - 1")
-    first, together, total = int(np.asarray(state.epoch).flat[0]), 1, None
+    first, together, total = _count(state.epoch), 1, None
     if source.steps is not None:
         total = source.steps * epochs
         if not every_epoch:
@@ -52,6 +60,7 @@ def run_epochs(
     done, stride = 0, 4
     for start in range(first, first + epochs, together):
         span, tallies = range(start, min(start + together, first + epochs)), []
+        state = copy_state(state, len(span))  # The caller may hold on to the one before.
         for examples, order in source.blocks(span, seed if shuffle else None):
             while len(order):
                 count = min(len(order), stride, _call_steps(order.shape[1]))
@@ -62,20 +71,14 @@ def run_epochs(
                 tallies.append(tally)
                 if on_progress:
                     on_progress(done, total)
-        state = state._replace(epoch=jax.device_put(np.full(state.epoch.shape, span.stop, "int32")))
         yield state, _records(job, span, np.concatenate(tallies))
 
 
-def measure(job: Job, params: Params, source: Source, shared: Any) -> Record:
+def measure(job: Job, state: TrainState, source: Source, shared: Any) -> Record:
     """The mean of each measure over all of `source`, as at test time."""
-    zeros = np.zeros(jax.tree.leaves(params)[0].shape[:1] if job.stacked else (), np.int32)
-    state, job = (
-        TrainState(params, None, *jax.device_put((zeros, zeros))),
-        job._replace(optimizer=None),
-    )
-    ((_, (record,)),) = run_epochs(
-        job, state, source, shared, epochs=1, seed=0, shuffle=False, every_epoch=True
-    )
+    job, zeros = job._replace(optimizer=None), np.zeros(state.step.shape, np.int32)
+    state = TrainState(state.params, None, zeros, zeros)
+    ((_, (record,)),) = run_epochs(job, state, source, shared, epochs=1, seed=0, shuffle=False)
     del record["epoch"]
     return record
 
@@ -87,47 +90,54 @@ def _call_steps(batch_size: int) -> int:
 def _call(
     job: Job, state: TrainState, block: Block, shared: Any, seed: int
 ) -> tuple[TrainState, np.ndarray]:
+    """One compiled call, which consumes `state`. It raises an error at a NaN."""
     count, batch_size = block.order.shape
     order = np.zeros((_call_steps(batch_size), batch_size), np.int32)
     order[:count] = block.order
-    after, tallies, broken = run_steps(
+    state, tallies, broken = run_steps(
         job, state, block.examples, shared, order, count, np.uint32(seed)
     )
-    tallies = np.asarray(tallies)[:count]
-    # In a sweep, one model that diverges must not stop the others.
+    tallies, symptom = np.asarray(tallies)[:count], None
     failed = np.isnan(tallies[..., 0, 0]).reshape(count, -1).all(axis=1)
     if failed.any():
         row = int(failed.argmax())
-        step = int(np.asarray(state.step).flat[0]) + row
-        key = None if job.optimizer is None else step_keys(seed, step)[0]
-        _blame_data(job, state.params, *assemble(job, block.examples, shared, order[row], key))
-    if job.optimizer is not None and not job.stacked and (failed.any() or broken):
-        what = "loss" if failed.any() else "parameters"
-        when = f"at step {step + 1}" if failed.any() else f"by step {after.step}"
+        step = _count(state.step) - count + row
+        batch = assemble(job, block.examples, shared, order[row], step_keys(job, seed, step)[0])
+        _blame_data(job, state, batch)
+        symptom = f"the loss became NaN at step {step + 1}"
+    elif broken:
+        symptom = f"the parameters became NaN by step {_count(state.step)}"
+    # A sweep goes on, since a rate that is too high is one of its findings.
+    if symptom and job.optimizer and state.step.ndim == 0:
         raise FloatingPointError(
-            f"the {what} became NaN {when}: lower the learning rate, clip the gradients or "
-            "normalise the inputs"
+            f"{symptom}: lower the learning rate, clip the gradients or normalise the inputs"
         )
-    return after, tallies
+    return state, tallies
 
 
-def _blame_data(job: Job, params: Params, inputs: Any, targets: Any, mask: jax.Array) -> None:
+def _count(counter: jax.Array) -> int:
+    """A state's step or epoch, which the models of a sweep have in common."""
+    return int(np.asarray(counter).flat[0])
+
+
+def _blame_data(job: Job, state: TrainState, batch: Batch) -> None:
     """Raise an error if this batch, whose loss was NaN, is itself the cause."""
+    inputs, targets, mask = batch
     for name, tree in ("inputs", inputs), ("targets", targets):
-        if any(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(tree)):
+        if any(jnp.isnan(leaf).any() for leaf in filter(is_float, jax.tree.leaves(tree))):
             raise InputError(f"the {name} hold NaN, so the loss is NaN")
-    if any(jnp.isinf(leaf).any() for leaf in jax.tree.leaves(inputs)):
+    if any(jnp.isinf(leaf).any() for leaf in filter(is_float, jax.tree.leaves(inputs))):
         raise InputError("the inputs hold an infinity, and the loss is NaN")
-    if job.measures[0][1] in (cross_entropy, squared_error):
-        apply = jax.vmap(job.network.apply, (0, None), -2) if job.stacked else job.network.apply
-        outputs = jax.eval_shape(apply, params, inputs).shape
-        if outputs[-1] > 1 and targets.ndim == len(outputs) - 1 - job.stacked:
-            used = targets[mask != 0]
-            if len(wrong := used[~in_range(used, outputs[-1])]):
-                raise InputError(
-                    f"the targets hold class {wrong[0]}, but the network's classes are 0 to "
-                    f"{outputs[-1] - 1}"
-                )
+    if job.measures[0][1] not in (cross_entropy, squared_error):
+        return
+    params = jax.tree.map(lambda leaf: leaf[(0,) * state.step.ndim], state.params)
+    *positions, classes = jax.eval_shape(job.network.apply, params, inputs).shape
+    if classes > 1 and targets.ndim == len(positions):
+        used = targets[mask != 0]
+        if len(wrong := used[~in_range(used, classes)]):
+            raise InputError(
+                f"the targets hold class {wrong[0]}, but the classes are 0 to {classes - 1}"
+            )
 
 
 def _records(job: Job, epochs: range, tallies: np.ndarray) -> list[Record]:

@@ -68,7 +68,7 @@ def accuracy(logits: jax.Array, targets: jax.Array) -> jax.Array:
 
 
 def masked_mean(values: jax.Array, mask: jax.Array) -> jax.Array:
-    """The mean of `values`, weighted by a `mask` over their leading axes. It is 0 if all are masked.
+    """The mean of `values`, weighted by a `mask` over their leading axes; 0 if all are masked.
 
     >>> masked_mean(jnp.array([1.0, 3.0, jnp.nan]), jnp.array([True, True, False]))
     Array(2., dtype=float32)

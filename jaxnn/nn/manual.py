@@ -129,7 +129,7 @@ def train(
     epochs: int = 1,
     seed: int = 0,
 ) -> tuple[Layers, list[float]]:
-    """The steps that `nn.train` takes with `optax.sgd`. Returns the layers and each epoch's loss."""
+    """The steps that `nn.train` takes with `optax.sgd`. Gives the layers and each epoch's loss."""
     params, step, losses = _copy(params), _copy(params), []
     pairs = [(p[name], s[name]) for p, s in zip(params, step, strict=True) for name in p]
     for epoch in range(epochs):

@@ -62,7 +62,8 @@ def winograd(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:
     tiles = -(-outputs // (4 * shift))
     spare = (tiles + 1) * 4 * shift - len(rows)
     tiled = jnp.pad(rows, ((0, spare), (0, 0))).reshape(tiles + 1, 4, shift, width)
-    inputs = _mix(_FROM_INPUTS, [*(tiled[:-1, i] for i in range(4)), tiled[1:, 0], tiled[1:, 1]])
+    phases = jnp.split(tiled, 4, axis=1)
+    inputs = _mix(_FROM_INPUTS, [*(phase[:-1] for phase in phases), phases[0][1:], phases[1][1:]])
     taps = _mix(_FROM_TAPS, jnp.split(layer["weights"], 3))
     # Six plain products run faster than one batched product.
     products = [

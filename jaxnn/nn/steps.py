@@ -14,6 +14,7 @@ from jaxnn.nn.network import Network, Params, join, split
 
 # (shared, batch, key) -> (inputs, targets) or (inputs, targets, mask). No key in evaluation.
 Prepare = Callable[[Any, Any, Any], tuple[Any, ...]]
+Batch = tuple[Any, Any, jax.Array]  # Inputs, targets and mask.
 
 
 class TrainState(NamedTuple):
@@ -32,20 +33,29 @@ class Job(NamedTuple):
     measures: tuple[tuple[str, Loss], ...]  # The loss and then the metrics, with their names.
     prepare: Prepare | None
     optimizer: optax.GradientTransformation | None = None  # None only measures.
-    stacked: bool = False  # Whether the state has a leading axis of models.
 
 
-@functools.partial(jax.jit, static_argnames="optimizer")
 def initial_state(params: Params, optimizer: optax.GradientTransformation) -> TrainState:
     """The state before the first step, and so the template with which to load a saved state.
 
     >>> int(initial_state({"bias": jnp.zeros(2)}, optax.adam(1e-3)).step)
     0
     """
-    return TrainState(params, optimizer.init(split(params)[0]), jnp.int32(0), jnp.int32(0))
+    return TrainState(params, *_first_counts(split(params)[0], optimizer))
 
 
-@functools.partial(jax.jit, static_argnames="job")
+@functools.partial(jax.jit, static_argnames="optimizer")
+def _first_counts(weights: Params, optimizer: optax.GradientTransformation) -> tuple[Any, ...]:
+    return optimizer.init(weights), jnp.int32(0), jnp.int32(0)
+
+
+@jax.jit
+def copy_state(state: TrainState, epochs: int) -> TrainState:
+    """A state for `run_steps` to consume, with `epochs` more epochs counted."""
+    return jax.tree.map(jnp.copy, state)._replace(epoch=state.epoch + epochs)
+
+
+@functools.partial(jax.jit, static_argnames="job", donate_argnames="state")
 def run_steps(
     job: Job,
     state: TrainState,
@@ -55,43 +65,38 @@ def run_steps(
     count: int,
     seed: jax.Array,
 ) -> tuple[TrainState, jax.Array, jax.Array]:
-    """Take a step for each of the first `count` rows of `order`.
+    """Take a step for each of the first `count` rows of `order`, updating `state` in place.
 
     Returns the state, the tallies [rows, ..., measures, (total, weight)], and whether the
     parameters hold a NaN. `count` is traced, so one compilation serves any number of steps.
     """
+    models, first = state.step.shape, state.step.ravel()[0]
+    advance = functools.partial(_descend if job.optimizer else _observe, job)
 
-    def step(state: TrainState, rows: jax.Array, number: jax.Array) -> tuple[TrainState, jax.Array]:
-        prepare_key, network_key = step_keys(seed, number)
-        if job.optimizer is None:
-            inputs, targets, mask = assemble(job, examples, shared, rows, None)
-            return state, _tally(job, job.network.apply(state.params, inputs), targets, mask)
-        batch = assemble(job, examples, shared, rows, prepare_key)
-        return _descend(job, job.optimizer, state, *batch, network_key)
+    def step(row: jax.Array, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
+        state, tallies = carry
+        prepare_key, key = step_keys(job, seed, first + row)
+        batch = assemble(job, examples, shared, order[row], prepare_key)
+        if models:  # With a copy of the batch for each, no product needs transposing.
+            batch = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, models), batch)
+        state, tally = (jax.vmap(advance, (0, 0, None)) if models else advance)(state, batch, key)
+        return state, jax.lax.dynamic_update_index_in_dim(tallies, tally.astype(float), row, 0)
 
-    # Stacked models share their batches and keys, so those are made once for all of them.
-    advance = jax.vmap(step, in_axes=(0, None, None)) if job.stacked else step
-    first = state.step.ravel()[0]
-
-    def body(row: jax.Array, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
-        state, tally = advance(carry[0], order[row], first + row)
-        return state, jax.lax.dynamic_update_index_in_dim(carry[1], tally.astype(float), row, 0)
-
-    tallies = jnp.zeros((len(order), *state.step.shape, len(job.measures), 2))
-    state, tallies = jax.lax.fori_loop(0, count, body, (state, tallies))
-    broken = [jnp.isnan(leaf).any() for leaf in jax.tree.leaves(split(state.params)[0])]
+    tallies = jnp.zeros((len(order), *models, len(job.measures), 2))
+    state, tallies = jax.lax.fori_loop(0, count, step, (state, tallies))
+    broken = [jnp.isnan(jnp.sum(leaf * leaf)) for leaf in jax.tree.leaves(split(state.params)[0])]
     return state._replace(step=state.step + count), tallies, jnp.array(broken).any()
 
 
-def step_keys(seed: Any, step: Any) -> jax.Array:
-    """The keys for `prepare` and for the network, which depend on nothing but the step."""
-    return jax.random.split(jax.random.fold_in(jax.random.key(seed), step))
+def step_keys(job: Job, seed: Any, step: Any) -> tuple[Any, ...]:
+    """The keys for `prepare` and for the network, which are None unless the job trains."""
+    if job.optimizer is None:
+        return None, None
+    return tuple(jax.random.split(jax.random.fold_in(jax.random.key(seed), step)))
 
 
-def assemble(
-    job: Job, examples: Any, shared: Any, rows: Any, key: jax.Array | None
-) -> tuple[Any, Any, jax.Array]:
-    """The inputs, targets and mask of the batch whose indices are `rows` (see `Block`)."""
+def assemble(job: Job, examples: Any, shared: Any, rows: Any, key: jax.Array | None) -> Batch:
+    """The batch whose indices are `rows` (see `Block`)."""
     batch = jax.tree.map(lambda leaf: leaf.at[rows].get(mode="promise_in_bounds"), examples)
     inputs, targets, mask = (*(job.prepare(shared, batch, key) if job.prepare else batch), None)[:3]
     if mask is None:
@@ -103,52 +108,63 @@ def assemble(
 
     def clean(leaf: jax.Array) -> jax.Array:
         """Zero for a NaN in the padding, which would otherwise reach the gradient."""
-        if jnp.shape(leaf)[: mask.ndim] != mask.shape:
+        if not is_float(leaf) or jnp.shape(leaf)[: mask.ndim] != mask.shape:
             return leaf
-        return jnp.where(jnp.isnan(leaf) & expand_like(mask == 0, leaf), jnp.zeros_like(leaf), leaf)
+        return jnp.where(jnp.isnan(leaf) & expand_like(mask == 0, leaf), 0, leaf)
 
     return *jax.tree.map(clean, (inputs, targets)), mask * expand_like(rows >= 0, mask)
 
 
+def is_float(leaf: Any) -> bool:
+    return jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
+
+
+def _observe(job: Job, state: TrainState, batch: Batch, key: None) -> tuple[TrainState, jax.Array]:
+    inputs, targets, mask = batch
+    logits = job.network.apply(state.params, inputs)
+    return state, _tally([measure(logits, targets) for _, measure in job.measures], mask)
+
+
 def _descend(
-    job: Job,
-    optimizer: optax.GradientTransformation,
-    state: TrainState,
-    inputs: Any,
-    targets: Any,
-    mask: jax.Array,
-    key: jax.Array,
+    job: Job, state: TrainState, batch: Batch, key: jax.Array
 ) -> tuple[TrainState, jax.Array]:
-    network, (_, loss) = job.network, job.measures[0]
+    inputs, targets, mask = batch
     weights, statistics = split(state.params)
 
-    def objective(weights: Params) -> tuple[jax.Array, tuple[Params, jax.Array]]:
+    def objective(weights: Params) -> tuple[jax.Array, tuple[Params, list[jax.Array]]]:
         params = join(weights, statistics)
-        if network.apply_training:
-            logits, updated = network.apply_training(params, inputs, key)
+        if job.network.apply_training:
+            logits, updated = job.network.apply_training(params, inputs, key)
         else:
-            logits, updated = network.apply(params, inputs), statistics
-        values = loss(logits, targets)
-        return masked_mean(values, mask), (updated, _tally(job, logits, targets, mask, values))
+            logits, updated = job.network.apply(params, inputs), statistics
+        values = [measure(logits, targets) for _, measure in job.measures]
+        return masked_mean(values[0], mask), (updated, values)
 
-    (value, (updated, tally)), gradient = jax.value_and_grad(objective, has_aux=True)(weights)
+    (loss, (updated, values)), gradient = jax.value_and_grad(objective, has_aux=True)(weights)
     # Line searches and plateau schedules read the extra arguments, and the rest ignore them.
-    updates, optimizer_state = optax.with_extra_args_support(optimizer).update(
-        gradient,
+    updates, optimizer_state = optax.with_extra_args_support(job.optimizer).update(
+        _all_at_once(gradient),
         state.optimizer_state,
         weights,
-        value=value,
+        value=loss,
         grad=gradient,
         value_fn=lambda weights: objective(weights)[0],
     )
     params = join(optax.apply_updates(weights, updates), updated)
-    return state._replace(params=params, optimizer_state=optimizer_state), tally
+    return state._replace(params=params, optimizer_state=optimizer_state), _tally(values, mask)
 
 
-def _tally(
-    job: Job, logits: jax.Array, targets: Any, mask: jax.Array, losses: jax.Array | None = None
-) -> jax.Array:
-    """[measures, (total, weight)]. Pass `losses` if they have been worked out already."""
-    known = [] if losses is None else [losses]
-    others = [measure(logits, targets) for _, measure in job.measures[len(known) :]]
-    return jnp.array([masked_total(values, mask) for values in known + others])
+def _all_at_once(gradient: Params) -> Params:
+    """The same gradient, plus a zero that is not known until every leaf is.
+
+    XLA copies each weight matrix that the backward pass might still read when its update is ready.
+    An optimisation barrier does not prevent that on a CPU, but a true dependency does.
+    """
+    firsts = sum(leaf.ravel()[:1].real.sum() for leaf in jax.tree.leaves(gradient))
+    zero = jnp.where(firsts > 0, 0.0, -0.0)
+    return jax.tree.map(lambda leaf: leaf + zero, gradient)
+
+
+def _tally(values: list[jax.Array], mask: jax.Array) -> jax.Array:
+    """[measures, (total, weight)]."""
+    return jnp.array([masked_total(one, mask) for one in values])

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from jaxnn.errors import InputError
 from jaxnn.nn.batches import Source, open_source
 from jaxnn.nn.loop import Record, measure, named_measures, run_epochs
 from jaxnn.nn.losses import Loss, cross_entropy
-from jaxnn.nn.network import Network, Params
+from jaxnn.nn.network import Network, Params, split
 from jaxnn.nn.steps import Job, Prepare, TrainState, initial_state
 
 _MakeOptimizer = Callable[[Any], optax.GradientTransformation]
@@ -82,7 +83,7 @@ def train(
         shared: Arrays that go to the device once, for `prepare` to gather from.
         on_epoch: Gets the result so far after each epoch.
         on_progress: Gets the steps done in this call and the steps in all (None for batches),
-            about once a second or more often.
+            every two seconds or sooner.
 
     Raises:
         InputError: If the data or an argument cannot be used.
@@ -115,7 +116,7 @@ def train(
         every_epoch=held_out is not None or on_epoch is not None,
         on_progress=on_progress,
     ):
-        records[-1] |= _validate(job, state.params, held_out, shared)
+        records[-1] |= _validate(job, state, held_out, shared)
         if patience is not None:
             latest = records[-1]["validation_loss"]
             lowest, waited = (latest, 0) if latest < lowest else (lowest, waited + 1)
@@ -149,7 +150,8 @@ def sweep(
 
     Model i is what `train` gives from `network.init(jax.random.key(seeds[i]))` with the optimiser
     `optimizer(learning_rates[i])`. Either list may be one number for all. A model that diverges
-    has NaN in its history and does not stop the others. The other arguments are those of `train`.
+    has NaN in its history and does not stop the others. The results hold NumPy arrays, and `train`
+    can go on from any of them. The other arguments are those of `train`.
 
     >>> from jaxnn import nn
     >>> data = [[0.0], [1.0]], [0, 1]
@@ -164,7 +166,7 @@ def sweep(
     rates, init_seeds = np.ravel(learning_rates).astype(float), np.ravel(seeds)
     if 0 in (len(rates), len(init_seeds)) or len({len(rates), len(init_seeds)} - {1}) > 1:
         raise InputError(f"{len(rates)} learning rates do not pair with {len(init_seeds)} seeds")
-    job = Job(network, named_measures(loss, metrics), prepare, _with_rate(optimizer), stacked=True)
+    job = Job(network, named_measures(loss, metrics), prepare, _with_rate(optimizer))
     source, held_out = _sources(job, data, validation, batch_size, epochs)
     start = _stacked_state(network, optimizer, *np.broadcast_arrays(rates, init_seeds))
     state, shared, history = start, jax.device_put(shared), []
@@ -179,7 +181,7 @@ def sweep(
         every_epoch=held_out is not None,
         on_progress=on_progress,
     ):
-        records[-1] |= _validate(job, state.params, held_out, shared)
+        records[-1] |= _validate(job, state, held_out, shared)
         history += records
     return [
         Trained(one.params, [_one_model(record, index) for record in history], one)
@@ -193,7 +195,7 @@ def _starting_state(
     state = params.state if isinstance(params, Trained) else params
     if not isinstance(state, TrainState):
         return initial_state(params, optimizer)
-    expected = initial_state.eval_shape(state.params, optimizer).optimizer_state
+    expected = jax.eval_shape(optimizer.init, split(state.params)[0])
     if jax.tree.structure(expected) != jax.tree.structure(state.optimizer_state):
         raise InputError(
             "this state came from another kind of optimiser: to start a new one, give its params"
@@ -210,8 +212,8 @@ def _sources(
     return source, open_source(validation, batch_size, epochs, job.prepare is not None)
 
 
-def _validate(job: Job, params: Params, held_out: Source | None, shared: Any) -> Record:
-    means = {} if held_out is None else measure(job, params, held_out, shared)
+def _validate(job: Job, state: TrainState, held_out: Source | None, shared: Any) -> Record:
+    means = {} if held_out is None else measure(job, state, held_out, shared)
     return {f"validation_{name}": mean for name, mean in means.items()}
 
 
@@ -241,8 +243,7 @@ def _stacked_state(
 
 def _unstack(state: TrainState) -> list[TrainState]:
     stacked = jax.device_get(state._replace(optimizer_state=state.optimizer_state[1]))
-    models = range(len(stacked.step))
-    return jax.device_put([jax.tree.map(lambda leaf, i=i: leaf[i], stacked) for i in models])
+    return [jax.tree.map(operator.itemgetter(index), stacked) for index in range(len(stacked.step))]
 
 
 def _one_model(record: Record, index: int) -> Record:

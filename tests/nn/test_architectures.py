@@ -95,7 +95,9 @@ def test_dropout_is_unbiased_and_independent():
 
 
 def test_equal_arguments_give_the_same_network():
-    assert nn.mlp([3, 4, 2]) == nn.mlp(np.array([3, 4, 2]), activation=jax.nn.relu, dropout=0)
+    assert nn.mlp([3, 4, 2]) == nn.mlp(
+        np.array([3, 4, 2]), activation=nn.ACTIVATIONS["relu"], dropout=0
+    )
     assert nn.tdnn([3, 4, 2], dilations=[1]) == nn.tdnn((3, 4, 4, 2), dilations=(1,))
     assert nn.mlp([3, 4, 2]) != nn.mlp([3, 4, 2], activation="tanh")
 

@@ -214,7 +214,7 @@ def test_each_model_of_a_sweep_is_what_train_gives():
         (INPUTS, {}, r"must be \(inputs, targets\)"),
         (iter([DATA]), {"epochs": 2}, "iterator lasts for one epoch"),
         ([], {}, "no batches for epoch 1"),
-        ((INPUTS, CLASSES + 1), {}, "class 3, but the network's classes are 0 to 2"),
+        ((INPUTS, CLASSES + 1), {}, "class 3, but the classes are 0 to 2"),
         ((np.where(INPUTS > 2, np.nan, INPUTS), CLASSES), {}, "inputs hold NaN"),
         (DATA, {"loss": lambda *pair: nn.cross_entropy(*pair).mean()}, "no mean of them"),
         (DATA, {"patience": 2}, "needs validation data"),
