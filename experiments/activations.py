@@ -43,7 +43,7 @@ for name, function in nn.ACTIVATIONS.items():
     flow.semilogy(np.arange(1, DEPTHS[-1] + 1), norms[-1])
 values.set(title="Activation", xlabel="input", ylim=(-1.5, 3))
 slopes.set(title="Its derivative", xlabel="input")
-flow.set(title="Norm of the gradient", xlabel="hidden layer")
+flow.set(title="Norm of the gradient", xlabel="hidden layer", xticks=[1, *DEPTHS])
 values.legend()
 if sys.argv[1:]:
     figure.savefig(sys.argv[1])

@@ -42,6 +42,6 @@ for (task, truth), panels in zip(TASKS.items(), figure.subplots(2, 3).T, strict=
         print(f"{task:<6}{name:<12}{epochs:>7}{error:>21.1%}")
         panel.pcolormesh(axis, axis, predict(grid), cmap="coolwarm", vmin=0, vmax=1, alpha=0.25)
         panel.scatter(*points[unseen].T, c=classes[unseen], cmap="coolwarm", s=10)
-        panel.set(title=f"{task}, {name}: {error:.0%} wrong", xticks=[], yticks=[])
+        panel.set(title=f"{task}, {name}: {error:.1%} wrong", xticks=[], yticks=[])
 if sys.argv[1:]:
     figure.savefig(sys.argv[1])

@@ -76,7 +76,7 @@ def open_source(data: Any, batch_size: int, passes: int, prepared: bool) -> Sour
         )
     if callable(data):
         return Stream(lambda epoch: map(convert, data(epoch)))
-    listed = isinstance(data, list) and all(isinstance(batch, tuple) for batch in data)
+    listed = isinstance(data, list) and all(map(_is_batch, data))
     opaque = jax.tree_util.all_leaves([data]) and not hasattr(data, "shape")
     if listed or (opaque and isinstance(data, Iterable)):
         return Stream(lambda epoch: map(convert, data))
@@ -108,6 +108,13 @@ def count_examples(tree: Any) -> int:
             f"axis, but their shapes are {[list(shape) for shape in shapes]}"
         )
     return shapes[0][0]
+
+
+def _is_batch(node: Any) -> bool:
+    """Whether an item of a list is a whole batch: a tuple, or a list of arrays as loaders make."""
+    return isinstance(node, tuple) or (
+        isinstance(node, list) and all(hasattr(item, "shape") for item in node)
+    )
 
 
 def _is_list_of_numbers(node: Any) -> bool:

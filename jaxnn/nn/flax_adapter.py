@@ -48,7 +48,7 @@ def _from_linen(module: Any, structure: Any, shapes: tuple[Any, ...]) -> Network
         return getattr(module.clone(**fields), method)(*arguments, **options, **flags)
 
     def init(key: jax.Array) -> Stateful:
-        example = structure.unflatten([jnp.zeros_like(shape) for shape in shapes])
+        example = jax.tree.unflatten(structure, [jnp.zeros_like(shape) for shape in shapes])
         variables = dict(call("init", False, key, example))
         return Stateful(variables.pop("params", {}), variables)
 
@@ -105,7 +105,7 @@ def _from_nnx(build: Callable[[Any], Any]) -> Network:
         module = restore(params)
         old, structure = jax.tree.flatten(nnx.state(module, nnx.RngKey))
         new = [jax.random.split(jax.random.fold_in(key, i), k.shape) for i, k in enumerate(old)]
-        nnx.update(module, structure.unflatten(new))
+        nnx.update(module, jax.tree.unflatten(structure, new))
         return call(module, inputs, True), variables(module).statistics
 
     return Network(

@@ -12,7 +12,7 @@ from jaxnn.nn.batches import as_arrays, count_examples, open_source
 from jaxnn.nn.loop import Record, measure, named_measures
 from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params
-from jaxnn.nn.steps import Job, Prepare, TrainState
+from jaxnn.nn.steps import Job, Prepare
 
 _CALL_EXAMPLES = 4096
 
@@ -38,8 +38,7 @@ def evaluate(
     """
     source = open_source(data, batch_size, 1, prepare is not None)
     job = Job(network, named_measures(loss, metrics), prepare)
-    state = TrainState(params, None, np.int32(0), np.int32(0))
-    return measure(job, state, source, jax.device_put(shared))
+    return measure(job, params, source, jax.device_put(shared))
 
 
 def posteriors(
@@ -61,7 +60,7 @@ def posteriors(
     parts, start = [], 0
     while start < size:
         shape = _next_shape(size - start, batch_size)
-        batches = structure.unflatten([_cut(leaf[start:], shape) for leaf in leaves])
+        batches = jax.tree.unflatten(structure, [_cut(leaf[start:], shape) for leaf in leaves])
         parts.append(_run(network.apply, log, params, batches))
         start += shape[0] * shape[1]
     return np.concatenate(parts)[:size]

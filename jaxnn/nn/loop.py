@@ -11,6 +11,7 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.nn.batches import Block, Source
 from jaxnn.nn.losses import Loss, cross_entropy, in_range, squared_error
+from jaxnn.nn.network import Params
 from jaxnn.nn.steps import (
     Batch,
     Job,
@@ -74,10 +75,12 @@ def run_epochs(
         yield state, _records(job, span, np.concatenate(tallies))
 
 
-def measure(job: Job, state: TrainState, source: Source, shared: Any) -> Record:
-    """The mean of each measure over all of `source`, as at test time."""
-    job, zeros = job._replace(optimizer=None), np.zeros(state.step.shape, np.int32)
-    state = TrainState(state.params, None, zeros, zeros)
+def measure(
+    job: Job, params: Params, source: Source, shared: Any, models: tuple[int, ...] = ()
+) -> Record:
+    """The mean of each measure over `source`, as at test time. `models` is a sweep's shape."""
+    job, zeros = job._replace(optimizer=None), jax.device_put(np.zeros(models, np.int32))
+    state = TrainState(params, None, zeros, zeros)
     ((_, (record,)),) = run_epochs(job, state, source, shared, epochs=1, seed=0, shuffle=False)
     del record["epoch"]
     return record

@@ -195,8 +195,8 @@ def _starting_state(
     state = params.state if isinstance(params, Trained) else params
     if not isinstance(state, TrainState):
         return initial_state(params, optimizer)
-    expected = jax.eval_shape(optimizer.init, split(state.params)[0])
-    if jax.tree.structure(expected) != jax.tree.structure(state.optimizer_state):
+    expected: object = jax.tree.structure(jax.eval_shape(optimizer.init, split(state.params)[0]))
+    if expected != jax.tree.structure(state.optimizer_state):
         raise InputError(
             "this state came from another kind of optimiser: to start a new one, give its params"
         )
@@ -213,7 +213,9 @@ def _sources(
 
 
 def _validate(job: Job, state: TrainState, held_out: Source | None, shared: Any) -> Record:
-    means = {} if held_out is None else measure(job, state, held_out, shared)
+    if held_out is None:
+        return {}
+    means = measure(job, state.params, held_out, shared, state.step.shape)
     return {f"validation_{name}": mean for name, mean in means.items()}
 
 

@@ -107,7 +107,15 @@ class Loader:
             yield [buffer[: len(inputs)] for buffer in buffers]
 
 
-@pytest.mark.parametrize("batches", [in_batches([8] * 7), Loader(), lambda epoch: iter(Loader())])
+@pytest.mark.parametrize(
+    "batches",
+    [
+        in_batches([8] * 7),
+        list(map(list, in_batches([8] * 7))),
+        Loader(),
+        lambda epoch: iter(Loader()),
+    ],
+)
 def test_batches_train_like_the_same_arrays(params, batches):
     expected = noisy_run(params, epochs=2, shuffle=False)
     result = nn.train(NOISY, params, batches, optimizer=ADAM, epochs=2)
