@@ -44,6 +44,7 @@ def chain(units: Array, *, stay: Array = 0.0, advance: Array = 0.0) -> Graph:
     """
     units = as_integers("units", units)
     check_shapes(("units", units, "states"))
+    check_range("units", units, 0, np.iinfo(np.int32).max)
     stay, advance = as_weights("stay", stay), as_weights("advance", advance)
     for name, weights in ("stay", stay), ("advance", advance):
         if weights.ndim:

@@ -38,6 +38,9 @@ def as_integers(name: str, array: Array) -> Array:
 
 
 def as_weights(name: str, array: Array) -> Array:
+    array = as_array(array)
+    if array.dtype == bool:
+        raise InputError(f"{name} must be logs, such as 0 for yes and -inf for no, not booleans")
     if is_traced(array):
         return array
     array = np.array(array, np.float32)

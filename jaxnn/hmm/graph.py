@@ -43,6 +43,8 @@ class Graph(NamedTuple):
 
     def item(self, index: int) -> "Graph":
         """One graph of a batch, with its padding."""
+        if self.units.ndim == 1:
+            raise InputError("this is one graph, not a batch")
         return jax.tree.map(lambda array: array[index], self)
 
 

@@ -5,7 +5,7 @@ the batch, or has one for each item. Whatever lies past a length is ignored, eve
 compiled already, and composes with `jit`, `vmap` and `grad`.
 
 Bad values raise an `InputError`. Under `jit` or on an accelerator, where they cannot, a length or a
-unit that is out of range makes that item's result NaN, as does a NaN among the scores that it reads.
+unit that is out of range makes that item's result NaN, as does a NaN in a score that it reads.
 """
 
 import functools

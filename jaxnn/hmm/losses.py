@@ -126,8 +126,15 @@ def _ctc_problem(
     # A log softmax that takes a frame of nothing but -inf as impossible.
     top = jax.lax.stop_gradient(logits.max(axis=2, keepdims=True))
     logits -= jnp.where(top == -jnp.inf, 0, top)
-    scores = logits - jnp.log(jnp.exp(logits).sum(axis=2, keepdims=True) + (top == -jnp.inf))
-    return ctc_graph(labels, num_labels, blank=blank), scores, jnp.where(wrong, -1, num_frames)
+    normalisers = jnp.log(jnp.exp(logits).sum(axis=2, keepdims=True) + (top == -jnp.inf))
+    graph = ctc_graph(labels, num_labels, blank=blank)
+    if logits.shape[2] > 4 * labels.shape[1]:  # Of a large vocabulary, keep the classes in use.
+        used = jnp.pad(labels, [(0, 0), (1, 0)], constant_values=blank)
+        logits = jnp.take_along_axis(logits, used[:, None, :], axis=2, mode="clip")
+        states = np.arange(graph.units.shape[1])
+        columns = np.where(states % 2, states // 2 + 1, 0)
+        graph = graph._replace(units=np.broadcast_to(columns, graph.units.shape))
+    return graph, logits - normalisers, jnp.where(wrong, -1, num_frames)
 
 
 @functools.partial(jax.jit, static_argnames="blank")
@@ -142,10 +149,10 @@ def _ctc_loss(
 def _ctc_align(
     logits: jax.Array, num_frames: jax.Array, labels: jax.Array, num_labels: jax.Array, blank: int
 ) -> CtcAlignment:
-    graph, scores, lengths = _ctc_problem(logits, num_frames, labels, num_labels, blank)
-    states, score = viterbi(graph, scores, lengths)
-    classes = jnp.where(states >= 0, jnp.take_along_axis(graph.units, states, axis=1), -1)
-    rising = jnp.where(states >= 0, states, graph.units.shape[1])
+    states, score = viterbi(*_ctc_problem(logits, num_frames, labels, num_labels, blank))
+    units = ctc_graph(labels, num_labels, blank=blank).units
+    classes = jnp.where(states >= 0, jnp.take_along_axis(units, states, axis=1), -1)
+    rising = jnp.where(states >= 0, states, units.shape[1])
     label_states = 2 * jnp.arange(labels.shape[1]) + 1
     starts, ends = (
         jax.vmap(functools.partial(jnp.searchsorted, v=label_states, side=side))(rising)

@@ -51,13 +51,8 @@ def _solve_batch(
     query: Query, structure: Structure, context: Any, buffers: dict[str, Any], *inputs: Any
 ) -> None:
     scores, lengths, *graph = map(np.asarray, inputs)
-    # Every field is there, if only with no elements, so one compiled kernel serves all queries.
-    outputs = tuple(
-        _as_output(buffers[name])
-        if name in buffers
-        else np.empty((len(lengths), *[0] * len(axes)), dtype)
-        for name, (axes, dtype) in _FIELDS.items()
-    )
+    wanted = {name: _as_output(buffer) for name, buffer in buffers.items()}
+    outputs = tuple((_no_outputs(len(lengths)) | wanted).values())
     solve, arguments = _choose_kernel(query, structure, tuple(graph), scores, lengths)
     work = scores.shape[0] * scores.shape[1] * graph[1].shape[-1]
     threads = min(len(lengths), work // _WORK_FOR_A_THREAD)
@@ -86,6 +81,14 @@ def _choose_kernel(
     graphs = tuple(array if array.ndim == 2 else array[None] for array in graph)
     summing = query is not Query.BEST_PATH
     return sparse.solve_items, (graphs, structure.depth, scores, lengths, summing, _ROW_BUDGET)
+
+
+@functools.lru_cache
+def _no_outputs(batch: int) -> dict[str, np.ndarray]:
+    """Every field, with no elements. Passing them all lets one compiled kernel serve all queries."""
+    return {
+        name: np.empty((batch, *[0] * len(axes)), dtype) for name, (axes, dtype) in _FIELDS.items()
+    }
 
 
 def _as_output(buffer: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ from numba.extending import register_jitable
 
 entry = numba.njit(cache=True, nogil=True, error_model="numpy")  # What Python calls.
 kernel = register_jitable(error_model="numpy")  # What only Numba calls, which compiles sooner.
+inlined = register_jitable(error_model="numpy", forceinline=True)  # For calls in every frame.
 
 
 class Outputs(NamedTuple):

@@ -29,12 +29,12 @@ class Layout(NamedTuple):
     levels: np.ndarray  # int32 [levels + 1]: the first block of each. Level 0 emits.
     states: np.ndarray  # int32 [slots]: the graph's number for each, or -1 for a spare slot
     units: np.ndarray  # int32 [emitting slots]
+    in_order: int  # Up to this slot, which starts a block, slot `i` reads unit `i`.
     initial: np.ndarray  # float32 [slots]
     final: np.ndarray  # float32 [slots]
     bundles: Bundles
     places: np.ndarray  # int32 [arcs]: where each is in `bundles.weights`, or -1 if it is of no use
     stride: int  # From one row of values to the next, with room for bundles that overhang.
-    sound: bool  # False if the graph holds a NaN, or reads a unit that the scores lack.
 
 
 @kernel
@@ -111,32 +111,39 @@ def _bundle(
 
 
 @kernel
-def lay_out(
-    units: np.ndarray,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    initial: np.ndarray,
-    final: np.ndarray,
-    depth: int,
-    num_units: int,
-) -> Layout:
-    """The layout of one graph. Padding takes no room in it."""
+def is_sound(graph: tuple[np.ndarray, ...], num_units: int) -> bool:
+    """Whether every index is in range, and no weight is NaN or +inf. The kernels rely on it."""
+    units, sources, targets, weights, initial, final = graph
+    sound = True
+    for state in range(len(units)):
+        sound &= units[state] < num_units and initial[state] < np.inf and final[state] < np.inf
+    for arc in range(len(sources)):
+        sound &= 0 <= sources[arc] < len(units) and 0 <= targets[arc] < len(units)
+        sound &= weights[arc] < np.inf
+    return sound
+
+
+@kernel
+def lay_out(graph: tuple[np.ndarray, ...], depth: int) -> Layout:
+    """The layout of one graph's `arrays`. Padding takes no room in it."""
+    units, sources, targets, weights, initial, final = graph
     slots, levels = _assign_slots(units, sources, targets, weights, initial, depth)
     emitting, size = levels[1] * LANES, levels[-1] * LANES
     bundles, places = _bundle(slots, size, sources, targets, weights)
     states, columns = filled(size, np.int32(-1)), filled(emitting, np.int32(-1))
     entering, leaving = filled(size, np.float32(-np.inf)), filled(size, np.float32(-np.inf))
-    sound = True
     for state, slot in enumerate(slots):
         if slot >= 0:
             states[slot], entering[slot], leaving[slot] = state, initial[state], final[state]
-            sound &= initial[state] < np.inf and final[state] < np.inf and units[state] < num_units
         if 0 <= slot < emitting:
             columns[slot] = units[state]
     for slot in range(emitting):
         if columns[slot] < 0:
             columns[slot] = columns[0]  # A spare slot must not read a score that no state reads.
-    for weight in weights:
-        sound &= weight < np.inf
-    return Layout(levels, states, columns, entering, leaving, bundles, places, size + LANES, sound)
+    in_order = 0
+    while in_order < emitting and columns[in_order] == in_order:
+        in_order += 1
+    in_order -= in_order % LANES
+    return Layout(
+        levels, states, columns, in_order, entering, leaving, bundles, places, size + LANES
+    )

@@ -127,10 +127,10 @@ def read(builder: IRBuilder, array: Value, index: Value) -> Value:
     return builder.sext(builder.load(builder.gep(array, [index])), index.type)
 
 
-@_operation(_vector, _floats.copy(ndim=2), types.intp, _ints, types.intp)
-def gather(builder: IRBuilder, table: Value, base: Value, indices: Value, index: Value) -> Value:
-    """`table.flat[base + indices[index : index + LANES]]`."""
-    origin, vector = builder.gep(table, [base]), _FLOATS(None)
+@_operation(_vector, _floats, types.intp, _ints, types.intp)
+def gather(builder: IRBuilder, array: Value, base: Value, indices: Value, index: Value) -> Value:
+    """`array[base + indices[index : index + LANES]]`."""
+    origin, vector = builder.gep(array, [base]), _FLOATS(None)
     for lane in range(LANES):
         offset = read(builder, indices, builder.add(index, index.type(lane)))
         value = builder.load(builder.gep(origin, [offset]))

@@ -15,12 +15,77 @@ import math
 import numpy as np
 
 from jaxnn.hmm.cpu import simd
-from jaxnn.hmm.cpu.common import Outputs, clear, entry, filled, kernel
-from jaxnn.hmm.cpu.layout import Layout, lay_out
+from jaxnn.hmm.cpu.common import Outputs, clear, entry, filled, inlined, kernel
+from jaxnn.hmm.cpu.layout import Layout, is_sound, lay_out
 from jaxnn.hmm.cpu.simd import LANES
 
 _NEGLIGIBLE = -40.0  # A log share below this counts as none, so no product is a slow subnormal.
 _LEAST_FLOW = math.exp(_NEGLIGIBLE)
+
+
+@inlined
+def _arrive(
+    layout: Layout, level: int, rows: np.ndarray, source: int, row: int, losers: np.ndarray
+) -> None:
+    """Give each slot of a level its best arrival. The rest go to `losers`, if that has room."""
+    starts, blocks, origins, weights = layout.bundles
+    low, high = simd.read(layout.levels, level), simd.read(layout.levels, level + 1)
+    bundle = simd.read(starts, low)
+    for block in range(low, high):
+        best = simd.load(rows, source + simd.read(origins, bundle))
+        best = simd.maximum(best + simd.load(weights, bundle * LANES), simd.splat(-np.inf))
+        bundle += 1
+        while simd.read(blocks, bundle) == block:  # LLVM would unroll a `for`, at a loss.
+            arrival = simd.load(rows, source + simd.read(origins, bundle))
+            arrival = arrival + simd.load(weights, bundle * LANES)
+            if len(losers):
+                simd.store(losers, bundle * LANES, simd.minimum(best, arrival))
+            best = simd.maximum(arrival, best)
+            bundle += 1
+        simd.store(rows, row + block * LANES, best)
+
+
+@inlined
+def _add_losers(layout: Layout, level: int, rows: np.ndarray, row: int, losers: np.ndarray) -> None:
+    """Turn each best arrival into the log of the sum. The winner's term is 1: it needs no exp."""
+    starts, blocks, _, _ = layout.bundles
+    for block in range(simd.read(layout.levels, level), simd.read(layout.levels, level + 1)):
+        best = simd.load(rows, row + block * LANES)
+        if simd.any_above(best, -np.inf):
+            terms, bundle = simd.splat(1), simd.read(starts, block) + 1
+            while simd.read(blocks, bundle) == block:
+                terms = terms + simd.exp(simd.load(losers, bundle * LANES) - best, _NEGLIGIBLE)
+                bundle += 1
+            simd.store(rows, row + block * LANES, best + simd.log(terms))
+
+
+@kernel
+def _enter(layout: Layout, level: int, values: np.ndarray, summing: bool) -> None:
+    """Add the paths that start in a level."""
+    for slot in range(layout.levels[level] * LANES, layout.levels[level + 1] * LANES):
+        weight = layout.initial[slot]
+        if weight > -np.inf:
+            value = values[slot]
+            values[slot] = np.logaddexp(value, weight) if summing else max(value, weight)
+
+
+@inlined
+def _emit(
+    layout: Layout, scores: np.ndarray, frame: int, shift: float, rows: np.ndarray, row: int
+) -> np.float32:
+    """Add each slot's score, less `shift`. Returns the row's peak, or NaN for a NaN or +inf."""
+    peak, all_read = simd.splat(-np.inf), simd.splat(0)
+    for slot in range(0, len(layout.units), LANES):
+        if slot < layout.in_order:
+            score = simd.load(scores, frame + slot)
+        else:
+            score = simd.gather(scores, frame, layout.units, slot)
+        value = simd.load(rows, row + slot) + (score - simd.splat(shift))
+        simd.store(rows, row + slot, value)
+        peak, all_read = simd.maximum(value, peak), all_read + score
+    if not simd.lane_sum(all_read) < np.inf:
+        return np.float32(np.nan)
+    return simd.lane_max(peak) if simd.any_above(peak, -np.inf) else np.float32(0)
 
 
 @kernel
@@ -32,71 +97,28 @@ def _forward(
     peaks: np.ndarray,
     first: int,
     stop: int,
-) -> bool:
+) -> None:
     """Fill rows 1 and up with steps `first` to `stop`. Row 0 holds the step before them.
 
     Each step takes off the peak of the one before, so that float32 stays precise over any length.
-    Returns False if a score that was read is NaN or +inf.
     """
-    levels, units, initial, stride = layout.levels, layout.units, layout.initial, layout.stride
-    starts, blocks, origins, weights = layout.bundles
-    losers = np.empty_like(weights)
-    impossible, all_read = simd.splat(-np.inf), simd.splat(0)
+    units, stride, flat_scores = layout.units, layout.stride, scores.reshape(-1)
+    losers = np.empty(len(layout.bundles.weights) * summing, np.float32)
     for step in range(first, stop):
         row = LANES + (step - first + 1) * stride
-        for level in range(len(levels) - 1):
-            emits, low, high = level == 0, simd.read(levels, level), simd.read(levels, level + 1)
-            if emits and step == 0:
-                for block in range(low, high):
-                    simd.store(rows, row + block * LANES, impossible)
-                continue
-            # Several short loops run faster than one long one, and LLVM does not unroll a `while`.
-            source, bundle = row - stride * emits, simd.read(starts, low)
-            for block in range(low, high):
-                best = simd.load(rows, source + simd.read(origins, bundle))
-                best = simd.maximum(best + simd.load(weights, bundle * LANES), impossible)
-                bundle += 1
-                while simd.read(blocks, bundle) == block:
-                    arrival = simd.load(rows, source + simd.read(origins, bundle))
-                    arrival = arrival + simd.load(weights, bundle * LANES)
-                    if summing:
-                        simd.store(losers, bundle * LANES, simd.minimum(best, arrival))
-                    best = simd.maximum(arrival, best)
-                    bundle += 1
-                simd.store(rows, row + block * LANES, best)
+        if step == 0:
+            for slot in range(0, len(units), LANES):
+                simd.store(rows, row + slot, simd.splat(-np.inf))
+        for level in range(step == 0, len(layout.levels) - 1):
+            emits = level == 0
+            _arrive(layout, level, rows, row - stride * emits, row, losers)
             if summing:
-                for block in range(low, high):
-                    best = simd.load(rows, row + block * LANES)
-                    if simd.any_above(best, -np.inf):
-                        terms, bundle = simd.splat(1), simd.read(starts, block) + 1
-                        while simd.read(blocks, bundle) == block:
-                            terms = terms + simd.exp(
-                                simd.load(losers, bundle * LANES) - best, _NEGLIGIBLE
-                            )
-                            bundle += 1
-                        simd.store(rows, row + block * LANES, best + simd.log(terms))
+                _add_losers(layout, level, rows, row, losers)
             if step == emits:
-                for slot in range(low * LANES, high * LANES):
-                    plus = (
-                        np.logaddexp(rows[row + slot], initial[slot])
-                        if summing
-                        else max(rows[row + slot], initial[slot])
-                    )
-                    rows[row + slot] = plus
+                _enter(layout, level, rows[row:], summing)
             if emits:
-                frame, shift, peak = (
-                    (step - 1) * scores.shape[1],
-                    simd.splat(peaks[step]),
-                    impossible,
-                )
-                for slot in range(0, high * LANES, LANES):
-                    score = simd.gather(scores, frame, units, slot)
-                    value = simd.load(rows, row + slot) + (score - shift)
-                    simd.store(rows, row + slot, value)
-                    all_read, peak = all_read + score, simd.maximum(value, peak)
-                highest = simd.lane_max(peak)
-                peaks[step + 1] = highest if highest > -np.inf else 0
-    return simd.lane_sum(all_read) < np.inf
+                frame = (step - 1) * scores.shape[1]
+                peaks[step + 1] = _emit(layout, flat_scores, frame, peaks[step], rows, row)
 
 
 @kernel
@@ -241,15 +263,16 @@ def _solve(
             _copy(rows, LANES + span * stride, checkpoints, part * stride, stride)
             _copy(checkpoints, part * stride, rows, LANES, stride)
         first = part * span
-        if not _forward(layout, scores, summing, rows, peaks, first, min(first + span, steps)):
-            return np.nan
+        _forward(layout, scores, summing, rows, peaks, first, min(first + span, steps))
 
     flows = filled(LANES + 2 * stride, np.float32(0))
     last_flow = flows[LANES + (steps - 1) % 2 * stride :]
     total, slot = _finish(layout, summing, rows[LANES + (steps - first) * stride :], last_flow)
     for step in range(steps):
         total += peaks[step]
-    if slot < 0 or not (out.path.size or out.states.size or out.units.size):
+    if np.isnan(peaks[steps]):
+        return np.nan
+    if not np.isfinite(total) or not (out.path.size or out.states.size or out.units.size):
         return total
 
     posteriors, columns = out.units[item], layout.units
@@ -291,18 +314,18 @@ def solve_items(
     budget: int,
     outputs: tuple[np.ndarray, ...],
 ) -> None:
-    """Fill `outputs` for `items`. The arrays of `graphs` have a row for each item, or one for all."""
+    """Fill `outputs` for `items`. Each of `graphs` has a row for each item, or one for all."""
     units, sources, targets, weights, initial, final = graphs
     out, laid_out = Outputs(*outputs), -1
     for item in items:
+        clear(out, item)
+        out.total[item] = np.nan
         own = item if len(units) > 1 else 0
         if own != laid_out:
-            arcs = sources[own], targets[own], weights[own]
-            layout = lay_out(units[own], *arcs, initial[own], final[own], depth, scores.shape[2])
-            laid_out = own
-        clear(out, item)
-        if layout.sound and 0 <= lengths[item] <= scores.shape[1]:
+            graph = units[own], sources[own], targets[own], weights[own], initial[own], final[own]
+            if not is_sound(graph, scores.shape[2]):
+                continue
+            layout, laid_out = lay_out(graph, depth), own
+        if 0 <= lengths[item] <= scores.shape[1]:
             own_scores = scores[item, : lengths[item]]
             out.total[item] = _solve(layout, own_scores, summing, budget, out, item)
-        else:
-            out.total[item] = np.nan

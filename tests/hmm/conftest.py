@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from jaxnn import hmm
+
+
+def _random_graph(rng, states, arcs, units=3, nulls=0.3):
+    """Any topology: null states three deep, parallel arcs, hard zeros, states out of reach."""
+    reads = np.where(rng.random(states) < nulls, -1, rng.integers(units, size=states))
+    sources, targets = rng.integers(states, size=(2, arcs))
+    rank = rng.integers(3, size=states)
+    keep = (reads[sources] >= 0) | (reads[targets] >= 0) | (rank[sources] < rank[targets])
+
+    def weights(size, zeros):
+        return np.where(rng.random(size) < zeros, -np.inf, rng.normal(size=size))
+
+    return hmm.from_arcs(
+        reads,
+        sources[keep],
+        targets[keep],
+        weights(keep.sum(), 0.1),
+        initial=weights(states, 0.4),
+        final=weights(states, 0.4),
+    )
+
+
+def _all_paths(graph, scores):
+    """Every path that has a finite score, as (score, states, arcs), null states included."""
+
+    def extend(state, frame, score, states, arcs):
+        if graph.units[state] >= 0:
+            if frame == len(scores):
+                return
+            score, frame = score + float(scores[frame, graph.units[state]]), frame + 1
+        if score == -np.inf:
+            return
+        states = [*states, state]
+        if frame == len(scores) and graph.final[state] > -np.inf:
+            yield score + float(graph.final[state]), states, arcs
+        for arc in np.flatnonzero(graph.sources == state):
+            weight = float(graph.weights[arc])
+            yield from extend(graph.targets[arc], frame, score + weight, states, [*arcs, arc])
+
+    for state, weight in enumerate(graph.initial):
+        yield from extend(state, 0, float(weight), [], [])
+
+
+@pytest.fixture(scope="session")
+def random_graph():
+    return _random_graph
+
+
+@pytest.fixture(scope="session")
+def all_paths():
+    return _all_paths

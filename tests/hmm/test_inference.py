@@ -1,0 +1,234 @@
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp
+
+from jaxnn import hmm
+from jaxnn.errors import InputError
+
+LENGTHS = np.array([6, 4, 1])
+
+
+@pytest.fixture
+def scores():
+    return np.random.default_rng(0).normal(size=(3, 6, 2)).astype(np.float32)
+
+
+def forward_backward(transitions, initial, final, scores):
+    """The textbook recursion, on logs in float64."""
+    alpha, beta = np.zeros((2, *scores.shape))
+    alpha[0], beta[-1] = initial + scores[0], final
+    for t in range(1, len(scores)):
+        alpha[t] = np.logaddexp.reduce(alpha[t - 1][:, None] + transitions, 0) + scores[t]
+        beta[-t - 1] = np.logaddexp.reduce(transitions + scores[-t] + beta[-t], 1)
+    total = logsumexp(alpha[-1] + final)
+    return np.exp(alpha + beta - total), total
+
+
+@pytest.mark.parametrize("hard_zeros", [0, 0.5])
+def test_agrees_with_hmmlearn(hard_zeros):
+    hmmlearn = pytest.importorskip("hmmlearn.hmm")
+    rng = np.random.default_rng(0)
+    model = hmmlearn.CategoricalHMM(19)
+    counts = rng.random((19, 19)) * (rng.random((19, 19)) >= hard_zeros)
+    model.transmat_ = counts / counts.sum(1, keepdims=True)
+    model.startprob_, model.emissionprob_ = rng.dirichlet([1] * 19), rng.dirichlet([1] * 7, 19)
+    with np.errstate(divide="ignore"):
+        graph = hmm.from_dense(np.log(model.transmat_), initial=np.log(model.startprob_))
+    symbols, lengths = rng.integers(7, size=(11, 50)), rng.integers(1, 51, size=11)
+    scores = np.log(model.emissionprob_.T[symbols])
+    path, found = hmm.viterbi(graph, scores, lengths), hmm.posteriors(graph, scores, lengths)
+    path, found = jax.device_get((path, found))
+    for item, length in enumerate(lengths):
+        total, posteriors = model.score_samples(symbols[item, :length, None])
+        score, states = model.decode(symbols[item, :length, None])
+        assert_allclose([found.log_total[item], path.score[item]], [total, score], rtol=1e-6)
+        assert_allclose(found.states[item, :length], posteriors, atol=1e-5)
+        assert_array_equal(path.states[item, :length], states)
+        assert not found.states[item, length:].any()
+
+
+@pytest.mark.parametrize("spread", [1, 29, 31, 300, np.inf])
+def test_peaked_scores_stay_right_over_thousands_of_frames(spread):
+    """Up to 30 nats between transitions takes the path of matrix products, and more does not."""
+    rng = np.random.default_rng(0)
+    ring = np.eye(10) + np.roll(np.eye(10), 1, axis=1)
+    transitions = np.where(ring, 0, -spread)
+    initial, final = np.where(np.arange(10) == 3, 0, -np.inf), 200 * rng.normal(size=10)
+    scores = (60 * rng.normal(size=(3000, 10)) - 1000).astype(np.float32)
+    scores[rng.random(scores.shape) < 0.002] = -np.inf
+    found = hmm.posteriors(hmm.from_dense(transitions, initial=initial, final=final), scores[None])
+    posteriors, total = forward_backward(transitions, initial, final, scores.astype(float))
+    assert_allclose(found.log_total, total, rtol=1e-6)
+    assert_allclose(found.states[0], posteriors, atol=3e-4)
+    assert_allclose(np.sum(np.asarray(found.states), axis=2), 1, atol=1e-5)
+
+
+def test_a_dense_model_keeps_odd_items_apart():
+    graph = hmm.from_dense(np.log([[0.9, 0.1], [0.4, 0.6]]))
+    scores = np.random.default_rng(0).normal(size=(5, 4, 2)).astype(np.float32)
+    scores[1, 2], scores[2, 1, 0], scores[4, 3] = -np.inf, np.nan, np.nan
+    states, totals = jax.device_get(hmm.posteriors(graph, scores, [4, 4, 4, 0, 3]))
+    assert_array_equal(totals[1:4], [-np.inf, np.nan, -np.inf])
+    assert not states[1:4].any()
+    for item, length in (0, 4), (4, 3):
+        expected, total = forward_backward(graph.weights.reshape(2, 2), 0, 0, scores[item, :length])
+        assert_allclose(states[item, :length], expected, atol=1e-6)
+        assert_allclose(totals[item], total, atol=1e-6)
+
+
+def test_a_dense_model_can_tie_its_states(scores):
+    graph = hmm.from_dense(np.log([[0.9, 0.1], [0.4, 0.6]]))
+    swapped = graph._replace(units=np.array([1, 0], np.int32))
+    assert_allclose(
+        hmm.log_total(swapped, scores), hmm.log_total(graph, scores[..., ::-1]), atol=1e-5
+    )
+
+
+def test_an_hour_long_input_takes_little_memory():
+    """70,000 frames by 32,000 states is more than 2³¹ values, and 9 GB as floats."""
+    program = """
+import resource, sys, jax, numpy as np
+from jaxnn import hmm
+truth = np.arange(70_000) * 32_000 // 70_000
+scores = np.where(np.arange(5) == truth[:, None] % 5, -100, -130).astype(np.float32)[None]
+graph = hmm.chain(np.arange(32_000) % 5)
+path = hmm.viterbi(graph, scores)
+assert (path.states[0] == truth).all() and path.score[0] == -7e6
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+assert peak < 2**31, peak
+"""
+    pytest.importorskip("resource")
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_state_can_have_thousands_of_incoming_arcs():
+    size = 5000
+    spokes, hub = np.arange(size), np.full(size, size)
+    only_hub = np.where(np.arange(size + 1) == size, 0, -np.inf)
+    weights = np.concatenate([np.zeros(size), np.full(size, -np.log(size))])
+    arcs = np.concatenate([spokes, hub]), np.concatenate([hub, spokes]), weights
+    graph = hmm.from_arcs([*spokes, -1], *arcs, initial=only_hub, final=only_hub)
+    scores = np.random.default_rng(0).normal(size=(1, 5, size)).astype(np.float32)
+    assert_array_equal(hmm.viterbi(graph, scores).states, scores.argmax(2))
+    expected = np.exp(scores - logsumexp(scores, 2, keepdims=True))
+    assert_allclose(np.asarray(hmm.posteriors(graph, scores).states)[..., :size], expected, 1e-4)
+
+
+def test_transitions_can_be_learnt_under_jit():
+    rng = np.random.default_rng(0)
+    states = np.cumsum(rng.random((8, 500)) < 0.1, axis=1) % 2
+    scores = 8.0 * np.eye(2)[states]
+
+    @jax.jit
+    def step(logits):
+        def total(logits):
+            return hmm.log_total(hmm.from_dense(jax.nn.log_softmax(logits)), scores).mean()
+
+        return logits + 0.01 * jax.grad(total)(logits)
+
+    logits = np.zeros((2, 2), np.float32)
+    for _ in range(50):
+        logits = step(logits)
+    assert_allclose(jax.nn.softmax(logits), [[0.9, 0.1], [0.1, 0.9]], atol=0.02)
+
+
+def test_derivatives_match_finite_differences(scores):
+    graph = hmm.chain([0, 1, 0], stay=-0.3, advance=-1.0)
+    moves = np.random.default_rng(1).normal(size=scores.shape).astype(np.float32)
+
+    @jax.jit
+    def measure(amount):
+        own = graph._replace(
+            weights=graph.weights + amount * np.arange(5),
+            initial=graph.initial + amount,
+            final=graph.final - 3 * amount,
+        )
+        inputs = own, scores + amount * moves, np.array([6, 4, 3])
+        return hmm.log_total(*inputs), hmm.viterbi(*inputs).score, hmm.posteriors(*inputs).states
+
+    slopes = jax.jit(jax.jacfwd(measure))(0.0)
+    for slope, high, low in zip(slopes, measure(2e-3), measure(-2e-3), strict=True):
+        assert_allclose(slope, (np.asarray(high) - np.asarray(low)) / 4e-3, atol=3e-3)
+
+
+def test_an_impossible_item_has_no_gradient_even_when_its_total_is_squared(scores):
+    scores[1, 4:] = np.nan
+    graph = hmm.chain([0, 1])
+    gradient = jax.jit(jax.grad(lambda s: (hmm.log_total(graph, s, LENGTHS) ** 2).sum()))(scores)
+    assert_array_equal(np.abs(gradient).sum(2) > 0, np.arange(6) < np.array([[6], [4], [0]]))
+
+
+def test_vmap_over_scores_and_over_graphs(scores):
+    graphs = [hmm.chain([0, 1]), hmm.chain([1, 0, 1])]
+    both = np.stack([scores, -scores])
+    mapped = jax.vmap(hmm.viterbi, (0, 0, None))(hmm.stack(graphs), both, LENGTHS)
+    for graph, own, states in zip(graphs, both, mapped.states, strict=True):
+        assert_array_equal(states, hmm.viterbi(graph, own, LENGTHS).states)
+
+    gradient = jax.grad(lambda scores: hmm.log_total(graphs[0], scores, LENGTHS).sum())
+    expected = hmm.posteriors(graphs[0], -scores, LENGTHS).states
+    assert_allclose(jax.jit(jax.vmap(gradient))(both)[1], expected, atol=1e-6)
+
+
+def test_narrow_floats_are_widened_and_float64_is_kept(scores):
+    graph = hmm.from_dense([[-0.5, -1.0], [-2.0, -0.25]])
+    assert hmm.log_total(graph, scores.astype(jnp.bfloat16)).dtype == np.float32
+    wide = scores.astype(np.float64)
+    with jax.enable_x64():
+        assert hmm.log_total(graph, scores).dtype == np.float32
+        total = np.asarray(hmm.log_total(graph, wide))[0]
+    assert_allclose(total, forward_backward(graph.weights.reshape(2, 2), 0, 0, wide[0])[1], 1e-13)
+
+
+def test_empty_batches_and_no_frames():
+    graph = hmm.from_dense(np.zeros((2, 2)))
+    assert hmm.posteriors(graph, np.zeros((0, 4, 2))).states.shape == (0, 4, 2)
+    assert_array_equal(hmm.viterbi(graph, np.zeros((1, 0, 2))).score, [-np.inf])
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_accelerators_get_no_callback(platform, scores):
+    def everything(graph, scores):
+        gradient = jax.grad(lambda scores: hmm.log_total(graph, scores).sum())(scores)
+        return hmm.viterbi(graph, scores).states, hmm.posteriors(graph, scores).states, gradient
+
+    exported = jax.export.export(jax.jit(everything), platforms=[platform])
+    assert "custom_call" not in exported(hmm.chain([0, 1]), scores).mlir_module()
+
+
+def test_nothing_is_transferred_when_the_inputs_are_on_the_device(scores):
+    inputs = jax.device_put((hmm.chain([0, 1]), scores, LENGTHS))
+    with jax.transfer_guard("disallow"):
+        path = jax.block_until_ready(hmm.viterbi(*inputs))
+    assert_array_equal(np.isfinite(path.score), [True, True, False])
+
+
+@pytest.mark.parametrize(
+    ("graph", "shape", "lengths", "message"),
+    [
+        (hmm.chain([0]), (4, 2), None, r"scores must be \[batch, frames, units\].*\(4, 2\)"),
+        (hmm.chain([0]), (2, 4, 2), [4], r"lengths has shape \(1,\) and scores .* \(2, 4, 2\)"),
+        (hmm.chain([0]), (2, 4, 2), [4, 5], r"lengths\[1\] is 5, but must be from 0 to 4"),
+        (hmm.chain([0]), (1, 4, 2), [0.5], "lengths must be integers"),
+        (hmm.chain([0, 2]), (1, 4, 2), None, r"graph.units\[1\] is 2"),
+        (hmm.stack([hmm.chain([0])]), (2, 4, 2), None, "differ in batch"),
+        (hmm.chain([0])._replace(weights=np.zeros(3)), (1, 4, 2), None, "differ in arcs"),
+    ],
+)
+def test_bad_input_is_named(graph, shape, lengths, message):
+    with pytest.raises(InputError, match=message):
+        hmm.viterbi(graph, np.zeros(shape), lengths)
+
+
+def test_under_jit_bad_values_give_nan(scores):
+    graph, total = hmm.from_dense(np.zeros((2, 2))), jax.jit(hmm.log_total)
+    assert_array_equal(np.isnan(total(graph, scores, np.array([6, 7, -1]))), [False, True, True])
+    assert np.isnan(total(graph._replace(weights=graph.weights + np.nan), scores, LENGTHS)).all()
+    stray = hmm.chain([0, 1])._replace(targets=np.array([0, 1, 10**9], np.int32))
+    assert np.isnan(total(stray, scores, LENGTHS)).all()
