@@ -1,5 +1,6 @@
 """Acoustic models, which turn frames into scores of units, and the tree that names the units."""
 
+from jaxnn.acoustic.adaptation import Adapter
 from jaxnn.acoustic.fitting import fit_hybrid
 from jaxnn.acoustic.gmm import Gmm
 from jaxnn.acoustic.hybrid import Framing, Hybrid
@@ -10,6 +11,7 @@ from jaxnn.acoustic.tying import grow_tree
 
 __all__ = [
     "AcousticModel",
+    "Adapter",
     "Framing",
     "Gmm",
     "Hybrid",

@@ -13,7 +13,7 @@ from jaxnn.acoustic.hybrid import Framing, Hybrid, cropped
 from jaxnn.acoustic.scorer import log_priors_of
 from jaxnn.features.blocks import repeat_edges
 
-_CHUNK_STEPS, _CHUNKS_PER_BATCH = 48, 12
+_CHUNK_STEPS = 48
 _TEMPO_RANGE = 0.15
 
 
@@ -22,9 +22,11 @@ def fit_hybrid(
     sequences: Sequence[np.ndarray],
     alignments: Sequence[np.ndarray],
     *,
+    adapted: Sequence[np.ndarray] | None = None,
     epochs: int,
-    learning_rate: float = 3e-3,
-    augmentation: float = 1.0,
+    batch_size: int = 24,
+    learning_rate: float = 7e-3,
+    augmentation: float = 0.6,
     realign: Callable[[Hybrid], Sequence[np.ndarray]] | None = None,
     realignments: int = 0,
     seed: int = 0,
@@ -32,12 +34,19 @@ def fit_hybrid(
 ) -> Hybrid:
     """Minimise the cross-entropy of each frame's unit, and take the priors from the alignments.
 
+    Given the `adapted` sequences too, the network learns to read them, the plain ones and all between.
     Training stops `realignments` times, evenly spread, to take new alignments from `realign`.
     """
     framing, num_units = hybrid.framing, len(hybrid.log_priors)
-    frames = np.concatenate([repeat_edges(one, framing.reach, framing.reach) for one in sequences])
+    versions = [sequences] if adapted is None else [sequences, adapted]
+    frames = np.concatenate(
+        [
+            repeat_edges(np.stack(own, 1), framing.reach, framing.reach)
+            for own in zip(*versions, strict=True)
+        ]
+    )
     starts = np.arange(0, len(frames), _CHUNK_STEPS * framing.stride, dtype=np.int32)
-    steps = -(-len(starts) // _CHUNKS_PER_BATCH)
+    steps = -(-len(starts) // batch_size)
     optimizer = _optimizer(learning_rate, max(10, steps * epochs))
     state, done = hybrid.params, 0
     for stage in np.array_split(np.arange(epochs), min(epochs, realignments + 1)):
@@ -50,7 +59,7 @@ def fit_hybrid(
             starts,
             optimizer=optimizer,
             loss=_loss,
-            batch_size=_CHUNKS_PER_BATCH,
+            batch_size=batch_size,
             epochs=len(stage),
             seed=seed,
             prepare=_Chunks(framing, augmentation),
@@ -64,12 +73,13 @@ def fit_hybrid(
 
 
 def _optimizer(peak: float, steps: int) -> optax.GradientTransformation:
-    warm_up = max(1, steps // 20)
+    """Muon, which in the same time leaves a quarter fewer word errors than AdamW."""
+    warm_up = max(1, steps // 30)
     schedule = optax.join_schedules(
         [optax.linear_schedule(0, peak, warm_up), optax.linear_schedule(peak, 0, steps - warm_up)],
         [warm_up],
     )
-    return optax.adamw(schedule, b2=0.98, weight_decay=0.1)
+    return optax.contrib.muon(schedule, ns_steps=4, weight_decay=0.1, consistent_rms=0.2)
 
 
 def _loss(logits: jax.Array, units: jax.Array) -> jax.Array:
@@ -96,10 +106,12 @@ class _Chunks:
         context, stride, margin = self.framing
         centres, length = self.framing.centres(_CHUNK_STEPS), _CHUNK_STEPS * stride
         timing_key, sound_key = jax.random.split(key)
-        shift, pace = jax.random.uniform(timing_key, (2,), minval=-1)
+        shift, pace, blend = jax.random.uniform(timing_key, (3,), minval=-1)
         tempo = jnp.exp(_TEMPO_RANGE * self.augmentation * pace)
         times = tempo * (jnp.arange(centres[-1] + context + 1) - self.framing.reach)
         rows = (start + jnp.round(shift * length + times).astype(jnp.int32)) % len(frames)
-        chunk = features.augment(sound_key, frames[rows], self.augmentation)
+        plain, adapted = frames[rows, 0], frames[rows, -1]
+        chunk = plain + jnp.clip(1.3 + 1.6 * blend, 0, 1) * (adapted - plain)  # Mostly adapted.
+        chunk = features.augment(sound_key, chunk, self.augmentation)
         units = labels[rows[centres[margin : margin + _CHUNK_STEPS]]]
         return features.windows(chunk, centres, context), jnp.maximum(units, 0), units >= 0

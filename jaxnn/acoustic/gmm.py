@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from jaxnn import features
-from jaxnn.acoustic.mixtures import Mixtures, log_likelihoods
-from jaxnn.acoustic.scorer import columns
+from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures, log_likelihoods
+from jaxnn.acoustic.scorer import columns, log_priors_of
 from jaxnn.features.blocks import blockwise, repeat_edges
 
 _REACH = 4  # The frames that second deltas read on each side.
@@ -23,6 +23,28 @@ class Gmm:
     mixtures: Mixtures
     log_priors: np.ndarray
     stride: int = 1
+
+    @classmethod
+    def fit(
+        cls,
+        seen: np.ndarray,
+        units: np.ndarray,
+        num_units: int,
+        components: int,
+        start: "Gmm | None" = None,
+        *,
+        shared_variance: bool = False,
+    ) -> "Gmm":
+        """Fit to `observations` [frames, dim] and the unit of each. See `fit_mixtures`."""
+        mixtures = fit_mixtures(
+            seen,
+            units,
+            num_units,
+            start=start.mixtures if start else None,
+            components=components,
+            shared_variance=shared_variance,
+        )
+        return cls(mixtures, log_priors_of(units, num_units))
 
     def scores(
         self,

@@ -25,7 +25,7 @@ class Aligner:
         model = self.model
         results: dict[int, Result] = {}
         clips, transcripts = [], []
-        for clip in model.frontend.normalise(hear(utterances, results)):
+        for clip in model.prepare(hear(utterances, results), on_progress):
             try:
                 transcripts.append(look_up(clip.text, model.lexicon, len(clip.frames)))
                 clips.append(clip)

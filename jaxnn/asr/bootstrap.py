@@ -1,99 +1,120 @@
-"""From transcripts alone to tied states and an alignment, by way of Gaussians."""
+"""From transcripts alone to tied states, speaker adaptation and an alignment, by way of Gaussians."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.acoustic import Gmm, Mixtures, fit_mixtures, grow_tree
+from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree
 from jaxnn.acoustic.gmm import observations
-from jaxnn.acoustic.scorer import log_priors_of
-from jaxnn.asr.lessons import Lessons
+from jaxnn.acoustic.tree import SILENCE
 from jaxnn.asr.recipes import Recipe
+from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress
 
-# The Gaussians of a unit at each pass. The first passes share one variance, since an alignment
-# that is still poor would otherwise let a few broad states swallow their neighbours.
+# The Gaussians of a unit at each pass. Single ones share a variance, since an alignment that is
+# still poor would otherwise let a few broad states swallow their neighbours.
 _MONOPHONE_PASSES = (1, 1, 1, 1, 1, 1, 1, 1, 2, 4)
 _FLAT_START_FRAMES = 250_000  # Monophones learn nothing from more.
 
 
 class Bootstrapped(NamedTuple):
-    lessons: Lessons  # Over the final tree.
+    transcripts: Transcripts  # Over the final tree.
     gmm: Gmm
+    adapter: Adapter | None
+    sequences: Sequence[np.ndarray]  # Adapted, if there is an adapter.
     units: list[np.ndarray]  # The unit of each frame.
 
 
-def bootstrap(lessons: Lessons, recipe: Recipe, on_progress: Progress) -> Bootstrapped:
-    """`lessons` is over a monophone tree, and `recipe` has its sizes set."""
+def bootstrap(
+    transcripts: Transcripts,
+    sequences: Sequence[np.ndarray],
+    speakers: Sequence[Sequence[int]],
+    num_bins: int,
+    recipe: Recipe,
+    on_progress: Progress,
+) -> Bootstrapped:
+    """`transcripts` is over a monophone tree, and `speakers` groups the sequences to adapt."""
     assert recipe.units and recipe.gaussians
-    gmm = _flat_start(_sample(lessons), on_progress)
-    paths = lessons.align(gmm, partial(on_progress, "Aligning monophones"))
-    seen = np.concatenate(observations(lessons.sequences))
-    units = np.concatenate(lessons.units(paths))
+    gmm = _flat_start(*_sample(transcripts, sequences), on_progress)
+    paths = transcripts.paths(gmm, sequences, partial(on_progress, "Aligning monophones"))
+
+    sizes = [2**power for power in range(1, recipe.gaussians.bit_length())] or [1]
+    report = partial(on_progress, "Training Gaussians")
+    report(0, len(sizes) + 2)
+    seen, contexts = np.concatenate(observations(sequences)), transcripts.contexts(paths)
     if recipe.triphones:
-        contexts = lessons.contexts(paths)
-        tree = grow_tree(contexts, seen, len(lessons.tree.roots), max_units=recipe.units)
-        lessons, units = replace(lessons, tree=tree), tree.units(contexts)
+        num_phones = len(transcripts.tree.roots)
+        tree = grow_tree(np.concatenate(contexts), seen, num_phones, max_units=recipe.units)
+        transcripts = replace(transcripts, tree=tree)
+    tree = transcripts.tree
+    gmm = Gmm.fit(seen, tree.units(np.concatenate(contexts)), tree.num_units, sizes[0])
+    units = transcripts.align(gmm, sequences)
+    report(1, len(sizes) + 2)
 
-    sizes = [2**power for power in range(recipe.gaussians.bit_length())]
-    sizes = sizes[-2:] if recipe.acoustic_model != "gmm" else sizes
-    mixtures = None
-    for done, size in enumerate(sizes):
-        on_progress("Training Gaussians", done, len(sizes))
-        gmm = _fit(lessons, seen, units, mixtures, size)
-        mixtures, aligned = gmm.mixtures, lessons.units(lessons.align(gmm))
-        units = np.concatenate(aligned)
-    on_progress("Training Gaussians", len(sizes), len(sizes))
-    return Bootstrapped(lessons, _fit(lessons, seen, units, mixtures, sizes[-1]), aligned)
+    adapter, start = None, gmm
+    if recipe.adaptation and speakers:
+        adapter, sequences = _adapt(sequences, units, speakers, tree, num_bins)
+        seen = np.concatenate(observations(sequences))
+    for done, size in enumerate(sizes, 2):
+        report(done, len(sizes) + 2)
+        gmm = Gmm.fit(seen, np.concatenate(units), tree.num_units, size, start)
+        start = gmm
+        if recipe.acoustic_model == "gmm" or size == sizes[-1]:
+            units = transcripts.align(gmm, sequences)
+    report(len(sizes) + 2, len(sizes) + 2)
+    return Bootstrapped(transcripts, gmm, adapter, sequences, units)
 
 
-def _flat_start(lessons: Lessons, on_progress: Progress) -> Gmm:
-    seen = np.concatenate(observations(lessons.sequences))
-    units, gmm = lessons.even_units(), None
-    for done, size in enumerate(_MONOPHONE_PASSES):
-        on_progress("Flat start", done, len(_MONOPHONE_PASSES))
-        if gmm:
-            units = lessons.units(lessons.align(gmm))
-        start = gmm.mixtures if gmm else None
-        gmm = _fit(lessons, seen, np.concatenate(units), start, size, shared_variance=size == 1)
-    on_progress("Flat start", len(_MONOPHONE_PASSES), len(_MONOPHONE_PASSES))
-    assert gmm
+def _flat_start(
+    transcripts: Transcripts, sequences: Sequence[np.ndarray], on_progress: Progress
+) -> Gmm:
+    report = partial(on_progress, "Flat start")
+    report(0, len(_MONOPHONE_PASSES))
+    seen, num_units = np.concatenate(observations(sequences)), transcripts.tree.num_units
+    units = transcripts.even_units(sequences)
+    gmm = Gmm.fit(seen, np.concatenate(units), num_units, 1, shared_variance=True)
+    for done, size in enumerate(_MONOPHONE_PASSES[1:], 2):
+        units = transcripts.align(gmm, sequences)
+        gmm = Gmm.fit(seen, np.concatenate(units), num_units, size, gmm, shared_variance=size == 1)
+        report(done, len(_MONOPHONE_PASSES))
     return gmm
 
 
-def _sample(lessons: Lessons) -> Lessons:
+def _sample(
+    transcripts: Transcripts, sequences: Sequence[np.ndarray]
+) -> tuple[Transcripts, Sequence[np.ndarray]]:
     """Enough utterances for a flat start, and at least one for each phone."""
-    lengths = np.array([len(frames) for frames in lessons.sequences])
+    lengths = np.array([len(frames) for frames in sequences])
     if lengths.sum() <= _FLAT_START_FRAMES:
-        return lessons
+        return transcripts, sequences
     order = np.random.default_rng(0).permutation(len(lengths))
-    chosen = set(order[: np.searchsorted(lengths[order].cumsum(), _FLAT_START_FRAMES) + 1].tolist())
+    chosen = order[: np.searchsorted(lengths[order].cumsum(), _FLAT_START_FRAMES) + 1]
     homes = {
         label: index
-        for index, words in enumerate(lessons.transcripts)
+        for index, words in enumerate(transcripts.words)
         for word in words
         for label in word.pronunciations[0]
     }
-    indices = sorted(chosen | set(homes.values()))
-    return replace(
-        lessons,
-        sequences=[lessons.sequences[index] for index in indices],
-        transcripts=[lessons.transcripts[index] for index in indices],
-    )
+    indices = sorted({*chosen.tolist(), *homes.values()})
+    words = [transcripts.words[index] for index in indices]
+    return replace(transcripts, words=words), [sequences[index] for index in indices]
 
 
-def _fit(
-    lessons: Lessons,
-    seen: np.ndarray,
-    units: np.ndarray,
-    start: Mixtures | None,
-    components: int,
-    shared_variance: bool = False,
-) -> Gmm:
-    num_units = lessons.tree.num_units
-    mixtures = fit_mixtures(
-        seen, units, num_units, start=start, components=components, shared_variance=shared_variance
-    )
-    return Gmm(mixtures, log_priors_of(units, num_units))
+def _adapt(
+    sequences: Sequence[np.ndarray],
+    units: Sequence[np.ndarray],
+    speakers: Sequence[Sequence[int]],
+    tree: Tree,
+    num_bins: int,
+) -> tuple[Adapter, list[np.ndarray]]:
+    own = [[sequences[index] for index in group] for group in speakers]
+    alignments = [[units[index] for index in group] for group in speakers]
+    silent = np.arange(tree.num_units) < tree.first_units[SILENCE + 1]
+    adapter, maps = Adapter.fit(own, alignments, silent, num_bins)
+    adapted = dict(enumerate(sequences))
+    for group, frames, matrix in zip(speakers, own, maps, strict=True):
+        adapted |= zip(group, adapter.apply(matrix, frames), strict=True)
+    return adapter, list(adapted.values())

@@ -61,7 +61,7 @@ class Frontend(NamedTuple):
     def normalise(self, clips: Sequence[Clip]) -> list[Clip]:
         """The clips with each speaker's mean spectrum removed."""
         normalised = list(clips)
-        for group in by_speaker(clips):
+        for group in _by_speaker(clips):
             mean = features.speech_mean([clips[index].frames for index in group], self.mean)
             for index in group:
                 frames = (clips[index].frames - mean) * _SCALE
@@ -69,8 +69,12 @@ class Frontend(NamedTuple):
                 normalised[index] = clips[index]._replace(frames=frames)
         return normalised
 
+    def adaptable(self, clips: Sequence[Clip]) -> list[list[int]]:
+        """The speakers whose audio fills the model's band."""
+        return [group for group in _by_speaker(clips) if clips[group[0]].num_bins >= self.num_bins]
 
-def by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
+
+def _by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
     """The indices of each speaker's clips. A clip with no speaker stands alone."""
     groups = defaultdict(list)
     for index, clip in enumerate(clips):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from jaxnn.acoustic import AcousticModel, Tree
+from jaxnn.acoustic import AcousticModel, Adapter, Tree
 from jaxnn.acoustic.tree import SILENCE
-from jaxnn.asr.frontend import Frontend
+from jaxnn.asr.frontend import Clip, Frontend
 from jaxnn.asr.phone_graphs import PAUSE
+from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language import NGram
 from jaxnn.language.lexicon import Lexicon, unstressed
@@ -33,6 +34,7 @@ class Model:
     phones: tuple[str, ...]  # Phone 0 is silence, and these follow it.
     tree: Tree
     acoustic: AcousticModel
+    adapter: Adapter | None
     lexicon: Lexicon
     language_model: NGram  # Of the training transcripts.
     acoustic_scale: float  # The weight of acoustic scores against the language model's.
@@ -41,6 +43,18 @@ class Model:
     @cached_property
     def phone_numbers(self) -> PhoneNumbers:
         return PhoneNumbers(self.phones)
+
+    def prepare(self, clips: Sequence[Clip], on_progress: Progress = no_progress) -> list[Clip]:
+        """Clips as the acoustic model reads them: normalised, and adapted to each speaker."""
+        clips = self.frontend.normalise(clips)
+        speakers = self.frontend.adaptable(clips) if self.adapter else []
+        for done, group in enumerate(speakers, 1):
+            assert self.adapter
+            adapted = self.adapter.adapt(self.acoustic, [clips[index].frames for index in group])
+            for index, frames in zip(group, adapted, strict=True):
+                clips[index] = clips[index]._replace(frames=frames)
+            on_progress("Adapting to speakers", done, len(speakers))
+        return clips
 
     def with_lexicon(self, lexicon: Lexicon | None) -> "Model":
         """This model with more words, or with new pronunciations for its own."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn import hmm
-from jaxnn.acoustic import AcousticModel
 
 _BATCH = 32
 _FRAMES_PER_BATCH = 32768
@@ -35,7 +34,7 @@ def batches(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 
 def best_paths(
-    graphs: hmm.Graph | list[hmm.Graph], scores: Sequence[np.ndarray]
+    graphs: hmm.Graph | list[hmm.Graph], scores: Sequence[np.ndarray], scale: float
 ) -> list[np.ndarray | None]:
     """The states of the best path, or None where there is none, for one group from `batches`."""
     frames = _bucket(max(map(len, scores)), _FEWEST_FRAMES)
@@ -46,27 +45,11 @@ def best_paths(
         graphs = hmm.stack(graphs + graphs[-1:] * (size - len(graphs)))
     padded, lengths = np.zeros((size, frames, width), np.float32), np.zeros(size, np.int32)
     for item, rows in enumerate(scores):
-        padded[item, : len(rows), : rows.shape[1]] = rows
+        np.multiply(rows, np.float32(scale), out=padded[item, : len(rows), : rows.shape[1]])
         lengths[item] = len(rows)
     path = hmm.viterbi(graphs, padded, lengths)
     states, found = np.asarray(path.states), np.isfinite(path.score)
     return [states[item, : len(rows)] if found[item] else None for item, rows in enumerate(scores)]
-
-
-def force(
-    acoustic: AcousticModel,
-    graphs: Sequence[Compact],
-    sequences: Sequence[np.ndarray],
-    weights: np.ndarray,
-    scale: float,
-) -> Iterator[tuple[int, np.ndarray | None]]:
-    """Each sequence's index and its best path, with scores times `scale` plus `weights` [units]."""
-    for group in batches([len(frames) for frames in sequences]):
-        units = [graphs[index].units for index in group]
-        scores = acoustic.scores([sequences[index] for index in group], units)
-        scaled = [scale * rows + weights[own] for rows, own in zip(scores, units, strict=True)]
-        paths = best_paths([graphs[index].graph for index in group], scaled)
-        yield from zip(group, paths, strict=True)
 
 
 def _bucket(size: int, smallest: int) -> int:

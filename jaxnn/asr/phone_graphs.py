@@ -11,13 +11,14 @@ import numpy as np
 
 from jaxnn.acoustic.tree import FIRST, LAST, STATES_PER_PHONE
 from jaxnn.asr.frontend import FRAMES_PER_SECOND
-from jaxnn.errors import InputError
+from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.lexicon import Lexicon, Pronunciation
 from jaxnn.language.text import is_tag, strip
 
 NO_WORD = -1
 PAUSE = ""  # The label of silence.
+BABBLE = "<speech>"  # The phone that stands in for an unknown word in training.
 _PAUSE_WEIGHT = -0.7
 
 
@@ -64,8 +65,13 @@ class PhoneGraph:
             sources = [(node, 0.0)]
 
 
-def look_up(text: str | None, lexicon: Lexicon, num_frames: int) -> list[Word]:
-    """The words of a transcript, as written. Raises InputError if they cannot be aligned."""
+def look_up(
+    text: str | None, lexicon: Lexicon, num_frames: int, unknown_share: float = 0.0
+) -> list[Word]:
+    """The words of a transcript, as written. Raises InputError if they cannot be aligned.
+
+    Up to `unknown_share` of them may be unknown, and are then pronounced as `BABBLE`.
+    """
     if text is None:
         raise InputError("no transcript")
     words = []
@@ -77,8 +83,10 @@ def look_up(text: str | None, lexicon: Lexicon, num_frames: int) -> list[Word]:
             words.append(Word(token, pronunciations))
     if not words:
         raise InputError("the transcript has no words")
-    if unknown := dict.fromkeys(strip(word.label) for word in words if not word.pronunciations):
-        raise InputError(f"not in the lexicon: {', '.join(unknown)}")
+    unknown = [strip(word.label) for word in words if not word.pronunciations]
+    if len(unknown) > unknown_share * len(words):
+        raise InputError(f"not in the lexicon: {some_of(list(dict.fromkeys(unknown)))}")
+    words = [Word(label, sounds or [(BABBLE, BABBLE)]) for label, sounds in words]
     needed = STATES_PER_PHONE * sum(min(map(len, word.pronunciations)) for word in words)
     if num_frames < needed:
         raise InputError(

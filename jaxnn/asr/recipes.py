@@ -14,18 +14,20 @@ class Recipe:
 
     acoustic_model: Literal["tdnn", "mlp", "gmm"] = "tdnn"
     triphones: bool = True
+    adaptation: bool = True
     units: int | None = None  # Tied states.
     gaussians: int | None = None  # For each unit, at most.
     width: int | None = None
-    depth: int = 5  # Hidden layers; for the TDNN, those that splice.
+    depth: int | None = None  # Hidden layers; for the TDNN, those that splice.
     context: int = 3  # Frames on each side of a window's centre.
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
     epochs: int | None = None
-    learning_rate: float = 3e-3
-    augmentation: float = 1.0
+    batch: int | None = None  # Chunks of 48 steps.
+    learning_rate: float = 7e-3
+    augmentation: float = 0.6
     realignments: int = 1
-    acoustic_scale: float = 0.1
-    word_weight: float = 0.0
+    acoustic_scale: float = 0.12
+    word_weight: float = 1.0
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(Recipe).items():
@@ -49,8 +51,10 @@ class Recipe:
             self,
             units=self.units or grown(700, 0.5, 100, 6000),
             gaussians=self.gaussians or (16 if self.acoustic_model == "gmm" else 4),
-            width=self.width or grown(208, 0.2, 96, 768, 32),
-            epochs=self.epochs or grown(20, -0.15, 4, 40),
+            width=self.width or grown(176, 0.3, 96, 768, 32),
+            depth=self.depth or grown(3.3, 0.25, 3, 8),
+            epochs=self.epochs or grown(18, -0.35, 3, 24),
+            batch=self.batch or grown(26, 0.4, 4, 128, 2),
         )
 
 

@@ -14,10 +14,13 @@ from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence, frame_by_fra
 from jaxnn.asr.spans import judged, place_words
 from jaxnn.asr.utterance import Alternative, Progress, Result, Span, Utterance, no_progress
 from jaxnn.errors import InputError
+from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN, LanguageModel, NGram
 from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.trie import FIRST_WORD
 
 _RESCORED = 100
+_NUDGE = np.float32(1e-3)
 # A longer recording is cut at pauses, and each piece is a sentence. A grammar's sentences may be
 # long and cannot be cut anywhere, so its pieces are longer.
 _NGRAM_PIECE, _GRAMMAR_PIECE = 40 * FRAMES_PER_SECOND, 300 * FRAMES_PER_SECOND
@@ -63,7 +66,7 @@ class Recognizer:
         self.alternatives = alternatives
         self._words, self.unpronounced = _vocabulary(language_model, self.model.lexicon)
         count = max(1, alternatives, _RESCORED if rescorer else 0)
-        parts = self.model, language_model.automaton, self._words
+        parts = self.model, _ties_broken(language_model, model.language_model), self._words
         exact = ExactSearch.if_small(*parts) if count == 1 else None
         self.search = exact or PrunedSearch.build(*parts, beam, max_tokens, count)
 
@@ -72,7 +75,7 @@ class Recognizer:
     ) -> list[Result]:
         """A result for each utterance, in order. One that fails costs only itself."""
         results: dict[int, Result] = {}
-        clips = self.model.frontend.normalise(hear(utterances, results))
+        clips = self.model.prepare(hear(utterances, results), on_progress)
         longest = _NGRAM_PIECE if isinstance(self.language_model, NGram) else _GRAMMAR_PIECE
         pieces = [piece for clip in clips for piece in _cut(clip, longest)]
         lengths, done = [len(piece.frames) for piece in pieces], 0
@@ -136,6 +139,15 @@ def _vocabulary(language_model: LanguageModel, lexicon: Lexicon) -> tuple[list[W
     if not any(word.pronunciations for word in words):
         raise InputError("the lexicon has none of the language model's words")
     return words, missing
+
+
+def _ties_broken(language_model: LanguageModel, training: NGram) -> Automaton:
+    """Where a grammar or a flat n-gram rates homophones alike, the commoner in training wins."""
+    known = dict(zip(training.words, training.tables[0].weights[FIRST_WORD:].tolist(), strict=True))
+    rarest = min(known.values())
+    nudges = _NUDGE * np.float32([known.get(word, rarest - 1) for word in language_model.words])
+    automaton = language_model.automaton
+    return automaton._replace(weights=automaton.weights + nudges[automaton.labels])
 
 
 def _cut(clip: Clip, longest: int) -> Iterator[Clip]:

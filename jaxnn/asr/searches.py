@@ -52,10 +52,10 @@ class ExactSearch(NamedTuple):
     ) -> list[list[Sentence]]:
         """The best sentence, if there is one, for each of a batch of coarse scores."""
         scale, stride = self.model.acoustic_scale, self.model.acoustic.stride
-        rows = [frame_by_frame(scale * s, stride, n) for s, n in zip(scores, lengths, strict=True)]
+        rows = [frame_by_frame(s, stride, n) for s, n in zip(scores, lengths, strict=True)]
         return [
             [] if path is None else [Sentence(self._words(path), 0.0)]
-            for path in best_paths(self.states.graph, rows)
+            for path in best_paths(self.states.graph, rows, scale)
         ]
 
     def _words(self, path: np.ndarray) -> tuple[int, ...]:

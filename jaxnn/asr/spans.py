@@ -26,11 +26,8 @@ def place_words(
         expand(transcript_graph(words), model.tree, model.phone_numbers) for words in transcripts
     ]
     compact = [Compact.of(one.graph) for one in graphs]
-    own = [
-        model.acoustic_scale * rows.take(one.units, axis=1)
-        for rows, one in zip(scores, compact, strict=True)
-    ]
-    paths = best_paths([one.graph for one in compact], own)
+    own = [rows.take(one.units, axis=1) for rows, one in zip(scores, compact, strict=True)]
+    paths = best_paths([one.graph for one in compact], own, model.acoustic_scale)
     return [
         _result(model, *item)
         for item in zip(clips, transcripts, scores, graphs, paths, strict=True)

@@ -12,13 +12,13 @@ from jaxnn.acoustic import AcousticModel, Framing, Hybrid, Tree, fit_hybrid
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.asr.bootstrap import bootstrap
 from jaxnn.asr.frontend import BANK, Clip, Frontend, hear
-from jaxnn.asr.lessons import Lessons
 from jaxnn.asr.model import Model, PhoneNumbers
-from jaxnn.asr.phone_graphs import PAUSE, Word, look_up
+from jaxnn.asr.phone_graphs import BABBLE, PAUSE, Word, look_up
 from jaxnn.asr.recipes import Recipe, named_recipe
+from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
-from jaxnn.language import NGram, train_ngram
+from jaxnn.language import UNKNOWN, NGram, train_ngram
 from jaxnn.language.lexicon import Lexicon, unstressed
 from jaxnn.language.text import is_tag
 
@@ -27,6 +27,7 @@ from jaxnn.language.text import is_tag
 NetworkMaker = Callable[[int, int], nn.Network]
 
 _TDNN_STRIDE = 3
+_UNKNOWN_SHARE = 0.2  # With more unknown words than this, too little holds an alignment in place.
 _OWN_MARGIN = 12  # The context given to a user's network that pads its own input.
 
 
@@ -34,6 +35,7 @@ class Training(NamedTuple):
     model: Model
     left_out: list[Result]  # The utterances that could not be used, each with its reason.
     hours: float  # Of the speech that was used.
+    unknown_words: dict[str, list[str]]  # By id, for the utterances that were used despite them.
     unheard_phones: list[str]  # Of the lexicon. The model knows nothing of their sound.
 
 
@@ -61,45 +63,60 @@ def train(
     clips, transcripts = _usable(clips, lexicon, failures)
     left_out = [failures[number] for number in sorted(failures)]
     if not clips:
-        cause = f": {left_out[0].id}: {left_out[0].reason}" if left_out else ""
-        raise InputError(f"none of the {len(left_out)} utterances can be trained on{cause}")
+        raise nothing_usable(left_out)
 
     hours = sum(clip.duration for clip in clips) / 3600
-    recipe, phones, frontend = recipe.sized(hours), tuple(lexicon.phones), Frontend.fit(clips)
-    sequences = [clip.frames for clip in frontend.normalise(clips)]
-    del clips
-    monophones = Lessons(
-        sequences, transcripts, PhoneNumbers(phones), Tree.monophones(len(phones) + 1)
+    unknown = {
+        clip.id: found
+        for clip, words in zip(clips, transcripts, strict=True)
+        if (found := [word.label for word in words if BABBLE in word.pronunciations[0]])
+    }
+    phones = (*lexicon.phones, *[BABBLE] * bool(unknown))
+    recipe, frontend = recipe.sized(hours), Frontend.fit(clips)
+    clips = frontend.normalise(clips)
+    sequences = [clip.frames for clip in clips]
+    monophones = Transcripts(transcripts, PhoneNumbers(phones), Tree.monophones(len(phones) + 1))
+    graphs, gmm, adapter, adapted, units = bootstrap(
+        monophones, sequences, frontend.adaptable(clips), frontend.num_bins, recipe, on_progress
     )
-    lessons, gmm, units = bootstrap(monophones, recipe, on_progress)
     acoustic: AcousticModel = gmm
     if recipe.acoustic_model != "gmm":
-        assert recipe.epochs
+        assert recipe.epochs and recipe.batch
         acoustic = fit_hybrid(
             _untrained(recipe, network, gmm.log_priors, seed),
             sequences,
             units,
+            adapted=adapted if adapter else None,
             epochs=recipe.epochs,
+            batch_size=recipe.batch,
             learning_rate=recipe.learning_rate,
             augmentation=recipe.augmentation,
-            realign=lambda hybrid: lessons.units(lessons.align(hybrid)),
+            realign=lambda hybrid: graphs.align(hybrid, adapted),
             realignments=recipe.realignments,
             seed=seed,
             on_progress=partial(on_progress, "Training the network"),
         )
     model = Model(
-        frontend,
-        phones,
-        lessons.tree,
-        acoustic,
-        lexicon,
-        _ngram(transcripts, lexicon),
-        recipe.acoustic_scale,
-        recipe.word_weight,
+        frontend=frontend,
+        phones=phones,
+        tree=graphs.tree,
+        acoustic=acoustic,
+        adapter=adapter,
+        lexicon=lexicon,
+        language_model=_ngram(transcripts, lexicon),
+        acoustic_scale=recipe.acoustic_scale,
+        word_weight=recipe.word_weight,
     )
     said = {sounds for words in transcripts for word in words for sounds in word.pronunciations}
     heard = {unstressed(label) for sounds in said for label in sounds}
-    return Training(model, left_out, hours, [phone for phone in phones if phone not in heard])
+    return Training(
+        model, left_out, hours, unknown, [phone for phone in phones if phone not in heard]
+    )
+
+
+def nothing_usable(failures: Sequence[Result]) -> InputError:
+    example = f"; for example {failures[0].id}: {failures[0].reason}" if failures else ""
+    return InputError(f"there is no utterance to train on{example}")
 
 
 def _usable(
@@ -108,7 +125,7 @@ def _usable(
     usable, transcripts = [], []
     for clip in clips:
         try:
-            transcripts.append(look_up(clip.text, lexicon, len(clip.frames)))
+            transcripts.append(look_up(clip.text, lexicon, len(clip.frames), _UNKNOWN_SHARE))
             usable.append(clip)
         except InputError as error:
             failures[clip.number] = Result.failure(clip.id, error)
@@ -118,6 +135,7 @@ def _usable(
 def _untrained(
     recipe: Recipe, make: NetworkMaker | None, log_priors: np.ndarray, seed: int
 ) -> Hybrid:
+    assert recipe.depth
     inputs, units = (2 * recipe.context + 1) * BANK.num_bins, len(log_priors)
     architecture: dict[str, object] = {"kind": recipe.acoustic_model}
     if recipe.acoustic_model == "tdnn":
@@ -145,7 +163,16 @@ def _untrained(
 
 
 def _ngram(transcripts: Sequence[Sequence[Word]], lexicon: Lexicon) -> NGram:
-    spoken = [[w.label for w in words if w.pronunciations[0] != (PAUSE,)] for words in transcripts]
+    def entries(word: Word) -> list[str]:
+        first = word.pronunciations[0][0]
+        return (
+            []
+            if first == PAUSE
+            else [UNKNOWN]
+            if first == BABBLE
+            else lexicon.headwords(word.label)
+        )
+
     return train_ngram(
-        [[head for token in tokens for head in lexicon.headwords(token)] for tokens in spoken]
+        [[entry for word in words for entry in entries(word)] for words in transcripts]
     )

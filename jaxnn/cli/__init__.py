@@ -1,0 +1,36 @@
+"""The `jaxnn` command."""
+
+import os
+import sys
+import warnings
+
+import platformdirs
+import typer
+
+from jaxnn.cli import lm, speech
+from jaxnn.cli.terminal import say
+from jaxnn.errors import InputError
+
+app = typer.Typer(
+    help="Train speech recognisers, and decode and align with them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in speech.demo, speech.train, speech.align, speech.decode, speech.score:
+    app.command()(command)
+app.add_typer(lm.app, name="lm")
+
+
+def main() -> None:
+    # JAX reads these when a command first imports it. The default would skip quick compilations.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxnn"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"note: {message}", "yellow")
+        warnings.filterwarnings("ignore", message=".*persistent compilation cache")
+        try:
+            app(prog_name="jaxnn")
+        except InputError as error:
+            say(f"error: {error}", "red")
+            sys.exit(2)

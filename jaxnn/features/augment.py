@@ -14,7 +14,7 @@ def augment(key: jax.Array, frames: jax.Array, strength: float = 1.0) -> jax.Arr
     (100, 40)
     """
     count, bins = frames.shape
-    draws = jax.random.uniform(key, (16,))
+    draws = jax.random.uniform(key, (17,))
     signed = strength * (2 * draws - 1)
     bin_numbers = jnp.arange(bins)
 
@@ -29,5 +29,6 @@ def augment(key: jax.Array, frames: jax.Array, strength: float = 1.0) -> jax.Arr
         return jnp.abs(jnp.arange(size) - size * draw[0]) >= strength * longest / 2 * draw[1]
 
     keep_bins = kept(bins, bins / 5, draws[8:10]) & kept(bins, bins / 5, draws[10:12])
+    keep_bins &= (bin_numbers < 0.725 * bins) | (draws[16] >= 0.1 * strength)  # A telephone.
     keep_frames = kept(count, 12, draws[12:14]) & kept(count, 12, draws[14:16])
     return frames * (keep_frames[:, None] & keep_bins[None, :])

@@ -4,6 +4,7 @@ import gzip
 import lzma
 import os
 import secrets
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,3 +56,13 @@ def write_text(path: StrPath, text: str) -> None:
     module = _COMPRESSED.get(Path(path).suffix.lower())
     with replacing(path) as scratch:
         scratch.write_bytes(module.compress(text.encode()) if module else text.encode())
+
+
+def check_writable(path: StrPath) -> None:
+    """Fail now, and not after the long work whose result goes to `path`."""
+    target = Path(path)
+    with blaming(path):
+        if target.is_dir():
+            raise InputError(f"{path}: is a folder; name a file")
+        nearest = next(folder for folder in target.absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from jaxnn.acoustic import AcousticModel, Framing, Gmm, Hybrid, Mixtures, Tree
+from jaxnn.acoustic import AcousticModel, Adapter, Framing, Gmm, Hybrid, Mixtures, Tree
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.asr.frontend import BANK, Frontend
 from jaxnn.asr.model import Model
@@ -41,6 +41,7 @@ def save_model(path: StrPath, model: Model) -> None:
         "lexicon": np.frombuffer(entries.encode(), np.uint8),
         "ngram": model.language_model.to_arrays(),
         "log_priors": acoustic.log_priors,
+        "adapter": model.adapter and model.adapter._asdict(),
     }
     settings: dict[str, Any] = {
         "version": _VERSION,
@@ -136,6 +137,7 @@ def _model(
         phones=tuple(settings["phones"]),
         tree=Tree(**under("tree/")),
         acoustic=acoustic,
+        adapter=Adapter(**under("adapter/")) if under("adapter/") else None,
         lexicon=dataclasses.replace(lexicon, letters=frozenset(settings["letters"])),
         language_model=NGram.from_arrays(under("ngram/")),
         acoustic_scale=settings["acoustic_scale"],

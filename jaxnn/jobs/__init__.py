@@ -1,0 +1,9 @@
+"""What each command does, from paths to paths."""
+
+from jaxnn.jobs import lm
+from jaxnn.jobs.demo import DEMO_CORPUS, demo
+from jaxnn.jobs.scoring import score
+from jaxnn.jobs.training import train
+from jaxnn.jobs.transcribing import align, decode
+
+__all__ = ["DEMO_CORPUS", "align", "decode", "demo", "lm", "score", "train"]

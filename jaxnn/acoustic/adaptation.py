@@ -1,0 +1,156 @@
+"""Speaker adaptation: an affine map of the frames, found by maximum likelihood (fMLLR).
+
+Each unit has one Gaussian over a few smooth components of the spectrum and their deltas. A speaker's
+map is the one under which their frames fit those Gaussians best. Which unit a frame belongs to
+comes from the acoustic model's own posteriors, so no transcript and no search is needed. The
+result is log-mel frames again, and a speaker who says little is left almost as they were.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxnn import features
+from jaxnn.acoustic.mixtures import fit_mixtures
+from jaxnn.acoustic.scorer import AcousticModel
+from jaxnn.features.blocks import blockwise, repeat_edges
+
+_COMPONENTS = 16
+_ORDERS = 3  # The components, their deltas and their second deltas.
+_REACH = 4
+_PRIOR_FRAMES = 100.0
+_SILENCE_WEIGHT = 0.1
+_FEWEST_FRAMES, _MOST_FRAMES = 400, 6000  # Of one speaker.
+_SWEEPS = 5
+
+
+class Adapter(NamedTuple):
+    basis: np.ndarray  # [bins, components]
+    targets: np.ndarray  # [units, 2, orders, components]: precisions, and means times them.
+    weights: np.ndarray  # [units]: how much a frame of each unit counts.
+
+    @classmethod
+    def fit(
+        cls,
+        speakers: Sequence[Sequence[np.ndarray]],
+        alignments: Sequence[Sequence[np.ndarray]],
+        silent: np.ndarray,
+        num_bins: int,
+    ) -> tuple["Adapter", list[np.ndarray]]:
+        """An adapter, and the map of each speaker's sequences. `silent` is a mask over units."""
+        total_bins = speakers[0][0].shape[1]
+        basis = np.zeros((total_bins, _COMPONENTS), np.float32)
+        basis[:num_bins] = features.mfcc(np.eye(num_bins), _COMPONENTS, lifter=0)
+        weights = np.where(silent, _SILENCE_WEIGHT, 1).astype(np.float32)
+        units = [np.concatenate(own) for own in alignments]
+        seen = np.split(
+            _observe([frames for own in speakers for frames in own], basis),
+            np.cumsum([len(own) for own in units])[:-1],
+        )
+
+        def estimate(
+            adapter: "Adapter", frames: np.ndarray, units: np.ndarray, most: int
+        ) -> np.ndarray:
+            some = slice(None, None, -(-len(units) // most))
+            if len(units) < _FEWEST_FRAMES:
+                return np.eye(_COMPONENTS, _COMPONENTS + 1)
+            return _solve(frames[some], adapter.targets[units[some]], weights[units[some]])
+
+        def refit(frames: Sequence[np.ndarray]) -> "Adapter":
+            rows = np.concatenate(frames).reshape(-1, _ORDERS * _COMPONENTS)
+            _, means, variances = fit_mixtures(rows, np.concatenate(units), len(silent))
+            targets = np.stack([1 / variances, means / variances], axis=1)
+            targets *= weights[:, None, None, None]
+            return cls(basis, targets.reshape(-1, 2, _ORDERS, _COMPONENTS), weights)
+
+        # What all speakers' maps would share goes into the basis, so that no map is a fair prior.
+        for _ in range(2):
+            shared = estimate(refit(seen), np.concatenate(seen), np.concatenate(units), 40_000)
+            turn = shared[:, :-1].T.astype(np.float32)
+            basis, seen = basis @ turn, [own @ turn for own in seen]
+        adapted = seen
+        for _ in range(2):
+            adapter = refit(adapted)
+            maps = [estimate(adapter, *own, _MOST_FRAMES) for own in zip(seen, units, strict=True)]
+            adapted = [_mapped(own, matrix) for own, matrix in zip(seen, maps, strict=True)]
+        return refit(adapted), maps
+
+    def apply(self, matrix: np.ndarray, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Sequences under a speaker's map [components, components + 1]."""
+        back = np.linalg.pinv(self.basis)
+        change = (matrix - np.eye(*matrix.shape)).T.astype(np.float32) @ back
+        linear, shift = self.basis @ change[:-1], change[-1]
+        return [frames + frames @ linear + shift for frames in sequences]
+
+    def adapt(
+        self, acoustic: AcousticModel, sequences: Sequence[np.ndarray], passes: int = 2
+    ) -> list[np.ndarray]:
+        """One speaker's sequences, as they suit the model best."""
+        lengths = np.array([len(frames) for frames in sequences])
+        if lengths.sum() < _FEWEST_FRAMES:
+            return list(sequences)
+        room = _MOST_FRAMES - (lengths.cumsum() - lengths)
+        sample = [frames[:left] for frames, left in zip(sequences, room, strict=True) if left > 0]
+        seen, current = _observe(sample, self.basis), sample
+        table = np.column_stack([self.targets.reshape(len(self.weights), -1), self.weights])
+        for _ in range(passes):
+            expected = []
+            for frames, rows in zip(sample, acoustic.scores(current, coarse=True), strict=True):
+                steps = np.exp(rows + acoustic.log_priors) @ table
+                expected.append(steps.repeat(acoustic.stride, axis=0)[: len(frames)])
+            rows = np.concatenate(expected)
+            matrix = _solve(seen, rows[:, :-1].reshape(-1, *self.targets.shape[1:]), rows[:, -1])
+            current = self.apply(matrix, sample)
+        return self.apply(matrix, sequences)
+
+
+def _observe(sequences: Sequence[np.ndarray], basis: np.ndarray) -> np.ndarray:
+    """The components of all frames, with their deltas: [frames, orders, components]."""
+    padded = [repeat_edges(frames @ basis, _REACH, _REACH) for frames in sequences]
+    parts = blockwise(_deltas, padded, [len(one) for one in sequences], span=2 * _REACH + 1)
+    return np.concatenate(parts).reshape(-1, _ORDERS, basis.shape[1])
+
+
+@jax.jit
+def _deltas(frames: jax.Array) -> jax.Array:
+    return features.deltas(frames)[_REACH:-_REACH]
+
+
+def _mapped(seen: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    mapped = (seen.reshape(-1, len(matrix)) @ matrix[:, :-1].T.astype(np.float32)).reshape(
+        seen.shape
+    )
+    mapped[:, 0] += matrix[:, -1]
+    return mapped
+
+
+def _solve(seen: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The likeliest map, by Gales's (1998) updates of one row at a time.
+
+    `targets` [frames, 2, orders, components] are already multiplied by `weights` [frames].
+    """
+    size = seen.shape[-1]
+    inputs = np.zeros((len(seen), _ORDERS, size + 1), np.float32)
+    inputs[..., :-1], inputs[:, 0, -1] = seen, 1  # A shift changes no delta.
+    inputs = inputs.reshape(-1, size + 1)
+    precisions, pulls = (targets[:, part].reshape(-1, size) for part in range(2))
+    quadratic = np.array([(inputs.T * column) @ inputs for column in precisions.T], np.float64)
+    linear = (pulls.T @ inputs).astype(np.float64)
+    count = _ORDERS * float(weights.sum())
+
+    # The prior is a penalty on moving, as stiff as so many more of these frames would be.
+    matrix = np.eye(size, size + 1)
+    stiffness = quadratic * (_PRIOR_FRAMES / weights.sum()) + 1e-3 * np.eye(size + 1)
+    linear += np.einsum("rij,rj->ri", stiffness, matrix)
+    inverses = np.linalg.inv(quadratic + stiffness)
+    for row in np.tile(np.arange(size), _SWEEPS):
+        cofactors = np.append(np.linalg.inv(matrix[:, :-1])[:, row], 0)
+        direction = inverses[row] @ cofactors
+        a, b = direction @ cofactors, direction @ linear[row]
+        step = (np.sqrt(b * b + 4 * a * count) - b) / (
+            2 * a
+        )  # The root that keeps the orientation.
+        matrix[row] = step * direction + inverses[row] @ linear[row]
+    return matrix

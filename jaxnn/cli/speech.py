@@ -1,0 +1,197 @@
+"""The commands on speech. Each imports the library only once it runs, so that --help is quick."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from jaxnn.cli.terminal import progress, say
+from jaxnn.errors import some_of
+
+if TYPE_CHECKING:
+    from jaxnn.asr import Result, Score
+
+Corpus = Annotated[Path, Argument(help="A folder of audio and transcripts, or one audio file.")]
+Out = Annotated[Path, Argument(help="The folder to write to.")]
+Model = Annotated[Path, Option(help="A model from `jaxnn train`.")]
+MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]
+Channel = Annotated[int | None, Option(min=0, help="Use this channel (from 0), not their mix.")]
+SpeakerCharacters = Annotated[
+    int | None, Option(min=1, help="Take the speaker from the first N characters of a file's name.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited.")]
+
+_MOST_LISTED = 20
+
+
+def demo(out: Out = Path("jaxnn-demo"), overwrite: Overwrite = False) -> None:
+    """Train on the speech that ships with jaxnn, then decode prompts that it has not heard."""
+    from jaxnn import jobs
+
+    with progress() as on_progress:
+        result = jobs.demo(out, overwrite=overwrite, on_progress=on_progress)
+    say(f"Heard, for example: {result.example.text}")
+    say(f"Wrote demo.model, text, example.TextGrid and example.png in {out}")
+    _print_score(result.score, confusions=0)
+
+
+def train(
+    corpus: Corpus,
+    model: Annotated[Path, Argument(help="The model file to write.")],
+    lexicon: Annotated[
+        Path | None, Option(help="Pronunciations. Without them, letters are the phones.")
+    ] = None,
+    recipe: Annotated[str, Option(help="default, mlp, gmm, or a .toml file.")] = "default",
+    seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
+    channel: Channel = None,
+    speaker_characters: SpeakerCharacters = None,
+) -> None:
+    """Train a recogniser from audio and transcripts."""
+    from jaxnn import jobs
+
+    began = time.monotonic()
+    with progress() as on_progress:
+        training = jobs.train(
+            corpus,
+            model,
+            lexicon=lexicon,
+            recipe=recipe,
+            seed=seed,
+            channel=channel,
+            speaker_characters=speaker_characters,
+            on_progress=on_progress,
+        )
+    for result in training.left_out:
+        say(f"left out: {result.id}: {result.reason}", "yellow")
+    if unknown := training.unknown_words:
+        examples = [f"{', '.join(words)} ({name})" for name, words in unknown.items()]
+        say(
+            f"note: {len(unknown):,} utterances were used although a few of their words are not in "
+            f"the lexicon: {some_of(examples, _MOST_LISTED)}",
+            "yellow",
+        )
+    if training.unheard_phones:
+        say(f"note: no transcript uses the phones {' '.join(training.unheard_phones)}", "yellow")
+    say(
+        f"Wrote {model}: {len(training.model.phones)} phones and "
+        f"{training.model.tree.num_units:,} units, from {60 * training.hours:,.1f} min of speech "
+        f"({len(training.left_out):,} utterances left out), in {time.monotonic() - began:.0f} s"
+    )
+
+
+def align(
+    corpus: Corpus,
+    out: Out,
+    model: Model,
+    lexicon: MoreWords = None,
+    text: Annotated[str | None, Option(help="The transcript of a single audio file.")] = None,
+    format: Annotated[Literal["textgrid", "ctm", "json"], Option()] = "textgrid",
+    channel: Channel = None,
+    speaker_characters: SpeakerCharacters = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the times of the words and phones in transcribed speech."""
+    from jaxnn import jobs
+
+    with progress() as on_progress:
+        results = jobs.align(
+            corpus,
+            out,
+            model,
+            lexicon=lexicon,
+            text=text,
+            format=format,
+            channel=channel,
+            speaker_characters=speaker_characters,
+            overwrite=overwrite,
+            on_progress=on_progress,
+        )
+    _finish("Aligned", results, out)
+
+
+def decode(
+    corpus: Corpus,
+    out: Out,
+    model: Model,
+    lexicon: MoreWords = None,
+    lm: Annotated[Path | None, Option(help="An ARPA n-gram, in place of the model's own.")] = None,
+    grammar: Annotated[Path | None, Option(help="JSGF, or phrases one a line.")] = None,
+    rescore: Annotated[
+        Path | None, Option(help="A neural or larger language model, to rescore N-best lists.")
+    ] = None,
+    format: Annotated[
+        Literal["text", "textgrid", "ctm", "json"], Option(help="What to write beside OUT/text.")
+    ] = "text",
+    alternatives: Annotated[
+        int, Option(min=0, max=1000, help="List the N best sentences. Implies --format json.")
+    ] = 0,
+    beam: Annotated[float | None, Option(help="Wider is slower and safer.")] = None,
+    max_tokens: Annotated[int | None, Option(help="The most hypotheses kept at a time.")] = None,
+    channel: Channel = None,
+    speaker_characters: SpeakerCharacters = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Recognise speech."""
+    from jaxnn import jobs
+
+    if alternatives and format not in ("text", "json"):
+        raise typer.BadParameter(f"--alternatives are written as JSON, not as {format}")
+    limits = {"beam": beam, "max_tokens": max_tokens}
+    with progress() as on_progress:
+        results = jobs.decode(
+            corpus,
+            out,
+            model,
+            lexicon=lexicon,
+            lm=lm,
+            grammar=grammar,
+            rescore=rescore,
+            format="json" if alternatives else format,
+            channel=channel,
+            speaker_characters=speaker_characters,
+            overwrite=overwrite,
+            on_progress=on_progress,
+            alternatives=alternatives,
+            **{name: value for name, value in limits.items() if value is not None},
+        )
+    _finish("Decoded", results, out)
+
+
+def score(
+    reference: Annotated[Path, Argument(help="A corpus, or a file of ids and their words.")],
+    hypothesis: Annotated[Path, Argument(help="The `text` file that `decode` wrote.")],
+) -> None:
+    """Count word errors."""
+    from jaxnn import jobs
+
+    _print_score(jobs.score(reference, hypothesis), confusions=10)
+
+
+def _print_score(score: "Score", confusions: int) -> None:
+    typer.echo(f"word error: {score.word_error:.2f}%")
+    typer.echo(
+        f"{score.errors:,} errors in {score.words:,} words: {score.substitutions:,} substitutions, "
+        f"{score.insertions:,} insertions, {score.deletions:,} deletions"
+    )
+    if commonest := score.confusions.most_common(confusions):
+        typer.echo("commonest confusions (said -> heard):")
+    for (said, heard), count in commonest:
+        typer.echo(f"{count:6}  {said or '(nothing)'} -> {heard or '(nothing)'}")
+
+
+def _finish(verb: str, results: Sequence["Result"], out: Path) -> None:
+    """Name what went wrong, sum up, and exit with 0, 1 or 2 as all, some or none were done."""
+    failed = [result for result in results if result.status == "failed"]
+    doubtful = [result for result in results if result.status == "doubtful"]
+    for result in failed + doubtful[:_MOST_LISTED]:
+        colour = "red" if result.status == "failed" else "yellow"
+        say(f"{result.status}: {result.id}: {result.reason}", colour)
+    minutes = sum(result.duration for result in results) / 60
+    say(
+        f"{verb} {len(results) - len(failed):,} of {len(results):,} utterances ({minutes:,.1f} min; "
+        f"{len(doubtful):,} doubtful, {len(failed):,} failed). See {out / 'report.json'}"
+    )
+    raise typer.Exit(2 if len(failed) == len(results) else 1 if failed else 0)

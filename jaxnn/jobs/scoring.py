@@ -1,0 +1,46 @@
+"""Score a decoder's output against reference transcripts."""
+
+import warnings
+from pathlib import Path
+
+from jaxnn import asr
+from jaxnn.errors import InputError, some_of
+from jaxnn.io.audio import SUFFIXES
+from jaxnn.io.corpus import find_entries
+from jaxnn.io.files import StrPath
+from jaxnn.io.timings import read_transcripts
+
+
+def score(reference: StrPath, hypothesis: StrPath) -> asr.Score:
+    """Each side is a file with an id and its words on each line, or a corpus or output folder.
+
+    The words of a reference that has no hypothesis count as deleted.
+    """
+    references, hypotheses = _texts(Path(reference)), _texts(Path(hypothesis))
+    if not references.keys() & hypotheses.keys():
+        raise InputError(
+            f"{reference} and {hypothesis} have no id in common: the first has "
+            f"{some_of(list(references), 2)}, and the second {some_of(list(hypotheses), 2)}"
+        )
+    if missing := [name for name in references if name not in hypotheses]:
+        warnings.warn(f"no hypothesis, so scored as deleted: {some_of(missing)}", stacklevel=2)
+    if extra := [name for name in hypotheses if name not in references]:
+        warnings.warn(f"no reference, so not scored: {some_of(extra)}", stacklevel=2)
+    return asr.score(references.values(), [hypotheses.get(name, "") for name in references])
+
+
+def _texts(path: Path) -> dict[str, str]:
+    if not path.is_dir():
+        texts = read_transcripts(path)
+    elif (path / "text").is_file() and not _has_audio(path):
+        texts = read_transcripts(path / "text")
+    else:
+        texts = {e.id: e.text() for e in find_entries(path) if e.transcript is not None}
+    if not texts:
+        raise InputError(f"{path}: holds no transcripts")
+    return texts
+
+
+def _has_audio(folder: Path) -> bool:
+    """A corpus that also served as an output folder is still a corpus."""
+    return any(path.suffix.lower() in SUFFIXES for path in folder.rglob("*"))
