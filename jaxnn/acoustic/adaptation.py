@@ -1,25 +1,23 @@
 """Speaker adaptation: an affine map of the frames, found by maximum likelihood (fMLLR).
 
-Each unit has one Gaussian over a few smooth components of the spectrum and their deltas. A speaker's
-map is the one under which their frames fit those Gaussians best. Which unit a frame belongs to
-comes from the acoustic model's own posteriors, so no transcript and no search is needed. The
-result is log-mel frames again, and a speaker who says little is left almost as they were.
+Each unit has one Gaussian over a few smooth components of the spectrum and their deltas. A
+speaker's map is the one under which their frames fit those Gaussians best. Which unit a frame
+belongs to comes from the acoustic model's own posteriors, so no transcript and no search is needed.
+The result is log-mel frames again, and a speaker who says little is left almost as they were.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxnn import features
 from jaxnn.acoustic.mixtures import fit_mixtures
 from jaxnn.acoustic.scorer import AcousticModel
-from jaxnn.features.blocks import blockwise, repeat_edges
+from jaxnn.features.context import all_deltas
 
 _COMPONENTS = 16
 _ORDERS = 3  # The components, their deltas and their second deltas.
-_REACH = 4
 _PRIOR_FRAMES = 100.0
 _SILENCE_WEIGHT = 0.1
 _FEWEST_FRAMES, _MOST_FRAMES = 400, 6000  # Of one speaker.
@@ -108,14 +106,7 @@ class Adapter(NamedTuple):
 
 def _observe(sequences: Sequence[np.ndarray], basis: np.ndarray) -> np.ndarray:
     """The components of all frames, with their deltas: [frames, orders, components]."""
-    padded = [repeat_edges(frames @ basis, _REACH, _REACH) for frames in sequences]
-    parts = blockwise(_deltas, padded, [len(one) for one in sequences], span=2 * _REACH + 1)
-    return np.concatenate(parts).reshape(-1, _ORDERS, basis.shape[1])
-
-
-@jax.jit
-def _deltas(frames: jax.Array) -> jax.Array:
-    return features.deltas(frames)[_REACH:-_REACH]
+    return np.concatenate(all_deltas(sequences, basis)).reshape(-1, _ORDERS, basis.shape[1])
 
 
 def _mapped(seen: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -1,19 +1,20 @@
-"""The GMM as an acoustic model: mixtures over cepstra and their deltas."""
+"""The GMM as an acoustic model: mixtures over cepstra, and over neural features if it has any."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import jax
 import numpy as np
 
 from jaxnn import features
+from jaxnn.acoustic.hybrid import FeatureKind, Hybrid
 from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures, log_likelihoods
 from jaxnn.acoustic.scorer import columns, log_priors_of
-from jaxnn.features.blocks import blockwise, repeat_edges
+from jaxnn.features.blocks import blockwise
+from jaxnn.features.context import all_deltas
 
-_REACH = 4  # The frames that second deltas read on each side.
-_FEW_UNITS = 256
+_UNITS_PER_CALL = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,8 @@ class Gmm:
 
     mixtures: Mixtures
     log_priors: np.ndarray
+    network: Hybrid | None = None  # The source of neural features.
+    feature_kind: FeatureKind = "tandem"
     stride: int = 1
 
     @classmethod
@@ -53,17 +56,18 @@ class Gmm:
         *,
         coarse: bool = False,
     ) -> list[np.ndarray]:
+        seen = observations(sequences, self.network, self.feature_kind)
         if units is None:
-            return _run(partial(_scaled, self._on_device, self.log_priors), sequences)
-        if len(self.log_priors) <= _FEW_UNITS:
-            return columns(_run(partial(_unscaled, self._on_device), sequences), units)
-        return [self._some(frames, wanted) for frames, wanted in zip(sequences, units, strict=True)]
+            return _run(partial(_scaled, self._on_device, self.log_priors), seen)
+        if len(self.log_priors) <= 2 * _UNITS_PER_CALL:
+            return columns(_run(partial(_unscaled, self._on_device), seen), units)
+        return [self._some(rows, wanted) for rows, wanted in zip(seen, units, strict=True)]
 
-    def _some(self, frames: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def _some(self, seen: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Score only the units that one transcript can use, a fixed number at a time."""
-        groups = np.resize(wanted, (-(-len(wanted) // 128), 128))
+        groups = np.resize(wanted, (-(-len(wanted) // _UNITS_PER_CALL), _UNITS_PER_CALL))
         parts = [
-            _run(partial(_unscaled, jax.device_put(self._coefficients[group])), [frames], 256)[0]
+            _run(partial(_unscaled, jax.device_put(self._coefficients[group])), [seen], 256)[0]
             for group in groups
         ]
         return np.hstack(parts)[:, : len(wanted)]
@@ -77,29 +81,33 @@ class Gmm:
         return jax.device_put(self._coefficients)
 
 
-def observations(sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """What the Gaussians see of log-mel frames: 13 cepstra and two orders of deltas."""
-    return _run(_observe, sequences)
+def observations(
+    sequences: Sequence[np.ndarray], network: Hybrid | None = None, kind: FeatureKind = "tandem"
+) -> list[np.ndarray]:
+    """What the Gaussians see of log-mel frames: 13 cepstra, their deltas and neural features."""
+    cepstra = all_deltas(sequences, _cosines(sequences[0].shape[1])) if sequences else []
+    if network is None:
+        return cepstra
+    return [
+        np.hstack(both) for both in zip(cepstra, network.features(sequences, kind), strict=True)
+    ]
+
+
+@cache
+def _cosines(bins: int) -> np.ndarray:
+    return np.asarray(features.mfcc(np.eye(bins, dtype=np.float32), lifter=0))
 
 
 def _run(
-    compute: Callable[[np.ndarray], jax.Array], sequences: Sequence[np.ndarray], block: int = 1024
+    compute: Callable[[np.ndarray], jax.Array], seen: Sequence[np.ndarray], block: int = 1024
 ) -> list[np.ndarray]:
-    padded = [repeat_edges(frames, _REACH, _REACH) for frames in sequences]
-    counts = [len(frames) for frames in sequences]
-    return blockwise(compute, padded, counts, span=2 * _REACH + 1, block=block)
+    return blockwise(compute, seen, [len(rows) for rows in seen], span=1, block=block)
+
+
+_unscaled = jax.jit(log_likelihoods)
 
 
 @jax.jit
-def _observe(frames: jax.Array) -> jax.Array:
-    return features.deltas(features.mfcc(frames, lifter=0))[_REACH:-_REACH]
-
-
-@jax.jit
-def _unscaled(coefficients: jax.Array, frames: jax.Array) -> jax.Array:
-    return log_likelihoods(coefficients, _observe(frames))
-
-
-@jax.jit
-def _scaled(coefficients: jax.Array, log_priors: jax.Array, frames: jax.Array) -> jax.Array:
-    return jax.nn.log_softmax(_unscaled(coefficients, frames) + log_priors[None]) - log_priors[None]
+def _scaled(coefficients: jax.Array, log_priors: jax.Array, seen: jax.Array) -> jax.Array:
+    joint = log_likelihoods(coefficients, seen) + log_priors[None]
+    return jax.nn.log_softmax(joint) - log_priors[None]

@@ -1,9 +1,9 @@
 """The network as an acoustic model: windows of frames in, posteriors divided by priors out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,14 @@ import numpy as np
 
 from jaxnn import features, nn
 from jaxnn.acoustic.scorer import columns
+from jaxnn.errors import InputError
 from jaxnn.features.blocks import blockwise, repeat_edges
 
+FeatureKind = Literal["tandem", "bottleneck"]  # From the log posteriors, or the last hidden layer.
+
 _BLOCK_STEPS = 256
+_FEATURES = 40
+_PROJECTION_FRAMES = 10_000
 
 
 class Framing(NamedTuple):
@@ -33,14 +38,14 @@ class Framing(NamedTuple):
         return self.context + self.stride * np.arange(steps + 2 * self.margin)
 
 
-def cropped(logits: jax.Array, steps: int) -> jax.Array:
-    """The middle `steps` of logits [batch, steps, units], without any that a margin gave."""
-    extra = (logits.shape[1] - steps) // 2
-    return logits[:, extra : extra + steps]
+def cropped(outputs: jax.Array, steps: int) -> jax.Array:
+    """The middle `steps` of outputs [batch, steps, size], without any that a margin gave."""
+    extra = (outputs.shape[1] - steps) // 2
+    return outputs[:, extra : extra + steps]
 
 
 def build_network(architecture: Mapping[str, Any]) -> nn.Network:
-    """A built-in network from plain data: its `kind`, and the arguments of `nn.mlp` or `nn.tdnn`."""
+    """A built-in network from plain data: a `kind`, and arguments of `nn.mlp` or `nn.tdnn`."""
     arguments = dict(architecture)
     factory: Any = {"mlp": nn.mlp, "tdnn": nn.tdnn}[arguments.pop("kind")]
     return factory(**arguments)
@@ -55,6 +60,10 @@ class Hybrid:
     framing: Framing
     log_priors: np.ndarray
     architecture: Mapping[str, Any] | None = None  # For `build_network`; None for a user's network.
+    # For each kind of neural feature, a matrix whose last row is a shift.
+    projections: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # The mean and the deviation [2, dim] of a user's own features, which are taken out first.
+    moments: np.ndarray | None = None
 
     @property
     def stride(self) -> int:
@@ -63,10 +72,9 @@ class Hybrid:
     def log_posteriors(self, frames: jax.Array) -> jax.Array:
         """log p(unit | frame) as [frames, units] for [frames, bins]. Works under jit and vmap."""
         reach, spare = self.framing.reach, -len(frames) % self.stride
-        padded = jnp.pad(frames, ((reach, reach + spare), (0, 0)), mode="edge")
-        nothing = np.zeros_like(self.log_priors)
-        rows = _scores(self.network, self.framing, False, self.params, nothing, padded)
-        return rows.reshape(-1, len(nothing))[: len(frames)]
+        padded = jnp.pad(self.standardised(frames), ((reach, reach + spare), (0, 0)), mode="edge")
+        steps = _outputs(self.network, self.framing, self.params, padded)
+        return steps.reshape(-1, len(self.log_priors))[: len(frames)]
 
     def scores(
         self,
@@ -75,20 +83,75 @@ class Hybrid:
         *,
         coarse: bool = False,
     ) -> list[np.ndarray]:
+        compute = partial(_scores, self.network, self.framing, coarse, self.params, self.log_priors)
+        return columns(self._run(compute, sequences), units)
+
+    def features(self, sequences: Sequence[np.ndarray], kind: FeatureKind) -> list[np.ndarray]:
+        """Neural features [frames, 40 at most], which are decorrelated so as to suit a GMM."""
+        if kind not in self.projections:
+            raise InputError(f"this model's network offers no {kind} features")
+        matrix = self.projections[kind]
+        return self._run(
+            partial(_features, self.network, self.framing, kind, self.params, matrix), sequences
+        )
+
+    def with_projections(self, sequences: Sequence[np.ndarray]) -> "Hybrid":
+        """With the principal axes, over a sample of `sequences`, that `features` needs."""
+        every = -(-sum(map(len, sequences)) // _PROJECTION_FRAMES)
+        sample = [frames[:1000] for frames in sequences[::every]]
+        projections = {}
+        for kind in ["tandem", *["bottleneck"] * bool(self.network.hidden)]:
+            compute = partial(_features, self.network, self.framing, kind, self.params, None)
+            projections[kind] = _whitening(np.concatenate(self._run(compute, sample)))
+        return replace(self, projections=projections)
+
+    def standardised(self, frames: Any) -> Any:
+        if self.moments is None:
+            return frames
+        if frames.shape[1:] != self.moments.shape[1:]:
+            dim = self.moments.shape[1]
+            raise InputError(f"features must be [frames, {dim}], not {list(frames.shape)}")
+        return (frames - self.moments[:1]) / self.moments[1:]
+
+    def _run(
+        self, compute: Callable[[np.ndarray], jax.Array], sequences: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
         reach, stride = self.framing.reach, self.stride
         steps = blockwise(
-            partial(_scores, self.network, self.framing, coarse, self.params, self.log_priors),
-            [repeat_edges(frames, reach, reach + stride - 1) for frames in sequences],
+            compute,
+            [repeat_edges(self.standardised(one), reach, reach + stride - 1) for one in sequences],
             [-(-len(frames) // stride) for frames in sequences],
             span=2 * reach + stride,
             hop=stride,
             block=_BLOCK_STEPS,
         )
-        rows = [
+        return [
             part.reshape(-1, part.shape[-1])[: len(frames)]
             for part, frames in zip(steps, sequences, strict=True)
         ]
-        return columns(rows, units)
+
+
+def _outputs(
+    network: nn.Network,
+    framing: Framing,
+    params: nn.Params,
+    frames: jax.Array,
+    *,
+    coarse: bool = False,
+    hidden: bool = False,
+) -> jax.Array:
+    """Log posteriors, or the last hidden layer, as [steps, phases, size].
+
+    A network that skips frames runs once from each phase, so that every frame gets an output.
+    """
+    steps = (len(frames) - 2 * framing.reach) // framing.stride
+    phases = np.array([framing.stride // 2]) if coarse else np.arange(framing.stride)
+    inputs = features.windows(frames, phases[:, None] + framing.centres(steps), framing.context)
+    if hidden and network.hidden:
+        outputs = network.hidden(params, inputs)[-1]
+    else:
+        outputs = jax.nn.log_softmax(network.apply(params, inputs))
+    return cropped(outputs, steps).swapaxes(0, 1)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -100,9 +163,26 @@ def _scores(
     log_priors: jax.Array,
     frames: jax.Array,
 ) -> jax.Array:
-    """[steps, phases, units]. A network that skips frames runs once from each, to score them all."""
-    steps = (len(frames) - 2 * framing.reach) // framing.stride
-    phases = np.array([framing.stride // 2]) if coarse else np.arange(framing.stride)
-    inputs = features.windows(frames, phases[:, None] + framing.centres(steps), framing.context)
-    logits = cropped(network.apply(params, inputs), steps)
-    return (jax.nn.log_softmax(logits) - log_priors[None, None]).swapaxes(0, 1)
+    return _outputs(network, framing, params, frames, coarse=coarse) - log_priors[None, None]
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _features(
+    network: nn.Network,
+    framing: Framing,
+    kind: str,
+    params: nn.Params,
+    matrix: jax.Array | None,
+    frames: jax.Array,
+) -> jax.Array:
+    outputs = _outputs(network, framing, params, frames, hidden=kind == "bottleneck")
+    return outputs if matrix is None else outputs @ matrix[:-1] + matrix[None, -1:]
+
+
+def _whitening(rows: np.ndarray) -> np.ndarray:
+    """The affine map onto the principal axes of `rows`, each scaled to unit variance."""
+    mean = rows.mean(axis=0)
+    centred = rows - mean
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(rows))
+    matrix = (axes / np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, :_FEATURES]
+    return np.vstack([matrix, -mean @ matrix]).astype(np.float32)

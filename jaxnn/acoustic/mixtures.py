@@ -13,7 +13,7 @@ import numpy as np
 
 _EXACT = jax.lax.Precision.HIGHEST  # The terms are large and nearly cancel.
 _TILE, _TILES_PER_CALL = 64, 256
-_PRIOR_FRAMES = 20.0  # Draws each variance towards the variance pooled over all Gaussians.
+_PRIOR_FRAMES = 20.0  # The weight of the pooled variance, and of a mean that is being tuned.
 _FRAMES_PER_GAUSSIAN = 40
 _SPLIT_DISTANCE = 0.3  # In standard deviations.
 
@@ -67,6 +67,14 @@ def fit_mixtures(
         if size >= components:
             return mixtures
         mixtures = _split(mixtures, counts)
+
+
+def tune_mixtures(mixtures: Mixtures, observations: np.ndarray, units: np.ndarray) -> Mixtures:
+    """Move each mean towards new frames, as far as their number warrants (MAP adaptation)."""
+    statistics = _statistics(mixtures, _tile(observations, units, len(mixtures.means)))
+    counts, sums = statistics[..., :1], statistics[..., 1 : 1 + observations.shape[1]]
+    means = (sums + _PRIOR_FRAMES * mixtures.means) / (counts + _PRIOR_FRAMES)
+    return mixtures._replace(means=means.astype(np.float32))
 
 
 def _terms(observations: jax.Array) -> jax.Array:

@@ -1,7 +1,9 @@
 """Speech recognition and alignment on arrays in memory. `jaxnn.jobs` does the same on files."""
 
 from jaxnn.asr.aligner import Aligner
+from jaxnn.asr.extraction import extract
 from jaxnn.asr.model import Model
+from jaxnn.asr.networks import train_on_frames
 from jaxnn.asr.recipes import RECIPES, Recipe
 from jaxnn.asr.recognizer import Recognizer
 from jaxnn.asr.scoring import Score, score
@@ -20,6 +22,8 @@ __all__ = [
     "Span",
     "Training",
     "Utterance",
+    "extract",
     "score",
     "train",
+    "train_on_frames",
 ]

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from jaxnn.asr.frontend import hear
 from jaxnn.asr.model import Model
 from jaxnn.asr.paths import batches
-from jaxnn.asr.phone_graphs import look_up
+from jaxnn.asr.phone_graphs import look_up_all
 from jaxnn.asr.spans import judged, place_words
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
-from jaxnn.errors import InputError
 from jaxnn.language.lexicon import Lexicon
 
 
@@ -24,13 +23,8 @@ class Aligner:
         """A result for each utterance, in order. One that fails costs only itself."""
         model = self.model
         results: dict[int, Result] = {}
-        clips, transcripts = [], []
-        for clip in model.prepare(hear(utterances, results), on_progress):
-            try:
-                transcripts.append(look_up(clip.text, model.lexicon, len(clip.frames)))
-                clips.append(clip)
-            except InputError as error:
-                results[clip.number] = Result.failure(clip.id, error)
+        clips = model.prepare(hear(utterances, results), on_progress)
+        clips, transcripts = look_up_all(clips, model.lexicon, results)
         lengths, done = [len(clip.frames) for clip in clips], 0
         for group in batches(lengths):
             on_progress("Aligning", done, sum(lengths))

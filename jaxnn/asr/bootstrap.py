@@ -1,4 +1,4 @@
-"""From transcripts alone to tied states, speaker adaptation and an alignment, by way of Gaussians."""
+"""From transcripts alone to tied states, adaptation and an alignment, by way of Gaussians."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -62,7 +62,7 @@ def bootstrap(
         report(done, len(sizes) + 2)
         gmm = Gmm.fit(seen, np.concatenate(units), tree.num_units, size, start)
         start = gmm
-        if recipe.acoustic_model == "gmm" or size == sizes[-1]:
+        if recipe.scorer == "gmm" or size == sizes[-1]:
             units = transcripts.align(gmm, sequences)
     report(len(sizes) + 2, len(sizes) + 2)
     return Bootstrapped(transcripts, gmm, adapter, sequences, units)

@@ -36,14 +36,21 @@ class Clip(NamedTuple):
 
 def hear(utterances: Iterable[Utterance], failures: dict[int, Result]) -> list[Clip]:
     """The levelled log-mel frames of each usable utterance. The others go to `failures`."""
-    clips: list[Clip] = []
+    reference = _bins_at(LOWEST_RATE)
+    return [
+        clip._replace(frames=features.level(clip.frames, reference))
+        for clip in spectra(utterances, failures)
+    ]
+
+
+def spectra(
+    utterances: Iterable[Utterance], failures: dict[int, Result], num_cepstra: int | None = None
+) -> Iterator[Clip]:
+    """As `hear`, but one at a time and with the frames as the filterbank gives them."""
     for group in _groups(utterances, failures):
-        spectra = features.extract([clip.frames for clip in group], BANK)
-        clips += [
-            clip._replace(frames=features.level(frames, _bins_at(LOWEST_RATE)))
-            for clip, frames in zip(group, spectra, strict=True)
-        ]
-    return clips
+        extracted = features.extract([clip.frames for clip in group], BANK, num_cepstra)
+        for clip, frames in zip(group, extracted, strict=True):
+            yield clip._replace(frames=frames)
 
 
 class Frontend(NamedTuple):
@@ -122,7 +129,7 @@ def _mono(utterance: Utterance) -> np.ndarray:
         raise InputError("the audio holds samples that are NaN or infinite")
     if low == high:
         raise InputError("the audio is digital silence")
-    return mono / np.float32(max(high, -low))
+    return mono / np.float32(np.iinfo(samples.dtype).max) if samples.dtype.kind == "i" else mono
 
 
 def _bins_at(sample_rate: int) -> int:

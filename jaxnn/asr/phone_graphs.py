@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.acoustic.tree import FIRST, LAST, STATES_PER_PHONE
-from jaxnn.asr.frontend import FRAMES_PER_SECOND
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
+from jaxnn.asr.utterance import Result
 from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.lexicon import Lexicon, Pronunciation
@@ -65,13 +66,26 @@ class PhoneGraph:
             sources = [(node, 0.0)]
 
 
-def look_up(
-    text: str | None, lexicon: Lexicon, num_frames: int, unknown_share: float = 0.0
-) -> list[Word]:
-    """The words of a transcript, as written. Raises InputError if they cannot be aligned.
+def look_up_all(
+    clips: Iterable[Clip], lexicon: Lexicon, failures: dict[int, Result], unknown_share: float = 0.0
+) -> tuple[list[Clip], list[list[Word]]]:
+    """The clips that can be aligned, and their words as written. The others go to `failures`.
 
-    Up to `unknown_share` of them may be unknown, and are then pronounced as `BABBLE`.
+    Up to `unknown_share` of a clip's words may be unknown, and are then pronounced as `BABBLE`.
     """
+    usable, transcripts = [], []
+    for clip in clips:
+        try:
+            transcripts.append(_look_up(clip.text, lexicon, len(clip.frames), unknown_share))
+            usable.append(clip)
+        except InputError as error:
+            failures[clip.number] = Result.failure(clip.id, error)
+    return usable, transcripts
+
+
+def _look_up(
+    text: str | None, lexicon: Lexicon, num_frames: int, unknown_share: float
+) -> list[Word]:
     if text is None:
         raise InputError("no transcript")
     words = []

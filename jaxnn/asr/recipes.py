@@ -12,20 +12,24 @@ from jaxnn.errors import InputError
 class Recipe:
     """A size of None follows from the amount of speech."""
 
-    acoustic_model: Literal["tdnn", "mlp", "gmm"] = "tdnn"
+    # What scores frames: the network, a GMM on cepstra, or a GMM on the network's features.
+    scorer: Literal["network", "gmm", "tandem", "bottleneck"] = "network"
+    network: Literal["tdnn", "mlp"] = "tdnn"
     triphones: bool = True
     adaptation: bool = True
+    realignment: bool = True
+    effort: float = 1.0  # Multiplies the network's training time, through the sizes left as None.
     units: int | None = None  # Tied states.
-    gaussians: int | None = None  # For each unit, at most.
+    gaussians: int | None = None  # For each unit, rounded down to a power of two.
     width: int | None = None
     depth: int | None = None  # Hidden layers; for the TDNN, those that splice.
     context: int = 3  # Frames on each side of a window's centre.
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
     epochs: int | None = None
-    batch: int | None = None  # Chunks of 48 steps.
+    batch: int | None = None  # Chunks of 1.44 s.
     learning_rate: float = 7e-3
     augmentation: float = 0.6
-    realignments: int = 1
+    mmi: float = 0.0  # The weight of the MMI loss beside cross-entropy.
     acoustic_scale: float = 0.12
     word_weight: float = 1.0
 
@@ -50,10 +54,10 @@ class Recipe:
         return replace(
             self,
             units=self.units or grown(700, 0.5, 100, 6000),
-            gaussians=self.gaussians or (16 if self.acoustic_model == "gmm" else 4),
-            width=self.width or grown(176, 0.3, 96, 768, 32),
+            gaussians=self.gaussians or (8 if self.scorer == "gmm" else 4),
+            width=self.width or grown(176 * self.effort**0.2, 0.3, 96, 768, 32),
             depth=self.depth or grown(3.3, 0.25, 3, 8),
-            epochs=self.epochs or grown(18, -0.35, 3, 24),
+            epochs=self.epochs or max(1, round(self.effort**0.65 * grown(18, -0.35, 3, 24))),
             batch=self.batch or grown(26, 0.4, 4, 128, 2),
         )
 
@@ -69,19 +73,23 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
         return None
     if type(value) not in ((int, float) if kind is float else (int,)) or not np.isfinite(value):
         return "a number" if kind is float else "a whole number"
-    if name in ("context", "augmentation", "realignments"):
+    if name in ("context", "augmentation", "mmi"):
         return None if value >= 0 else "0 or more"
     return None if value > 0 or name == "word_weight" else "above 0"
 
 
 RECIPES = {
     "default": Recipe(),
-    "mlp": Recipe(acoustic_model="mlp", depth=3, context=7),
-    "gmm": Recipe(acoustic_model="gmm", acoustic_scale=0.07),
+    "best": Recipe(effort=4.0, augmentation=0.9),
+    "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5),
+    "tandem": Recipe(scorer="tandem", effort=0.5, acoustic_scale=0.05),
+    "gmm": Recipe(scorer="gmm", acoustic_scale=0.06),
 }
 
 
-def named_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise InputError(f"there is no recipe {name!r}; there are {', '.join(RECIPES)}")
-    return RECIPES[name]
+def as_recipe(recipe: Recipe | str) -> Recipe:
+    if isinstance(recipe, Recipe):
+        return recipe
+    if recipe not in RECIPES:
+        raise InputError(f"there is no recipe {recipe!r}; there are {', '.join(RECIPES)}")
+    return RECIPES[recipe]

@@ -1,20 +1,22 @@
 """Training from audio and text alone: a Gaussian flat start, tied states, then the network."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from jaxnn import nn
-from jaxnn.acoustic import AcousticModel, Framing, Hybrid, Tree, fit_hybrid
-from jaxnn.acoustic.hybrid import build_network
+from jaxnn.acoustic import AcousticModel, Gmm, Hybrid, Tree
+from jaxnn.acoustic.gmm import observations
+from jaxnn.acoustic.mixtures import tune_mixtures
+from jaxnn.asr import networks
 from jaxnn.asr.bootstrap import bootstrap
 from jaxnn.asr.frontend import BANK, Clip, Frontend, hear
 from jaxnn.asr.model import Model, PhoneNumbers
-from jaxnn.asr.phone_graphs import BABBLE, PAUSE, Word, look_up
-from jaxnn.asr.recipes import Recipe, named_recipe
+from jaxnn.asr.networks import NetworkMaker
+from jaxnn.asr.phone_graphs import BABBLE, PAUSE, Word, look_up_all
+from jaxnn.asr.recipes import Recipe, as_recipe
 from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
@@ -22,13 +24,8 @@ from jaxnn.language import UNKNOWN, NGram, train_ngram
 from jaxnn.language.lexicon import Lexicon, unstressed
 from jaxnn.language.text import is_tag
 
-# Given the size of a window and the number of units, a network from [batch, steps, window] to
-# [batch, steps, units], less any steps at the two ends that it needs as context.
-NetworkMaker = Callable[[int, int], nn.Network]
-
-_TDNN_STRIDE = 3
 _UNKNOWN_SHARE = 0.2  # With more unknown words than this, too little holds an alignment in place.
-_OWN_MARGIN = 12  # The context given to a user's network that pads its own input.
+_FINE_TUNING = 0.3  # Of the recipe's epochs and of its learning rate.
 
 
 class Training(NamedTuple):
@@ -45,22 +42,28 @@ def train(
     *,
     recipe: Recipe | str = "default",
     network: NetworkMaker | None = None,
+    init: Model | None = None,
     seed: int = 0,
     on_progress: Progress = no_progress,
 ) -> Training:
     """Train a model on transcribed utterances. Without a lexicon, letters are the phones.
 
-    `network` replaces the recipe's own network, and is run on the recipe's windows.
+    `network` replaces the recipe's own network, and is run on the recipe's windows. `init` is a
+    model to fine-tune: it keeps its phones, units and kind, and `lexicon` adds to its words.
     """
-    recipe = named_recipe(recipe) if isinstance(recipe, str) else recipe
-    if network and recipe.acoustic_model == "gmm":
-        raise InputError("a recipe that trains a GMM has no use for a network")
+    recipe = as_recipe(recipe)
+    if network and (init or recipe.scorer == "gmm"):
+        raise InputError("a GMM or a model to fine-tune has no use for another network")
+    init = init and init.with_lexicon(lexicon)
     failures: dict[int, Result] = {}
     clips = hear(utterances, failures)
-    if lexicon is None:
+    if init:
+        lexicon = init.lexicon
+    elif lexicon is None:
         tokens = (token for clip in clips for token in (clip.text or "").split())
         lexicon = Lexicon.from_letters(token for token in tokens if not is_tag(token))
-    clips, transcripts = _usable(clips, lexicon, failures)
+    tolerance = _UNKNOWN_SHARE if init is None or BABBLE in init.phones else 0
+    clips, transcripts = look_up_all(clips, lexicon, failures, tolerance)
     left_out = [failures[number] for number in sorted(failures)]
     if not clips:
         raise nothing_usable(left_out)
@@ -71,31 +74,27 @@ def train(
         for clip, words in zip(clips, transcripts, strict=True)
         if (found := [word.label for word in words if BABBLE in word.pronunciations[0]])
     }
+    if init:
+        model = _fine_tuned(init, clips, transcripts, recipe, hours, seed, on_progress)
+        return Training(model, left_out, hours, unknown, [])
     phones = (*lexicon.phones, *[BABBLE] * bool(unknown))
+    graphs = Transcripts(transcripts, PhoneNumbers(phones), Tree.monophones(len(phones) + 1))
     recipe, frontend = recipe.sized(hours), Frontend.fit(clips)
     clips = frontend.normalise(clips)
-    sequences = [clip.frames for clip in clips]
-    monophones = Transcripts(transcripts, PhoneNumbers(phones), Tree.monophones(len(phones) + 1))
-    graphs, gmm, adapter, adapted, units = bootstrap(
-        monophones, sequences, frontend.adaptable(clips), frontend.num_bins, recipe, on_progress
+    plain = [clip.frames for clip in clips]
+    graphs, gmm, adapter, sequences, units = bootstrap(
+        graphs, plain, frontend.adaptable(clips), frontend.num_bins, recipe, on_progress
     )
     acoustic: AcousticModel = gmm
-    if recipe.acoustic_model != "gmm":
-        assert recipe.epochs and recipe.batch
-        acoustic = fit_hybrid(
-            _untrained(recipe, network, gmm.log_priors, seed),
-            sequences,
-            units,
-            adapted=adapted if adapter else None,
-            epochs=recipe.epochs,
-            batch_size=recipe.batch,
-            learning_rate=recipe.learning_rate,
-            augmentation=recipe.augmentation,
-            realign=lambda hybrid: graphs.align(hybrid, adapted),
-            realignments=recipe.realignments,
-            seed=seed,
-            on_progress=partial(on_progress, "Training the network"),
+    if recipe.scorer != "gmm":
+        hybrid = networks.untrained(recipe, network, BANK.num_bins, graphs.tree.num_units, seed)
+        realign = partial(graphs.align, sequences=sequences) if recipe.realignment else None
+        adapted = sequences if adapter else None
+        acoustic = hybrid = networks.fit(
+            hybrid, plain, units, recipe, seed, on_progress, adapted=adapted, realign=realign
         )
+        if recipe.scorer != "network":
+            acoustic = _tandem(hybrid, graphs, sequences, recipe)
     model = Model(
         frontend=frontend,
         phones=phones,
@@ -109,9 +108,8 @@ def train(
     )
     said = {sounds for words in transcripts for word in words for sounds in word.pronunciations}
     heard = {unstressed(label) for sounds in said for label in sounds}
-    return Training(
-        model, left_out, hours, unknown, [phone for phone in phones if phone not in heard]
-    )
+    unheard = [phone for phone in phones if phone not in heard]
+    return Training(model, left_out, hours, unknown, unheard)
 
 
 def nothing_usable(failures: Sequence[Result]) -> InputError:
@@ -119,60 +117,50 @@ def nothing_usable(failures: Sequence[Result]) -> InputError:
     return InputError(f"there is no utterance to train on{example}")
 
 
-def _usable(
-    clips: Sequence[Clip], lexicon: Lexicon, failures: dict[int, Result]
-) -> tuple[list[Clip], list[list[Word]]]:
-    usable, transcripts = [], []
-    for clip in clips:
-        try:
-            transcripts.append(look_up(clip.text, lexicon, len(clip.frames), _UNKNOWN_SHARE))
-            usable.append(clip)
-        except InputError as error:
-            failures[clip.number] = Result.failure(clip.id, error)
-    return usable, transcripts
+def _tandem(
+    hybrid: Hybrid, graphs: Transcripts, sequences: Sequence[np.ndarray], recipe: Recipe
+) -> Gmm:
+    """A GMM on the network's features."""
+    assert recipe.gaussians and recipe.scorer in ("tandem", "bottleneck")
+    seen = np.concatenate(observations(sequences, hybrid, recipe.scorer))
+    units = np.concatenate(graphs.align(hybrid, sequences))
+    gmm = Gmm.fit(seen, units, graphs.tree.num_units, recipe.gaussians)
+    return replace(gmm, network=hybrid, feature_kind=recipe.scorer)
 
 
-def _untrained(
-    recipe: Recipe, make: NetworkMaker | None, log_priors: np.ndarray, seed: int
-) -> Hybrid:
-    assert recipe.depth
-    inputs, units = (2 * recipe.context + 1) * BANK.num_bins, len(log_priors)
-    architecture: dict[str, object] = {"kind": recipe.acoustic_model}
-    if recipe.acoustic_model == "tdnn":
-        dilations = [min(3, 1 + layer // 2) for layer in range(recipe.depth)]
-        architecture |= {"sizes": [inputs, recipe.width, units], "dilations": dilations}
-        architecture |= {"bottleneck": 128}
+def _fine_tuned(
+    init: Model,
+    clips: Sequence[Clip],
+    transcripts: Sequence[Sequence[Word]],
+    recipe: Recipe,
+    hours: float,
+    seed: int,
+    on_progress: Progress,
+) -> Model:
+    graphs, acoustic = Transcripts(transcripts, init.phone_numbers, init.tree), init.acoustic
+    adapted = [clip.frames for clip in init.prepare(clips, on_progress)]
+    units = graphs.align(acoustic, adapted)
+    if isinstance(acoustic, Gmm):
+        seen = np.concatenate(observations(adapted, acoustic.network, acoustic.feature_kind))
+        mixtures = tune_mixtures(acoustic.mixtures, seen, np.concatenate(units))
+        acoustic = replace(acoustic, mixtures=mixtures)
     else:
-        architecture |= {"sizes": [inputs, *[recipe.width] * recipe.depth, units]}
-    architecture |= {"activation": recipe.activation}
-    network = make(inputs, units) if make else build_network(architecture)
-    params = network.init(jax.random.key(seed))
-
-    probe = jax.ShapeDtypeStruct((1, 256, inputs), np.float32)
-    shape = jax.eval_shape(network.apply, params, probe).shape
-    if len(shape) != 3 or shape[2] != units or shape[1] % 2 or not 128 < shape[1] <= 256:
-        raise InputError(
-            f"the network must map {list(probe.shape)} to [1, 256, {units}], less an equal "
-            f"margin of steps at each end, but it gives {list(shape)}"
-        )
-    margin = (256 - shape[1]) // 2 or (_OWN_MARGIN if make else 0)
-    framing = Framing(
-        recipe.context, _TDNN_STRIDE if recipe.acoustic_model == "tdnn" else 1, margin
-    )
-    return Hybrid(network, params, framing, log_priors, None if make else architecture)
+        assert isinstance(acoustic, Hybrid)
+        sized = recipe.sized(hours)
+        epochs = recipe.epochs or int(np.ceil(_FINE_TUNING * (sized.epochs or 1)))
+        gentle = replace(sized, epochs=epochs, learning_rate=_FINE_TUNING * recipe.learning_rate)
+        plain = [clip.frames for clip in init.frontend.normalise(clips)]
+        tuned = networks.fit(acoustic, plain, units, gentle, seed, on_progress, adapted=adapted)
+        # The network still remembers units that the new speech lacks, so the priors must too.
+        log_priors = np.logaddexp(tuned.log_priors, acoustic.log_priors) - np.float32(np.log(2))
+        acoustic = replace(tuned, log_priors=log_priors)
+    ngram = _ngram(transcripts, init.lexicon).with_words(init.language_model.words)
+    return replace(init, acoustic=acoustic, language_model=ngram)
 
 
 def _ngram(transcripts: Sequence[Sequence[Word]], lexicon: Lexicon) -> NGram:
     def entries(word: Word) -> list[str]:
-        first = word.pronunciations[0][0]
-        return (
-            []
-            if first == PAUSE
-            else [UNKNOWN]
-            if first == BABBLE
-            else lexicon.headwords(word.label)
-        )
+        stand_ins: dict[str, list[str]] = {PAUSE: [], BABBLE: [UNKNOWN]}
+        return stand_ins.get(word.pronunciations[0][0], lexicon.headwords(word.label))
 
-    return train_ngram(
-        [[entry for word in words for entry in entries(word)] for words in transcripts]
-    )
+    return train_ngram([[one for word in words for one in entries(word)] for words in transcripts])

@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in speech.demo, speech.train, speech.align, speech.decode, speech.score:
+for command in speech.demo, speech.train, speech.align, speech.decode, speech.export, speech.score:
     app.command()(command)
 app.add_typer(lm.app, name="lm")
 

@@ -44,7 +44,13 @@ def train(
     lexicon: Annotated[
         Path | None, Option(help="Pronunciations. Without them, letters are the phones.")
     ] = None,
-    recipe: Annotated[str, Option(help="default, mlp, gmm, or a .toml file.")] = "default",
+    recipe: Annotated[
+        str, Option(help="default, best, mlp, tandem, gmm, or a .toml file.")
+    ] = "default",
+    init: Annotated[Path | None, Option(help="A model to fine-tune.")] = None,
+    labels: Annotated[
+        Path | None, Option(help="Frame labels (.npz or .ark). CORPUS is then a file of features.")
+    ] = None,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
@@ -52,6 +58,15 @@ def train(
     """Train a recogniser from audio and transcripts."""
     from jaxnn import jobs
 
+    if labels:
+        if lexicon or init:
+            raise typer.BadParameter("--labels goes with neither --lexicon nor --init")
+        with progress() as on_progress:
+            hybrid = jobs.train_on_frames(
+                corpus, labels, model, recipe=recipe, seed=seed, on_progress=on_progress
+            )
+        say(f"Wrote {model}: a network with {len(hybrid.log_priors):,} units, for `jaxnn export`")
+        return
     began = time.monotonic()
     with progress() as on_progress:
         training = jobs.train(
@@ -59,6 +74,7 @@ def train(
             model,
             lexicon=lexicon,
             recipe=recipe,
+            init=init,
             seed=seed,
             channel=channel,
             speaker_characters=speaker_characters,
@@ -160,6 +176,36 @@ def decode(
     _finish("Decoded", results, out)
 
 
+def export(
+    corpus: Corpus,
+    out: Out,
+    what: Annotated[
+        Literal["posteriors", "loglikes", "bottleneck", "tandem", "fbank", "mfcc"], Option()
+    ],
+    model: Annotated[Path | None, Option(help="Needed for all but fbank and mfcc.")] = None,
+    format: Annotated[Literal["npz", "ark"], Option()] = "npz",
+    channel: Channel = None,
+    speaker_characters: SpeakerCharacters = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write features, posteriors or likelihoods as a NumPy file or a Kaldi archive."""
+    from jaxnn import jobs
+
+    with progress() as on_progress:
+        results = jobs.export(
+            corpus,
+            out,
+            what,
+            model,
+            format=format,
+            channel=channel,
+            speaker_characters=speaker_characters,
+            overwrite=overwrite,
+            on_progress=on_progress,
+        )
+    _finish("Exported", results, out)
+
+
 def score(
     reference: Annotated[Path, Argument(help="A corpus, or a file of ids and their words.")],
     hypothesis: Annotated[Path, Argument(help="The `text` file that `decode` wrote.")],
@@ -191,7 +237,8 @@ def _finish(verb: str, results: Sequence["Result"], out: Path) -> None:
         say(f"{result.status}: {result.id}: {result.reason}", colour)
     minutes = sum(result.duration for result in results) / 60
     say(
-        f"{verb} {len(results) - len(failed):,} of {len(results):,} utterances ({minutes:,.1f} min; "
-        f"{len(doubtful):,} doubtful, {len(failed):,} failed). See {out / 'report.json'}"
+        f"{verb} {len(results) - len(failed):,} of {len(results):,} utterances "
+        f"({minutes:,.1f} min; {len(doubtful):,} doubtful, {len(failed):,} failed). "
+        f"See {out / 'report.json'}"
     )
     raise typer.Exit(2 if len(failed) == len(results) else 1 if failed else 0)

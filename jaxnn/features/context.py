@@ -1,9 +1,16 @@
 """What a frame's neighbours add: windows and deltas."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
+
+from jaxnn.features.blocks import blockwise, repeat_edges
+
+_MARGIN = 4  # The frames that `deltas` reads on each side, by default.
 
 
 def windows(frames: ArrayLike, centres: ArrayLike, context: int) -> jax.Array:
@@ -36,3 +43,16 @@ def deltas(frames: ArrayLike, order: int = 2, reach: int = 2) -> jax.Array:
         shifts = enumerate(taps.tolist(), margin - len(taps) // 2)
         parts.append(jnp.asarray(sum(tap * padded[at : at + count] for at, tap in shifts)))
     return jnp.concatenate(parts, axis=1)
+
+
+def all_deltas(sequences: Sequence[np.ndarray], basis: np.ndarray) -> list[np.ndarray]:
+    """`deltas(frames @ basis)` for sequences of any lengths, with one compilation."""
+    padded = [repeat_edges(frames, _MARGIN, _MARGIN) for frames in sequences]
+    counts = [len(frames) for frames in sequences]
+    compute = partial(_inner_deltas, jax.device_put(basis))
+    return blockwise(compute, padded, counts, span=2 * _MARGIN + 1, block=2048)
+
+
+@jax.jit
+def _inner_deltas(basis: jax.Array, frames: jax.Array) -> jax.Array:
+    return deltas(frames @ basis)[_MARGIN:-_MARGIN]

@@ -7,20 +7,25 @@ from jaxnn.io.corpus import read_corpus
 from jaxnn.io.grammars import read_grammar
 from jaxnn.io.language_models import read_language_model
 from jaxnn.io.lexicon import read_lexicon
-from jaxnn.io.model import load_model, save_model
+from jaxnn.io.matrices import read_features, read_labels
+from jaxnn.io.model import load_hybrid, load_model, save_hybrid, save_model
 from jaxnn.io.recipes import read_recipe
 
 __all__ = [
     "load_checkpoint",
+    "load_hybrid",
     "load_model",
     "read_arpa",
     "read_audio",
     "read_corpus",
+    "read_features",
     "read_grammar",
+    "read_labels",
     "read_language_model",
     "read_lexicon",
     "read_recipe",
     "save_checkpoint",
+    "save_hybrid",
     "save_model",
     "write_arpa",
 ]

@@ -30,7 +30,7 @@ class Entry(NamedTuple):
             raise InputError(f"{self.audio}: no transcript ({' or '.join(_TRANSCRIPTS)}) beside it")
         return read_text(self.transcript) if isinstance(self.transcript, Path) else self.transcript
 
-    def load(self, *, with_text: bool = True, channel: int | None = None) -> Utterance:
+    def load(self, with_text: bool = True, channel: int | None = None) -> Utterance:
         """Read the files. Raises InputError if one that is needed is missing or unreadable."""
         if self.audio is None:
             raise InputError("a transcript with no audio beside it")

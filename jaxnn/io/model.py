@@ -1,145 +1,119 @@
-"""A whole model as one safetensors file. Loading one never runs stored code."""
+"""A whole model as one file, and likewise a network that was trained on a user's own features."""
 
 import dataclasses
-import hashlib
-import json
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from jaxnn.acoustic import AcousticModel, Adapter, Framing, Gmm, Hybrid, Mixtures, Tree
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.asr.frontend import BANK, Frontend
 from jaxnn.asr.model import Model
-from jaxnn.asr.training import NetworkMaker
+from jaxnn.asr.networks import NetworkMaker
 from jaxnn.errors import InputError
 from jaxnn.io.checkpoints import from_arrays, to_arrays
-from jaxnn.io.files import StrPath, blaming, replacing
+from jaxnn.io.files import StrPath
+from jaxnn.io.tensors import Format, Stored
 from jaxnn.language import NGram
 from jaxnn.language.lexicon import Lexicon
 
-_KEY = "jaxnn-model"  # The one metadata entry, which holds JSON.
-_VERSION = 1
+MODEL = Format("model", version=1)
+HYBRID = Format("frame classifier", version=1)
+
+_Parts = tuple[dict[str, Any], dict[str, Any]]  # A tree of arrays, and settings.
 
 
 def save_model(path: StrPath, model: Model) -> None:
-    """Write a model atomically. The same model always gives the same bytes."""
-    lexicon, acoustic = model.lexicon, model.acoustic
+    """Write a model atomically."""
+    lexicon = model.lexicon
     entries = "\n".join(
         f"{lexicon.spelling(word)}\t{' '.join(phones)}"
         for word, pronunciations in lexicon.pronunciations.items()
         for phones in pronunciations
     )
-    parts: dict[str, Any] = {
+    arrays, settings = _acoustic_parts(model.acoustic)
+    arrays |= {
         "mean": model.frontend.mean,
         "tree": dataclasses.asdict(model.tree),
+        "adapter": model.adapter and model.adapter._asdict(),
         "lexicon": np.frombuffer(entries.encode(), np.uint8),
         "ngram": model.language_model.to_arrays(),
-        "log_priors": acoustic.log_priors,
-        "adapter": model.adapter and model.adapter._asdict(),
     }
-    settings: dict[str, Any] = {
-        "version": _VERSION,
+    settings |= {
         "num_bins": model.frontend.num_bins,
         "phones": model.phones,
         "letters": sorted(lexicon.letters),
         "acoustic_scale": model.acoustic_scale,
         "word_weight": model.word_weight,
     }
-    if isinstance(acoustic, Hybrid):
-        parts["network"] = acoustic.params
-        settings |= {"framing": acoustic.framing._asdict(), "network": acoustic.architecture}
-    elif isinstance(acoustic, Gmm):
-        parts["gmm"] = acoustic.mixtures._asdict()
-    else:
-        raise InputError(f"a {type(acoustic).__name__} cannot be saved: only a Gmm or a Hybrid")
-    arrays = to_arrays(parts)
-    settings["sha256"] = _digest(settings, arrays)
-    content = safetensors.numpy.save(arrays, {_KEY: json.dumps(settings)})
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+    MODEL.write(path, to_arrays(arrays), settings)
 
 
 def load_model(path: StrPath, network: NetworkMaker | None = None) -> Model:
     """Read a model. One that was trained with the user's own `network` needs that again."""
-    with blaming(path):
-        Path(path).open("rb").close()  # For the system's own word on a missing file or a folder.
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                settings = _settings(file.metadata())
-                names = file.keys()
-                arrays = {name: file.get_tensor(name) for name in names}
-            if settings.pop("sha256", None) != _digest(settings, arrays):
-                raise InputError("the model is damaged: its checksum is wrong")
-            return _model(settings, arrays, network)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path}: damaged, or not a jaxnn model ({error})") from error
-
-
-def is_model(path: StrPath) -> bool:
-    """Whether a file begins as a model of any version does."""
-    with blaming(path), Path(path).open("rb") as file:
-        return _KEY.encode() in file.read(64)
-
-
-def _settings(metadata: Mapping[str, str] | None) -> dict[str, Any]:
-    if _KEY not in (metadata or {}):
-        raise InputError("not a jaxnn model")
-    assert metadata
-    settings: dict[str, Any] = json.loads(metadata[_KEY])
-    if settings["version"] != _VERSION:
-        raise InputError(
-            f"a model of version {settings['version']}, but this release reads version "
-            f"{_VERSION}: upgrade jaxnn"
+    with MODEL.reading(path) as stored:
+        settings, arrays = stored
+        lines = (line.rpartition("\t") for line in arrays["lexicon"].tobytes().decode().split("\n"))
+        lexicon = Lexicon.from_entries((word, phones) for word, _, phones in lines)
+        adapter = stored.under("adapter/")
+        return Model(
+            frontend=Frontend(arrays["mean"], settings["num_bins"]),
+            phones=tuple(settings["phones"]),
+            tree=Tree(**stored.under("tree/")),
+            acoustic=_acoustic(stored, network),
+            adapter=Adapter(**adapter) if adapter else None,
+            lexicon=dataclasses.replace(lexicon, letters=frozenset(settings["letters"])),
+            language_model=NGram.from_arrays(stored.under("ngram/")),
+            acoustic_scale=settings["acoustic_scale"],
+            word_weight=settings["word_weight"],
         )
-    return settings
 
 
-def _digest(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> str:
-    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
-    digest = hashlib.sha256(json.dumps([settings, layout], sort_keys=True).encode())
-    for name in sorted(arrays):
-        digest.update(arrays[name].tobytes())
-    return digest.hexdigest()
+def save_hybrid(path: StrPath, hybrid: Hybrid) -> None:
+    """Write what `asr.train_on_frames` gave, atomically."""
+    arrays, settings = _acoustic_parts(hybrid)
+    HYBRID.write(path, to_arrays(arrays), settings)
 
 
-def _model(
-    settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray], make: NetworkMaker | None
-) -> Model:
-    def under(prefix: str) -> dict[str, np.ndarray]:
-        return {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
+def load_hybrid(path: StrPath, network: NetworkMaker | None = None) -> Hybrid:
+    """Read what `save_hybrid` wrote. `network` is as for `load_model`."""
+    with HYBRID.reading(path) as stored:
+        return _hybrid(stored, network)
 
-    lines = (line.rpartition("\t") for line in arrays["lexicon"].tobytes().decode().split("\n"))
-    lexicon = Lexicon.from_entries((word, phones) for word, _, phones in lines)
-    log_priors = arrays["log_priors"]
-    acoustic: AcousticModel
-    if "network" in settings:
-        architecture, framing = settings["network"], Framing(**settings["framing"])
-        if architecture:
-            network = build_network(architecture)
-        elif make:
-            network = make((2 * framing.context + 1) * BANK.num_bins, len(log_priors))
-        else:
-            raise InputError("it was trained with your own network: pass that to load_model")
-        params = from_arrays(arrays, jax.eval_shape(network.init, jax.random.key(0)), "network/")
-        acoustic = Hybrid(network, params, framing, log_priors, architecture)
+
+def _acoustic_parts(acoustic: AcousticModel) -> _Parts:
+    if isinstance(acoustic, Hybrid):
+        arrays = {"network": acoustic.params, "log_priors": acoustic.log_priors}
+        arrays |= {"projections": dict(acoustic.projections), "moments": acoustic.moments}
+        return arrays, {"framing": acoustic.framing._asdict(), "network": acoustic.architecture}
+    if not isinstance(acoustic, Gmm):
+        raise InputError(f"a {type(acoustic).__name__} cannot be saved: only a Gmm or a Hybrid")
+    arrays, settings = _acoustic_parts(acoustic.network) if acoustic.network else ({}, {})
+    arrays["gmm"] = acoustic.mixtures._asdict() | {"log_priors": acoustic.log_priors}
+    return arrays, settings | {"feature_kind": acoustic.feature_kind}
+
+
+def _acoustic(stored: Stored, make: NetworkMaker | None) -> AcousticModel:
+    gmm = stored.under("gmm/")
+    if not gmm:
+        return _hybrid(stored, make)
+    hybrid = _hybrid(stored, make) if "network" in stored.settings else None
+    log_priors = gmm.pop("log_priors")
+    return Gmm(Mixtures(**gmm), log_priors, hybrid, stored.settings["feature_kind"])
+
+
+def _hybrid(stored: Stored, make: NetworkMaker | None) -> Hybrid:
+    settings, arrays = stored
+    architecture, framing = settings["network"], Framing(**settings["framing"])
+    log_priors, moments = arrays["log_priors"], arrays.get("moments")
+    if architecture:
+        network = build_network(architecture)
+    elif make:
+        dim = BANK.num_bins if moments is None else moments.shape[1]
+        network = make((2 * framing.context + 1) * dim, len(log_priors))
     else:
-        acoustic = Gmm(Mixtures(**under("gmm/")), log_priors)
-    return Model(
-        frontend=Frontend(arrays["mean"], settings["num_bins"]),
-        phones=tuple(settings["phones"]),
-        tree=Tree(**under("tree/")),
-        acoustic=acoustic,
-        adapter=Adapter(**under("adapter/")) if under("adapter/") else None,
-        lexicon=dataclasses.replace(lexicon, letters=frozenset(settings["letters"])),
-        language_model=NGram.from_arrays(under("ngram/")),
-        acoustic_scale=settings["acoustic_scale"],
-        word_weight=settings["word_weight"],
-    )
+        raise InputError("it was trained with your own network, which loading needs as `network`")
+    params = from_arrays(arrays, jax.eval_shape(network.init, jax.random.key(0)), "network/")
+    projections = stored.under("projections/")
+    return Hybrid(network, params, framing, log_priors, architecture, projections, moments)

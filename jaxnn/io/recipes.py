@@ -3,7 +3,7 @@
 import tomllib
 from pathlib import Path
 
-from jaxnn.asr.recipes import Recipe, named_recipe
+from jaxnn.asr.recipes import Recipe, as_recipe
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text
 
@@ -11,10 +11,10 @@ from jaxnn.io.files import StrPath, read_text
 def read_recipe(source: StrPath) -> Recipe:
     """A recipe by its name, or a `.toml` file's settings over the recipe that its `base` names."""
     if Path(source).suffix.lower() != ".toml":
-        return named_recipe(str(source))
+        return as_recipe(str(source))
     text = read_text(source)
     try:
         settings = tomllib.loads(text)
-        return named_recipe(str(settings.pop("base", "default"))).overridden(**settings)
+        return as_recipe(str(settings.pop("base", "default"))).overridden(**settings)
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{source}: {error}") from error

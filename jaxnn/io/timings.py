@@ -19,7 +19,7 @@ _UNSAFE = re.compile(r"[\s%]")
 
 def as_text(results: Iterable[Result]) -> str:
     """A line for each result: its id, then its words."""
-    return "".join(f"{_escaped(result.id)} {result.text}".rstrip() + "\n" for result in results)
+    return "".join(f"{escaped(result.id)} {result.text}".rstrip() + "\n" for result in results)
 
 
 def read_transcripts(path: StrPath) -> dict[str, str]:
@@ -37,7 +37,7 @@ def read_transcripts(path: StrPath) -> dict[str, str]:
 def as_ctm(tiers: Iterable[tuple[str, Sequence[Span]]]) -> str:
     """A line for each span: id, channel, start, duration, token and confidence."""
     return "".join(
-        f"{_escaped(name)} 1 {span.start:.3f} {_floor(span.end) - span.start:.3f} "
+        f"{escaped(name)} 1 {span.start:.3f} {_floor(span.end) - span.start:.3f} "
         f"{span.label} {span.confidence:.3f}\n"
         for name, spans in tiers
         for span in spans
@@ -71,7 +71,8 @@ def as_json(result: Result) -> str:
     return json.dumps(content, ensure_ascii=False, indent=1) + "\n"
 
 
-def _escaped(name: str) -> str:
+def escaped(name: str) -> str:
+    """An id with its whitespace and `%` percent-encoded."""
     return _UNSAFE.sub(lambda match: quote(match[0]), name)
 
 

@@ -2,8 +2,19 @@
 
 from jaxnn.jobs import lm
 from jaxnn.jobs.demo import DEMO_CORPUS, demo
+from jaxnn.jobs.exporting import export
 from jaxnn.jobs.scoring import score
-from jaxnn.jobs.training import train
+from jaxnn.jobs.training import train, train_on_frames
 from jaxnn.jobs.transcribing import align, decode
 
-__all__ = ["DEMO_CORPUS", "align", "decode", "demo", "lm", "score", "train"]
+__all__ = [
+    "DEMO_CORPUS",
+    "align",
+    "decode",
+    "demo",
+    "export",
+    "lm",
+    "score",
+    "train",
+    "train_on_frames",
+]

@@ -40,11 +40,9 @@ def demo(
     results = asr.Recognizer(model).recognize(held_out, on_progress)
     shown, heard = max(zip(held_out, results, strict=True), key=lambda pair: pair[1].duration)
     (example,) = asr.Aligner(model).align([shown._replace(text=heard.text)])
-    files = {
-        "text": lambda results: timings.as_text(results).encode(),
-        "example.TextGrid": lambda _: timings.as_textgrid(example).encode(),
-        "example.png": lambda _: as_png(model, shown, example),
-    }
-    folder.write(results, {}, files)
+    folder.put("text", timings.as_text(results))
+    folder.put("example.TextGrid", timings.as_textgrid(example))
+    folder.put("example.png", as_png(model, shown, example))
+    folder.report(results)
     references = [utterance.text or "" for utterance in held_out]
     return Demo(asr.score(references, [result.text for result in results]), example)

@@ -6,14 +6,15 @@ has that hash, because people correct TextGrids by hand.
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from jaxnn.asr import Result
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, blaming, read_text, replacing, write_text
+from jaxnn.io.files import StrPath, blaming, check_writable, read_text, replacing, write_text
 
-REPORT = "report.json"
+_REPORT = "report.json"
 
 
 class OutputFolder:
@@ -21,75 +22,50 @@ class OutputFolder:
         self.path, self.overwrite = Path(path), overwrite
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{path}: the output must be a folder, and this is a file")
+        check_writable(self.path / _REPORT)
         self._hashes = self._earlier_hashes()
 
-    def write(
-        self,
-        results: Sequence[Result],
-        own: Mapping[str, Callable[[Result], bytes]],
-        shared: Mapping[str, Callable[[Sequence[Result]], bytes]],
-    ) -> list[Result]:
-        """Write a file with each suffix of `own` for each result, the `shared` files and the report.
-
-        Returns the results, where one whose own file could not be written has failed.
-        """
-        results = sorted(results, key=lambda result: result.id)
-        usable = [result for result in results if result.status != "failed"]
-        contents = {name: make(usable) for name, make in shared.items() if usable}
-        for name, content in contents.items():
-            self._check(name, content)
-        try:
-            for name, content in contents.items():
-                self._put(name, content)
-            for index, result in enumerate(results):
-                try:
-                    for suffix, make in own.items() if result.status != "failed" else ():
-                        self._put(result.id + suffix, make(result))
-                except InputError as error:
-                    results[index] = Result.failure(result.id, error)
-        finally:
-            self._report(results)
-        return results
-
-    def _put(self, name: str, content: bytes) -> None:
-        self._check(name, content)
-        with replacing(self.path / name) as scratch:
-            scratch.write_bytes(content)
-        self._hashes[name] = _hash(content)
-
-    def _check(self, name: str, content: bytes) -> None:
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """A scratch path that becomes the file `name`. Raises InputError if that is the user's."""
         path = self.path / name
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"{name}: would lie outside the output folder")
-        with blaming(path):
-            if self.overwrite or not path.exists():
-                return
-            held = _hash(path.read_bytes())
-        if held not in (self._hashes.get(name), _hash(content)):
-            raise _kept(path)
+        with replacing(path) as scratch:
+            yield scratch
+            digest = _hash(scratch)
+            ours = self._hashes.get(name), digest
+            if path.exists() and not self.overwrite and _hash(path) not in ours:
+                raise _kept(path)
+        self._hashes[name] = digest
 
-    def _report(self, results: Sequence[Result]) -> None:
-        """Each entry lists its own files. The first also lists all others, from earlier runs too."""
+    def put(self, name: str, content: str | bytes) -> None:
+        with self.writing(name) as scratch:
+            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def report(self, results: Sequence[Result]) -> list[Result]:
+        """Write the report, and return the results in its order.
+
+        Each entry lists its own files. The first also lists all others, from earlier runs too.
+        """
+        results = sorted(results, key=lambda result: result.id)
         files: dict[str, dict[str, str]] = {result.id: {} for result in results}
         for name, digest in sorted(self._hashes.items()):
-            if (self.path / name).exists():
+            if results and (self.path / name).exists():
                 files.get(name.rpartition(".")[0], files[results[0].id])[name] = digest
         entries = [
             {"id": one.id, "status": one.status, "reason": one.reason, "files": files[one.id]}
             for one in results
         ]
-        write_text(self.path / REPORT, json.dumps(entries, ensure_ascii=False, indent=1) + "\n")
+        write_text(self.path / _REPORT, json.dumps(entries, ensure_ascii=False, indent=1) + "\n")
+        return results
 
     def _earlier_hashes(self) -> dict[str, str]:
-        path = self.path / REPORT
-        if not path.exists():
-            return {}
+        path = self.path / _REPORT
         try:
-            files = [entry["files"] for entry in json.loads(read_text(path))]
-            if hashes := {name: digest for own in files for name, digest in own.items()}:
-                return hashes
-            if files:
-                return {}
+            entries = json.loads(read_text(path)) if path.exists() else []
+            if isinstance(entries, list):
+                return {name: held for entry in entries for name, held in entry["files"].items()}
         except (ValueError, KeyError, TypeError, AttributeError):
             pass  # It is not one of our reports.
         if not self.overwrite:
@@ -104,5 +80,6 @@ def _kept(path: Path) -> InputError:
     )
 
 
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _hash(path: Path) -> str:
+    with blaming(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

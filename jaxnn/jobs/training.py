@@ -1,17 +1,18 @@
-"""Train a model file from a corpus."""
+"""Train a model file from a corpus, or from files of features and labels."""
 
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 from jaxnn import asr, io
-from jaxnn.asr import Recipe, Result, Training, Utterance
+from jaxnn.acoustic import Hybrid
+from jaxnn.asr import Model, Recipe, Training, Utterance
 from jaxnn.asr.training import nothing_usable
 from jaxnn.asr.utterance import Progress, no_progress
-from jaxnn.errors import InputError
+from jaxnn.errors import InputError, some_of
 from jaxnn.io.corpus import find_entries
-from jaxnn.io.files import StrPath, check_writable
-from jaxnn.io.model import is_model
-from jaxnn.jobs.reading import readable
+from jaxnn.io.files import StrPath
+from jaxnn.io.model import HYBRID, MODEL
+from jaxnn.jobs.reading import Reading
 
 
 def train(
@@ -20,27 +21,56 @@ def train(
     *,
     lexicon: StrPath | None = None,
     recipe: Recipe | StrPath = "default",
+    init: Model | StrPath | None = None,
     seed: int = 0,
     channel: int | None = None,
     speaker_characters: int | None = None,
     on_progress: Progress = no_progress,
 ) -> Training:
     """Train on a corpus and write the model. It replaces an earlier model, but no other file."""
-    entries = find_entries(corpus, speaker_characters)
-    words = io.read_lexicon(lexicon) if lexicon else None
+    reading = Reading(find_entries(corpus, speaker_characters), True, channel, on_progress)
+    start = init if init is None or isinstance(init, Model) else io.load_model(init)
+    words = io.read_lexicon(lexicon, start.phones if start else None) if lexicon else None
     recipe = recipe if isinstance(recipe, Recipe) else io.read_recipe(recipe)
-    if Path(model).exists() and Path(model).stat().st_size and not is_model(model):
-        raise InputError(f"{model}: exists and is not a jaxnn model, so it was kept")
-    check_writable(model)
-    failures: list[Result] = []
+    MODEL.check_replaceable(model)
 
     def speech() -> Iterator[Utterance]:
-        yield from readable(
-            entries, failures, with_text=True, channel=channel, on_progress=on_progress
-        )
-        if len(failures) == len(entries):
-            raise nothing_usable(failures)
+        yield from reading
+        if len(reading.failures) == len(reading.entries):
+            raise nothing_usable(reading.failures)
 
-    training = asr.train(speech(), words, recipe=recipe, seed=seed, on_progress=on_progress)
+    training = asr.train(
+        speech(), words, recipe=recipe, init=start, seed=seed, on_progress=on_progress
+    )
     io.save_model(model, training.model)
-    return training._replace(left_out=sorted(training.left_out + failures))
+    return training._replace(left_out=sorted(training.left_out + reading.failures))
+
+
+def train_on_frames(
+    features: StrPath,
+    labels: StrPath,
+    model: StrPath,
+    *,
+    recipe: Recipe | StrPath = "default",
+    seed: int = 0,
+    on_progress: Progress = no_progress,
+) -> Hybrid:
+    """Train a network on `.npz` files or Kaldi archives of features and labels, and write it."""
+    recipe = recipe if isinstance(recipe, Recipe) else io.read_recipe(recipe)
+    HYBRID.check_replaceable(model)
+    rows, units = io.read_features(features), io.read_labels(labels)
+    names = [name for name in rows if name in units]
+    if not names:
+        raise InputError(f"{features} and {labels} have no id in common")
+    if alone := sorted(rows.keys() ^ units.keys()):
+        warnings.warn(f"left out, with features or labels only: {some_of(alone)}", stacklevel=2)
+    hybrid = asr.train_on_frames(
+        [rows[name] for name in names],
+        [units[name] for name in names],
+        recipe=recipe,
+        names=names,
+        seed=seed,
+        on_progress=on_progress,
+    )
+    io.save_hybrid(model, hybrid)
+    return hybrid

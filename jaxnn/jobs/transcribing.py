@@ -1,7 +1,6 @@
 """Align or decode a corpus into a folder."""
 
 import warnings
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxnn import asr, io
@@ -12,24 +11,11 @@ from jaxnn.io import timings
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.outputs import OutputFolder
-from jaxnn.jobs.reading import readable
+from jaxnn.jobs.reading import Reading
 from jaxnn.language import LanguageModel, NGram
 from jaxnn.language.lexicon import Lexicon
 
-_Own = dict[str, Callable[[Result], bytes]]
-_Shared = dict[str, Callable[[Sequence[Result]], bytes]]
-_FORMATS: dict[str, tuple[_Own, _Shared]] = {
-    "text": ({}, {"text": lambda results: timings.as_text(results).encode()}),
-    "textgrid": ({".TextGrid": lambda result: timings.as_textgrid(result).encode()}, {}),
-    "json": ({".json": lambda result: timings.as_json(result).encode()}, {}),
-    "ctm": (
-        {},
-        {
-            "words.ctm": lambda rs: timings.as_ctm((r.id, r.words) for r in rs).encode(),
-            "phones.ctm": lambda rs: timings.as_ctm((r.id, r.phones) for r in rs).encode(),
-        },
-    ),
-}
+_FORMATS = ("text", "textgrid", "ctm", "json")
 
 
 def align(
@@ -46,7 +32,7 @@ def align(
     on_progress: Progress = no_progress,
 ) -> list[Result]:
     """Align a corpus, or one audio file with `text`, and write the times and a report to `out`."""
-    own, shared = _format(format)
+    _check_format(format)
     entries = find_entries(corpus, speaker_characters)
     if text is not None:
         if len(entries) > 1:
@@ -54,9 +40,8 @@ def align(
         entries = [entries[0]._replace(transcript=text)]
     folder = OutputFolder(out, overwrite=overwrite)
     aligner = asr.Aligner(*_model_and_lexicon(model, lexicon))
-    failures: list[Result] = []
-    speech = readable(entries, failures, with_text=True, channel=channel, on_progress=on_progress)
-    return folder.write(aligner.align(speech, on_progress) + failures, own, shared)
+    speech = Reading(entries, True, channel, on_progress)
+    return _write(folder, aligner.align(speech, on_progress) + speech.failures, {format})
 
 
 def decode(
@@ -79,9 +64,9 @@ def decode(
 
     `search` holds further options of `Recognizer`.
     """
-    own, shared = _format(format)
-    entries = [entry for entry in find_entries(corpus, speaker_characters) if entry.audio]
-    if not entries:
+    _check_format(format)
+    entries = find_entries(corpus, speaker_characters)
+    if not any(entry.audio for entry in entries):
         raise InputError(f"{corpus}: holds no audio files")
     folder = OutputFolder(out, overwrite=overwrite)
     on_progress("Preparing the search", 0, 1)
@@ -93,16 +78,39 @@ def decode(
         message = f"words of the language model that the lexicon lacks: {some_of(missing)}"
         warnings.warn(message, stacklevel=2)
     on_progress("Preparing the search", 1, 1)
-    failures: list[Result] = []
-    speech = readable(entries, failures, with_text=False, channel=channel, on_progress=on_progress)
-    results = recognizer.recognize(speech, on_progress) + failures
-    return folder.write(results, own, _FORMATS["text"][1] | shared)
+    speech = Reading(entries, False, channel, on_progress)
+    results = recognizer.recognize(speech, on_progress) + speech.failures
+    return _write(folder, results, {"text", format})
 
 
-def _format(name: str) -> tuple[_Own, _Shared]:
+def _check_format(name: str) -> None:
     if name not in _FORMATS:
         raise InputError(f"there is no format {name!r}; there are {', '.join(_FORMATS)}")
-    return _FORMATS[name]
+
+
+def _write(folder: OutputFolder, results: list[Result], formats: set[str]) -> list[Result]:
+    """Write the results and their report. One whose own file cannot be written has failed."""
+    outcomes = {result.id: result for result in sorted(results)}
+    usable = [result for result in outcomes.values() if result.status != "failed"]
+    try:
+        for result in usable:
+            try:
+                if "textgrid" in formats:
+                    folder.put(f"{result.id}.TextGrid", timings.as_textgrid(result))
+                if "json" in formats:
+                    # The report has that name, so an utterance called "report" gets another.
+                    name = "report.utterance" if result.id.lower() == "report" else result.id
+                    folder.put(f"{name}.json", timings.as_json(result))
+            except InputError as error:
+                outcomes[result.id] = Result.failure(result.id, error)
+        if usable and "text" in formats:
+            folder.put("text", timings.as_text(usable))
+        if usable and "ctm" in formats:
+            folder.put("words.ctm", timings.as_ctm((one.id, one.words) for one in usable))
+            folder.put("phones.ctm", timings.as_ctm((one.id, one.phones) for one in usable))
+    finally:
+        folder.report(list(outcomes.values()))
+    return list(outcomes.values())
 
 
 def _model_and_lexicon(

@@ -1,0 +1,57 @@
+"""Features, posteriors and likelihoods of utterances, for use in other programs."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, get_args
+
+import numpy as np
+
+from jaxnn.acoustic import AcousticModel, Gmm, Hybrid
+from jaxnn.asr.frontend import hear, spectra
+from jaxnn.asr.model import Model
+from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
+from jaxnn.errors import InputError
+
+Kind = Literal["posteriors", "loglikes", "bottleneck", "tandem", "fbank", "mfcc"]
+Extracted = tuple[Result, np.ndarray | None]
+
+
+def extract(
+    utterances: Iterable[Utterance],
+    what: Kind,
+    model: Model | None = None,
+    on_progress: Progress = no_progress,
+) -> Iterator[Extracted]:
+    """Each utterance's result with its matrix [frames, dim], and then the failures with None.
+
+    `loglikes` are scaled: log posteriors less log priors. `fbank` and `mfcc` need no model, and
+    are not normalised.
+    """
+    if what not in get_args(Kind):
+        raise InputError(f"cannot extract {what!r}; choose from {', '.join(get_args(Kind))}")
+    failures: dict[int, Result] = {}
+    if what in ("fbank", "mfcc"):
+        for clip in spectra(utterances, failures, 13 if what == "mfcc" else None):
+            yield Result(clip.id, duration=clip.duration), clip.frames
+    elif model is None:
+        raise InputError(f"{what} need a model")
+    else:
+        clips = model.prepare(hear(utterances, failures), on_progress)
+        for done, clip in enumerate(clips, 1):
+            yield (
+                Result(clip.id, duration=clip.duration),
+                outputs(model.acoustic, clip.frames, what),
+            )
+            on_progress("Extracting", done, len(clips))
+    for failure in failures.values():
+        yield failure, None
+
+
+def outputs(acoustic: AcousticModel, frames: np.ndarray, what: Kind) -> np.ndarray:
+    """What an acoustic model makes of one utterance's frames."""
+    if what in ("posteriors", "loglikes"):
+        (scores,) = acoustic.scores([frames])
+        return scores if what == "loglikes" else np.exp(scores + acoustic.log_priors)
+    network = acoustic.network if isinstance(acoustic, Gmm) else acoustic
+    if not isinstance(network, Hybrid) or what not in ("tandem", "bottleneck"):
+        raise InputError(f"this model cannot give {what} features")
+    return network.features([frames], what)[0]

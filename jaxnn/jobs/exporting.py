@@ -1,0 +1,78 @@
+"""Export features, posteriors or likelihoods for other programs."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from jaxnn import asr, io
+from jaxnn.acoustic import Hybrid
+from jaxnn.asr import Model, Result
+from jaxnn.asr.extraction import Extracted, Kind, outputs
+from jaxnn.asr.frontend import FRAMES_PER_SECOND
+from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.errors import InputError
+from jaxnn.io import matrices
+from jaxnn.io.corpus import find_entries
+from jaxnn.io.files import StrPath
+from jaxnn.jobs.outputs import OutputFolder
+from jaxnn.jobs.reading import Reading
+
+
+def export(
+    corpus: StrPath,
+    out: StrPath,
+    what: Kind,
+    model: Model | StrPath | None = None,
+    *,
+    format: str = "npz",
+    channel: int | None = None,
+    speaker_characters: int | None = None,
+    overwrite: bool = False,
+    on_progress: Progress = no_progress,
+) -> list[Result]:
+    """Write `WHAT.npz`, or `WHAT.ark` and `WHAT.scp`, with a matrix for each id, and a report.
+
+    For a model from `train_on_frames`, `corpus` is a file of features.
+    """
+    if format not in ("npz", "ark"):
+        raise InputError(f"there is no format {format!r}; there are npz and ark")
+    folder = OutputFolder(out, overwrite=overwrite)
+    results: list[Result] = []
+    if Path(corpus).suffix.lower() in matrices.SUFFIXES:
+        if model is None or isinstance(model, Model):
+            raise InputError(f"{corpus}: features need a model that was trained on features")
+        extracted = _from_features(io.load_hybrid(model), io.read_features(corpus), what)
+    else:
+        speech = Reading(find_entries(corpus, speaker_characters), False, channel, on_progress)
+        loaded = model if model is None or isinstance(model, Model) else io.load_model(model)
+        extracted, results = asr.extract(speech, what, loaded, on_progress), speech.failures
+
+    def named() -> Iterator[tuple[str, np.ndarray]]:
+        for result, matrix in extracted:
+            results.append(result)
+            if matrix is not None:
+                yield result.id, matrix
+
+    with folder.writing(f"{what}.{format}") as scratch:
+        if format == "npz":
+            matrices.write_npz(scratch, named())
+        else:
+            archive = (folder.path / f"{what}.ark").absolute()
+            offsets = matrices.write_ark(scratch, named()).items()
+            folder.put(f"{what}.scp", "".join(f"{key} {archive}:{at}\n" for key, at in offsets))
+    return folder.report(results)
+
+
+def _from_features(
+    hybrid: Hybrid, features: dict[str, np.ndarray], what: Kind
+) -> Iterable[Extracted]:
+    for name, rows in features.items():
+        try:
+            if not (rows.size and rows.dtype.kind in "fiu" and np.isfinite(rows).all()):
+                raise InputError("its features are empty, or not all finite numbers")
+            matrix = outputs(hybrid, rows, what)
+        except InputError as error:
+            yield Result.failure(name, error), None
+        else:
+            yield Result(name, duration=len(rows) / FRAMES_PER_SECOND), matrix
