@@ -22,14 +22,15 @@ def from_dense(
     check_shapes(("transitions", transitions, "states states"))
     size = len(transitions)
     present = np.ones((size, size), bool) if is_traced(transitions) else transitions > -np.inf
-    graph = from_arcs(
+    sources, targets = np.nonzero(present)
+    return from_arcs(
         np.arange(size),
-        *np.nonzero(present),
+        sources,
+        targets,
         transitions.ravel() if present.all() else transitions[present],
         initial=np.zeros(size) if initial is None else initial,
         final=np.zeros(size) if final is None else final,
     )
-    return graph._replace(structure=Structure(dense=bool(present.all())))
 
 
 def chain(units: Array, *, stay: Array = 0.0, advance: Array = 0.0) -> Graph:

@@ -72,8 +72,9 @@ def from_openfst(text: str, *, acceptor: bool = False) -> Graph:
             final.append(-np.inf)
         links += [(source, target, weight) for source in sources for target, weight in exits]
     initial = np.where(np.arange(len(units)) == numbers[start, 0], 0, -np.inf)
-    sources, targets, weights = ([link[field] for link in links] for field in range(3))
-    return from_arcs(units, sources, targets, weights, initial=initial, final=final)
+    table = np.array(links).reshape(-1, 3)
+    ends = table[:, :2].astype(int)
+    return from_arcs(units, ends[:, 0], ends[:, 1], table[:, 2], initial=initial, final=final)
 
 
 def _parse(

@@ -18,14 +18,13 @@ class Structure:
     """What compiled code must know of a graph besides its shapes."""
 
     depth: int = 0  # The most null states that a path can cross between two frames.
-    dense: bool = False  # Whether the arcs are the rows of a transition matrix.
 
 
 class Graph(NamedTuple):
     """States and arcs, as `from_arcs` describes them. After `stack` each array has a batch axis.
 
     To learn transitions, differentiate through `graph._replace(weights=...)`. The same goes for
-    `initial` and `final`.
+    `initial` and `final`. To change the arcs, or which states are null, build a new graph.
     """
 
     units: Array  # int32 [states]

@@ -18,7 +18,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxnn.hmm import cpu, recursion
 from jaxnn.hmm.checks import Array, as_array, as_integers, check_range, check_shapes
 from jaxnn.hmm.graph import Graph
-from jaxnn.hmm.query import Answer, Query
+from jaxnn.hmm.query import Answer, Query, varying_like
 
 
 class Path(NamedTuple):
@@ -94,7 +94,8 @@ def _typed(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> tuple:
         lengths = jnp.full(len(scores), scores.shape[1], jnp.int32)
     indices = (array.astype(jnp.int32) for array in graph.arrays[:3])
     weights = (array.astype(dtype) for array in graph.arrays[3:])
-    return Graph(*indices, *weights, graph.structure), scores.astype(dtype), lengths
+    inputs = Graph._make([*indices, *weights, graph.structure]), scores.astype(dtype), lengths
+    return varying_like(inputs, inputs)
 
 
 @jax.jit

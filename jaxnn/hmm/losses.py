@@ -29,9 +29,9 @@ class CtcAlignment(NamedTuple):
 def ctc_loss(
     logits: Array, num_frames: Array, labels: Array, num_labels: Array, *, blank: int = 0
 ) -> jax.Array:
-    """The negative log probability of `labels` [batch, labels] under connectionist temporal
-    classification. `logits` is [batch, frames, classes], normalised or not.
+    """Connectionist temporal classification: the negative log probability of each item's labels.
 
+    `logits` is [batch, frames, classes], normalised or not, and `labels` is [batch, labels].
     Two frames are too few for a repeated label, which needs a blank in between:
 
     >>> ctc_loss(jnp.zeros((2, 2, 3)), [2, 2], [[1, 2], [1, 1]], [2, 2]).round(2)
@@ -56,20 +56,18 @@ def ctc_align(
 def mmi_loss(
     numerator: Graph, denominator: Graph, scores: Array, lengths: Array | None = None
 ) -> jax.Array:
-    """Lattice-free maximum mutual information: the log total of `denominator`, which holds every
-    transcript, less that of `numerator`, which holds the right one.
+    """Lattice-free maximum mutual information: the denominator's log total less the numerator's.
 
-    `scores` is [batch, frames, units] and need not be normalised. The loss is a negative log
-    probability, never below 0, when the numerator's paths are among the denominator's and have the
-    same weights there.
+    `numerator` holds the right transcript and `denominator` every transcript. `scores` is [batch,
+    frames, units] and need not be normalised. The loss is a negative log probability, never below
+    0, when the numerator's paths are among the denominator's and have the same weights there.
 
     >>> from jaxnn.hmm import chain, from_dense
     >>> mmi_loss(chain([0, 1]), from_dense(np.zeros((2, 2))), jnp.zeros((1, 2, 2))).round(2)
     Array([1.39], dtype=float32)
     """
-    return _log_ratio(
-        log_total(denominator, scores, lengths), log_total(numerator, scores, lengths)
-    )
+    whole, part = (log_total(graph, scores, lengths) for graph in (denominator, numerator))
+    return _log_ratio(whole, part)
 
 
 @jax.jit

@@ -1,9 +1,11 @@
 """What `inference` asks of an engine, and what the engine gives back."""
 
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+
+from jaxnn.hmm.checks import Array
 
 
 class Query(enum.Enum):
@@ -19,10 +21,20 @@ class Query(enum.Enum):
 class Answer(NamedTuple):
     """A total and its derivatives. Past the length, and where no path exists, those are 0."""
 
-    total: jax.Array  # [batch]
-    path: jax.Array | None = None  # int32 [batch, frames]: a state, or -1
-    states: jax.Array | None = None  # [batch, frames, states]: posteriors
-    units: jax.Array | None = None  # [batch, frames, units]: posteriors
-    weights: jax.Array | None = None  # [batch, arcs]: expected counts
-    initial: jax.Array | None = None  # [batch, states]: expected counts
-    final: jax.Array | None = None  # [batch, states]: expected counts
+    total: Array  # [batch]
+    path: Array = None  # int32 [batch, frames]: a state, or -1
+    states: Array = None  # [batch, frames, states]: posteriors
+    units: Array = None  # [batch, frames, units]: posteriors
+    weights: Array = None  # [batch, arcs]: expected counts
+    initial: Array = None  # [batch, states]: expected counts
+    final: Array = None  # [batch, states]: expected counts
+
+
+def varying_like(tree: Any, others: Any) -> Any:
+    """Under `shard_map`, mark `tree` as differing between devices wherever any of `others` do."""
+
+    def axes(array: jax.Array) -> frozenset:
+        return jax.typeof(array).manual_axis_type.varying
+
+    wanted = frozenset().union(*map(axes, jax.tree.leaves(others)))
+    return jax.tree.map(lambda a: jax.lax.pcast(a, tuple(wanted - axes(a)), to="varying"), tree)

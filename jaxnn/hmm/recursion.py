@@ -17,7 +17,7 @@ from jaxnn.hmm.query import Answer, Query
 Semiring = Callable[[jax.Array, jax.Array, int], jax.Array]
 
 
-def log_sum(values: jax.Array, groups: jax.Array, size: int) -> jax.Array:
+def _log_sum(values: jax.Array, groups: jax.Array, size: int) -> jax.Array:
     """Log-sum-exp. A group of nothing but -inf gives -inf, with a zero gradient."""
     top = jax.ops.segment_max(jax.lax.stop_gradient(values), groups, size)
     empty = top == -jnp.inf
@@ -25,13 +25,12 @@ def log_sum(values: jax.Array, groups: jax.Array, size: int) -> jax.Array:
     return top + jnp.log(jnp.where(empty, 1, terms))
 
 
-def best_of(values: jax.Array, groups: jax.Array, size: int) -> jax.Array:
+def _best_of(values: jax.Array, groups: jax.Array, size: int) -> jax.Array:
     """The maximum, whose whole gradient goes to the first winner even in a tie."""
     top = jax.ops.segment_max(jax.lax.stop_gradient(values), groups, size)
     wins = (values == top[groups]) & (values > -jnp.inf)
-    winner = jax.ops.segment_min(
-        jnp.where(wins, jnp.arange(len(values)), len(values)), groups, size
-    )
+    places = jnp.where(wins, jnp.arange(len(values)), len(values))
+    winner = jax.ops.segment_min(places, groups, size)
     return jnp.where(winner < len(values), values.at[winner].get(mode="clip"), top)
 
 
@@ -49,9 +48,8 @@ def _total(
     groups = jnp.concatenate([graph.targets, every_state])
 
     def arrive(values: jax.Array, entering: jax.Array) -> jax.Array:
-        return plus(
-            jnp.concatenate([values[graph.sources] + graph.weights, entering]), groups, size
-        )
+        along_arcs = values[graph.sources] + graph.weights
+        return plus(jnp.concatenate([along_arcs, entering]), groups, size)
 
     def cross_nulls(values: jax.Array, entering: jax.Array) -> jax.Array:
         for _ in range(graph.structure.depth):
@@ -96,7 +94,7 @@ def _frugal_scan(step: Callable, carry: jax.Array, inputs: tuple) -> tuple[jax.A
 
 
 def _answer_item(query: Query, graph: Graph, scores: jax.Array, length: jax.Array) -> Answer:
-    plus = best_of if query is Query.BEST_PATH else log_sum
+    plus = _best_of if query is Query.BEST_PATH else _log_sum
     # Each field of the answer is the gradient for the input of the same name.
     inputs = {
         "path": jnp.zeros_like(scores, shape=len(scores)),

@@ -82,12 +82,20 @@ def test_a_dense_model_keeps_odd_items_apart():
         assert_allclose(totals[item], total, atol=1e-6)
 
 
-def test_a_dense_model_can_tie_its_states(scores):
+def test_a_dense_model_can_read_other_units(scores):
     graph = hmm.from_dense(np.log([[0.9, 0.1], [0.4, 0.6]]))
     swapped = graph._replace(units=np.array([1, 0], np.int32))
     assert_allclose(
         hmm.log_total(swapped, scores), hmm.log_total(graph, scores[..., ::-1]), atol=1e-5
     )
+
+
+def test_a_matrix_listed_by_columns_is_not_taken_for_its_transpose(scores):
+    matrix = np.log([[0.9, 0.1], [0.4, 0.6]])
+    ends = {"initial": [0, 0], "final": [0, 0]}
+    by_columns = hmm.from_arcs([0, 1], [0, 1, 0, 1], [0, 0, 1, 1], matrix.T.ravel(), **ends)
+    expected = hmm.log_total(hmm.from_dense(matrix), scores)
+    assert_allclose(hmm.log_total(by_columns, scores), expected, atol=1e-5)
 
 
 def test_an_hour_long_input_takes_little_memory():
@@ -100,8 +108,8 @@ scores = np.where(np.arange(5) == truth[:, None] % 5, -100, -130).astype(np.floa
 graph = hmm.chain(np.arange(32_000) % 5)
 path = hmm.viterbi(graph, scores)
 assert (path.states[0] == truth).all() and path.score[0] == -7e6
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-assert peak < 2**31, peak
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+assert peak * (1 if sys.platform == "darwin" else 1024) < 2**31, peak
 """
     pytest.importorskip("resource")
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -232,3 +240,24 @@ def test_under_jit_bad_values_give_nan(scores):
     assert np.isnan(total(graph._replace(weights=graph.weights + np.nan), scores, LENGTHS)).all()
     stray = hmm.chain([0, 1])._replace(targets=np.array([0, 1, 10**9], np.int32))
     assert np.isnan(total(stray, scores, LENGTHS)).all()
+
+
+def test_a_batch_can_be_split_over_devices():
+    program = """
+import jax, numpy as np
+from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
+from jaxnn import hmm
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 2)
+mesh = jax.make_mesh((2,), ("batch",), axis_types=(AxisType.Auto,))
+graph, scores = hmm.chain([0, 1]), np.random.default_rng(0).normal(size=(4, 5, 2))
+total = lambda weights, scores: hmm.log_total(graph._replace(weights=weights), scores).sum()
+gradient = jax.jit(jax.grad(total, (0, 1)))
+specs = P(), P("batch")
+by_hand = jax.jit(jax.shard_map(gradient, mesh=mesh, in_specs=specs, out_specs=specs))
+split = jax.device_put(scores, NamedSharding(mesh, P("batch")))
+for found in gradient(graph.weights, split), by_hand(graph.weights, split):
+    for ours, expected in zip(found, gradient(graph.weights, scores)):
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

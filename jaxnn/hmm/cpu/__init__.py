@@ -9,6 +9,7 @@ import functools
 import mmap
 import os
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -17,12 +18,13 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from jaxnn.hmm.graph import Graph, Structure
-from jaxnn.hmm.query import Answer, Query
+from jaxnn.hmm.graph import Graph
+from jaxnn.hmm.query import Answer, Query, varying_like
 
 _ROW_BUDGET = 1 << 23  # The floats of forward values that a thread keeps before it checkpoints.
 _HUGE_OUTPUT = 1 << 22  # Bytes.
 _WORK_FOR_A_THREAD = 300_000  # Frames × arcs that take longer than waking a thread does.
+_DENSE_QUERIES = Query.TOTAL, Query.POSTERIORS, Query.SCORE_GRADIENT
 _FIELDS = {  # Those of an `Answer`, with their axes after the batch.
     "total": ((), np.float32),
     "path": (("frames",), np.int32),
@@ -42,50 +44,53 @@ def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) ->
     for name in query.value:
         axes, dtype = _FIELDS[name]
         outputs[name] = jax.ShapeDtypeStruct((batch, *(sizes[axis] for axis in axes)), dtype)
-    solve = functools.partial(_solve_batch, query, graph.structure)
+    solve = functools.partial(_solve_batch, query, graph.structure.depth)
     call = buffer_callback(solve, outputs, vmap_method="sequential")
-    return Answer(**call(scores, lengths, *graph.arrays))
+    return varying_like(Answer(**call(scores, lengths, *graph.arrays)), scores)
 
 
 def _solve_batch(
-    query: Query, structure: Structure, context: Any, buffers: dict[str, Any], *inputs: Any
+    query: Query, depth: int, context: Any, buffers: dict[str, Any], *inputs: Any
 ) -> None:
-    scores, lengths, *graph = map(np.asarray, inputs)
+    from jaxnn.hmm.cpu import dense, sparse  # Numba is slow to import.
+
+    arrays = tuple(map(np.asarray, inputs))
+    scores, lengths, graph = arrays[0], arrays[1], arrays[2:]
     wanted = {name: _as_output(buffer) for name, buffer in buffers.items()}
     outputs = tuple((_no_outputs(len(lengths)) | wanted).values())
-    solve, arguments = _choose_kernel(query, structure, tuple(graph), scores, lengths)
-    work = scores.shape[0] * scores.shape[1] * graph[1].shape[-1]
-    threads = min(len(lengths), work // _WORK_FOR_A_THREAD)
-    threads = min(threads, _cores()) if threads > 1 else 1
+    states, arcs, shared = graph[0].shape[-1], graph[1].shape[-1], graph[0].ndim == 1
+    threads = scores.shape[0] * scores.shape[1] * arcs // _WORK_FOR_A_THREAD
+    is_matrix = shared and arcs == states**2
+    if is_matrix and query in _DENSE_QUERIES and dense.suits(graph, scores, lengths):
+        _share_out(dense.solve_items, lengths, threads, graph, scores, lengths, outputs)
+    else:
+        graphs = tuple(array[None] for array in graph) if shared else graph
+        summing = query is not Query.BEST_PATH
+        arguments = graphs, depth, scores, lengths, summing, _ROW_BUDGET, outputs
+        _share_out(sparse.solve_items, lengths, threads, *arguments)
+
+
+def _share_out(solve: Callable, lengths: np.ndarray, threads: int, *arguments: Any) -> None:
+    """Call `solve(items, *arguments)` on up to `threads` threads, each with its longest first."""
+    threads = max(1, min(threads, len(lengths), _cores())) if threads > 1 else 1
     longest_first = lengths.argsort()[::-1]
-    mine, *others = (longest_first[thread::threads].copy() for thread in range(threads))
-    jobs = [_pool().submit(solve, items, *arguments, outputs) for items in others]
+    jobs = []
     try:
-        solve(mine, *arguments, outputs)
-    finally:
+        for thread in reversed(range(threads)):
+            items = longest_first[thread::threads].copy()
+            # The pool takes no work once Python is exiting, though JAX may still have some queued.
+            if thread and threading.main_thread().is_alive():
+                jobs.append(_pool().submit(solve, items, *arguments))
+            else:
+                solve(items, *arguments)
+    finally:  # XLA may free the buffers as soon as this returns.
         for job in jobs:
             job.result()
 
 
-def _choose_kernel(
-    query: Query, structure: Structure, graph: tuple, scores: np.ndarray, lengths: np.ndarray
-) -> tuple[Callable, tuple]:
-    from jaxnn.hmm.cpu import dense, sparse  # Numba is slow to import.
-
-    if (
-        structure.dense
-        and query not in (Query.BEST_PATH, Query.WHOLE_GRADIENT)
-        and dense.suits(graph[0], graph[3], scores, lengths)
-    ):
-        return dense.solve_items, (graph, scores, lengths)
-    graphs = tuple(array if array.ndim == 2 else array[None] for array in graph)
-    summing = query is not Query.BEST_PATH
-    return sparse.solve_items, (graphs, structure.depth, scores, lengths, summing, _ROW_BUDGET)
-
-
 @functools.lru_cache
 def _no_outputs(batch: int) -> dict[str, np.ndarray]:
-    """Every field, with no elements. Passing them all lets one compiled kernel serve all queries."""
+    """Every field, with no elements. Passing them all lets one kernel serve every query."""
     return {
         name: np.empty((batch, *[0] * len(axes)), dtype) for name, (axes, dtype) in _FIELDS.items()
     }
@@ -96,11 +101,8 @@ def _as_output(buffer: Any) -> np.ndarray:
     # Page faults can cost more than the recursion. NumPy asks the same for its own large arrays.
     if array.nbytes >= _HUGE_OUTPUT and sys.platform == "linux":
         skip = -array.ctypes.data % mmap.PAGESIZE
-        start, size = (
-            ctypes.c_void_p(array.ctypes.data + skip),
-            ctypes.c_size_t(array.nbytes - skip),
-        )
-        ctypes.CDLL(None).madvise(start, size, mmap.MADV_HUGEPAGE)
+        start = ctypes.c_void_p(array.ctypes.data + skip)
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(array.nbytes - skip), mmap.MADV_HUGEPAGE)
     return array
 
 

@@ -1,4 +1,8 @@
-"""What the kernels share."""
+"""What the kernels share.
+
+Numba's cache watches only the file that holds an `entry`. After a change to this file, `layout.py`
+or `simd.py`, delete the `__pycache__` beside them.
+"""
 
 from typing import NamedTuple
 

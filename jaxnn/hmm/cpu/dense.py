@@ -20,17 +20,19 @@ _GROUP = 8  # The items that share each reading of the matrix. A multiple of 4.
 
 
 @entry
-def suits(units: np.ndarray, weights: np.ndarray, scores: np.ndarray, lengths: np.ndarray) -> bool:
-    """Whether a graph from `from_dense` can be solved here, whatever has been replaced in it."""
+def suits(graph: tuple[np.ndarray, ...], scores: np.ndarray, lengths: np.ndarray) -> bool:
+    """Whether a graph with states² arcs is as `from_dense` makes one, and fit to be solved here."""
+    units, sources, targets, weights, _, _ = graph
     fits = len(units) <= scores.shape[2] and len(lengths) > 0
     for length in lengths:
         fits &= 0 <= length <= scores.shape[1]
-    for state, unit in enumerate(units):
-        fits &= state == unit
     lowest = highest = weights[0]
-    for weight in weights:
-        lowest, highest = min(lowest, weight), max(highest, weight)
-        fits &= weight == weight
+    for source in range(len(units)):
+        fits &= units[source] == source
+        for target in range(len(units)):
+            arc = source * len(units) + target
+            fits &= sources[arc] == source and targets[arc] == target and np.isfinite(weights[arc])
+            lowest, highest = min(lowest, weights[arc]), max(highest, weights[arc])
     return fits and highest - lowest <= _SPREAD
 
 

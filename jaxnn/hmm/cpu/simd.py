@@ -2,8 +2,7 @@
 
 Numba vectorises neither short loops nor `exp` and `log`, so the kernels say what they want.
 Vectors have `+`, `-`, `*` and `/`, and the operations below, which are called without `builder`.
-Nothing here checks bounds. Numba's cache does not see a change to this file: after one, delete
-the `__pycache__` beside it.
+Nothing here checks bounds.
 """
 
 import inspect

@@ -6,8 +6,9 @@ pass sends a flow of 1 from the final states back along the arcs: to the best ar
 path, or to each in proportion to its share of the sum, which gives the posteriors. Flows are plain
 probabilities whatever the range of the scores, and blocks that none reaches are passed over.
 
-A bundle's unused lanes may load anything, even NaN. They add -inf, and `maximum` and `exp` ignore
-NaN, so rows need no clearing.
+Emitting states take their arcs from the row before, and null states from their own. Rows lie end to
+end in one array, with a spare block before and after each. A bundle's unused lanes may load
+anything, even NaN: they add -inf, and `maximum` and `exp` ignore NaN, so rows need no clearing.
 """
 
 import math
@@ -109,12 +110,12 @@ def _forward(
         if step == 0:
             for slot in range(0, len(units), LANES):
                 simd.store(rows, row + slot, simd.splat(-np.inf))
-        for level in range(step == 0, len(layout.levels) - 1):
+        for level in range(0 if step else 1, len(layout.levels) - 1):
             emits = level == 0
             _arrive(layout, level, rows, row - stride * emits, row, losers)
             if summing:
                 _add_losers(layout, level, rows, row, losers)
-            if step == emits:
+            if step == (1 if emits else 0):  # The first step at which it can be reached.
                 _enter(layout, level, rows[row:], summing)
             if emits:
                 frame = (step - 1) * scores.shape[1]
@@ -200,7 +201,7 @@ def _flow_back(
                     flat_posteriors[column] += flows[np.uintp(here + lane)]
             simd.store(flows, here + slot, zero)
 
-            enters, source = step == emits, row - stride * emits
+            enters, source = step == (1 if emits else 0), row - stride * emits
             begin, end = simd.read(starts, block), simd.read(starts, block + 1)
             best = opening = simd.load(initial, slot) if enters else impossible
             for bundle in range(begin, end):
@@ -213,9 +214,7 @@ def _flow_back(
                 term = simd.exp(simd.load(terms, place) - best, _NEGLIGIBLE)
                 simd.store(terms, place, term)
                 whole = whole + term
-            flow = flow / simd.maximum(
-                whole, simd.splat(1)
-            )  # It is 0 in lanes that nothing enters.
+            flow = flow / simd.maximum(whole, simd.splat(1))  # An unreached lane's whole is 0.
 
             if enters:
                 simd.store(entry_counts, slot, opening * flow)

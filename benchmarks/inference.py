@@ -1,0 +1,136 @@
+"""CTC, forward-backward and Viterbi against optax, PyTorch, hmmlearn and dynamax.
+
+Scores are standard normal. For the HMMs, a path that is drawn from the model gets 2 more: on pure
+noise dynamax loses the range of a left-to-right model, and its results are wrong. Items are of one
+length, since not every peer takes lengths.
+
+JAX contenders are jitted and have their inputs on the device. A peer that would take many seconds,
+and whose time is linear in the batch, gets the first `peer_items` items and has its time scaled up.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+from numpy.testing import assert_allclose
+
+from benchmarks import inference_peers as peers
+from benchmarks.harness import Row, race, row
+from jaxnn import hmm
+
+BATCHES, FRAMES = (1, 64), (100, 1000)
+MODELS = ("dense", 32), ("dense", 256), ("left-to-right", 32), ("left-to-right", 500)
+TINY_MODEL = "dense", 8  # For context: here a short call is mostly its fixed cost.
+MOST_PEER_WORK = 1e8  # Items × frames × states², for the peers that loop over those.
+
+
+def compare(
+    case: str,
+    ours: Callable,
+    contenders: dict[str, peers.Contender | None],
+    check: Callable,
+    batch: int,
+    **extra: object,
+) -> Iterator[Row]:
+    present = {name: contender for name, contender in contenders.items() if contender}
+    calls = {name: contender.call for name, contender in present.items()}
+    timings = race({"jaxnn": ours, **calls}, rounds=15, budget=5.0)
+    for name, (_, items) in present.items():
+        theirs = timings[name]
+        first_items = jax.tree.map(
+            lambda array, n=items: np.asarray(array)[:n], timings["jaxnn"].result
+        )
+        check(first_items, theirs.result)
+        scaled = theirs._replace(seconds=theirs.seconds * batch / items)
+        sample = {"peer_items": items} if items < batch else {}
+        yield row(case, name, timings["jaxnn"], scaled, **sample, **extra)
+
+
+def check_totals_and_posteriors(ours: tuple, theirs: tuple) -> None:
+    assert_allclose(np.sum(ours[0]), np.sum(theirs[0]), rtol=1e-5, atol=1e-2)
+    # Peers that keep unshifted logs in float32 are this far out after a thousand frames.
+    assert np.abs(ours[1] - np.asarray(theirs[1])).max() < 1e-2
+
+
+def check_paths(ours: np.ndarray, theirs: np.ndarray) -> None:
+    assert np.mean(ours == np.asarray(theirs)) > 0.995  # Rounding breaks near ties.
+
+
+def ctc_rows(batch: int, frames: int, classes: int) -> Iterator[Row]:
+    rng, size = np.random.default_rng(0), frames // 5
+    logits = rng.standard_normal((batch, frames, classes), np.float32)
+    labels = rng.integers(1, classes, (batch, size), np.int32)
+    inputs = jax.device_put((logits, np.full(batch, frames), labels, np.full(batch, size)))
+    yield from compare(
+        f"CTC, {classes} classes, {batch} × {frames} frames",
+        functools.partial(peers.with_gradient(hmm.ctc_loss), *inputs),
+        {"optax": peers.optax_ctc(logits, labels), "torch": peers.torch_ctc(logits, labels)},
+        check_totals_and_posteriors,
+        batch,
+    )
+
+
+def random_model(kind: str, size: int, rng: np.random.Generator) -> peers.Model:
+    if kind == "dense":
+        return peers.Model(rng.dirichlet(np.ones(size)), rng.dirichlet(np.ones(size), size))
+    advance = np.diag(rng.uniform(0.2, 0.6, size - 1), 1)
+    return peers.Model(np.eye(size)[0], advance + np.diag(1 - advance.sum(axis=1)))
+
+
+def sample_scores(
+    model: peers.Model, batch: int, frames: int, rng: np.random.Generator
+) -> np.ndarray:
+    scores = rng.standard_normal((batch, frames, len(model.initial)), np.float32)
+    cumulative = np.broadcast_to(model.initial.cumsum(), scores[:, 0].shape)
+    following = model.transitions.cumsum(axis=1)
+    for frame in range(frames):
+        states = (rng.random((batch, 1)) < cumulative).argmax(axis=1)
+        scores[np.arange(batch), frame, states] += 2
+        cumulative = following[states]
+    return scores
+
+
+def hmm_rows(kind: str, size: int, batch: int, frames: int, **extra: object) -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    model = random_model(kind, size, rng)
+    scores = sample_scores(model, batch, frames, rng)
+    with np.errstate(divide="ignore"):
+        graph = hmm.from_dense(np.log(model.transitions), initial=np.log(model.initial))
+    inputs = jax.device_put((graph, scores))
+    few = scores[: max(1, int(MOST_PEER_WORK / frames / size**2))]
+    case = f"{kind} {size}, {batch} × {frames} frames"
+    yield from compare(
+        f"forward-backward, {case}",
+        functools.partial(jax.jit(lambda *inputs: hmm.posteriors(*inputs)[::-1]), *inputs),
+        {
+            "hmmlearn": peers.hmmlearn_posteriors(model, few),
+            "dynamax": peers.dynamax_posteriors(model, scores),
+        },
+        check_totals_and_posteriors,
+        batch,
+        **extra,
+    )
+    yield from compare(
+        f"Viterbi, {case}",
+        functools.partial(jax.jit(lambda *inputs: hmm.viterbi(*inputs).states), *inputs),
+        {
+            "hmmlearn": peers.hmmlearn_viterbi(model, few),
+            "dynamax": peers.dynamax_viterbi(model, few),
+        },
+        check_paths,
+        batch,
+        **extra,
+    )
+
+
+def run() -> Iterator[Row]:
+    shapes = list(itertools.product(BATCHES, FRAMES))
+    for batch, frames in shapes:
+        yield from ctc_rows(batch, frames, classes=32)
+    yield from ctc_rows(batch=64, frames=200, classes=1000)
+    for (kind, size), shape in itertools.product(MODELS, shapes):
+        yield from hmm_rows(kind, size, *shape)
+    for shape in shapes:
+        yield from hmm_rows(*TINY_MODEL, *shape, context=True)
