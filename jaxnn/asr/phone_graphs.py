@@ -5,6 +5,7 @@ Between words lie nodes with a loop of silence, so every pause is optional and o
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -155,24 +156,28 @@ def prefix_tree(
 ) -> tuple[PhoneGraph, np.ndarray]:
     """A loop of sorted pronunciations that share their beginnings, for the beam search.
 
-    Also returns [arcs, 3]: the range of the pronunciations that pass through each arc, and
-    whether it is the last arc of one. Silence has an empty range.
+    Also returns [arcs, 2]: the range of the pronunciations that pass through each arc. It is
+    empty for silence, and once an earlier arc has narrowed it to one.
     """
     graph = PhoneGraph(final={0: 0.0})
     graph.add_pauses(1)
-    ranges = [[0, 0, 0]]
+    starts, ends, parents = [0], [0], [0]
     branches: dict[tuple[int, str], int] = {}
+    sound = cache(Sound)
     for number, phones in enumerate(pronunciations):
-        node = 0
-        for label in phones[:-1]:
-            arc = branches.setdefault((node, label), len(ranges))
-            if arc == len(ranges):
-                sound = Sound(NO_WORD, label, FIRST * (node == 0))
-                graph.arcs.append((node, graph.add_node(), sound, 0.0))
-                ranges.append([number, number, 0])
-            ranges[arc][1] = number + 1
-            node = graph.arcs[arc][1]
-        sound = Sound(NO_WORD, phones[-1], FIRST * (node == 0) + LAST)
-        graph.arcs.append((node, 0, sound, word_weight))
-        ranges.append([number, number + 1, 1])
-    return graph, np.array(ranges, np.int32)
+        node = parent = 0
+        for index, label in enumerate(phones, 1):
+            last = index == len(phones)
+            arc = len(starts) if last else branches.setdefault((node, label), len(starts))
+            if arc == len(starts):
+                said = sound(NO_WORD, label, FIRST * (index == 1) + LAST * last)
+                target = 0 if last else graph.add_node()
+                graph.arcs.append((node, target, said, word_weight if last else 0.0))
+                starts.append(number)
+                ends.append(number)
+                parents.append(parent)
+            ends[arc] += 1
+            node, parent = graph.arcs[arc][1], arc
+    ranges = np.column_stack([starts, ends])
+    ranges[np.subtract(ends, starts)[parents] == 1] = 0
+    return graph, ranges

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jaxnn.hmm.beam import BeamSearch
 
 _MOST_WORDS, _MOST_PHONE_ARCS = 400, 3000  # Past these the beam search is the faster.
+_WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 
 
 class Sentence(NamedTuple):
@@ -90,9 +91,7 @@ class PrunedSearch(NamedTuple):
         labels = np.array([label for _, label in spoken], np.int32)
         phones, ranges = prefix_tree([phones for phones, _ in spoken], model.word_weight)
         states = expand(phones, model.tree, model.phone_numbers, null_start=True)
-        search = BeamSearch(
-            states.graph, states.origins, ranges, automaton.relabelled(labels, len(words))
-        )
+        search = BeamSearch(states.graph, states.origins, ranges, automaton.relabelled(labels))
         return cls(model, search, labels, beam, max_tokens, count)
 
     def __call__(
@@ -103,14 +102,14 @@ class PrunedSearch(NamedTuple):
             return list(pool.map(self._sentences, scores, lengths))
 
     def _sentences(self, scores: np.ndarray, num_frames: int) -> list[Sentence]:
-        for beam in (self.beam, 4 * self.beam):  # A narrow beam can lose every path that ends.
+        for widening in _WIDENINGS:
             hypotheses = self.search(
                 scores,
                 scale=self.model.acoustic_scale,
                 repeat=self.model.acoustic.stride,
                 num_frames=num_frames,
-                beam=beam,
-                max_tokens=self.max_tokens,
+                beam=widening * self.beam,
+                max_tokens=widening * self.max_tokens,
                 count=self.count if self.count == 1 else 3 * self.count,
             )
             if hypotheses:

@@ -1,22 +1,25 @@
 """Expand a graph of phones into a graph of HMM states that know their context.
 
-At each node, every pair of a phone that arrives and a phone that leaves is a junction. An arc's
-states run from the junctions of its source to those of its target, with one chain for each block
-of contexts that the tree tells apart. Staying in a state and leaving it weigh the same.
+The arcs that say one sound on the way to one node share a *bundle* of states, which holds a chain
+for every context. At each node, every pair of a phone that arrives and a phone that leaves is a
+*junction*, where the last states of some bundles meet the first states of others. Staying in a
+state and leaving it weigh the same.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn import hmm
-from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE, Tree
+from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE, Block, Tree
 from jaxnn.asr.phone_graphs import NO_WORD, PAUSE, PhoneGraph, Sound
+from jaxnn.hmm.automaton import matches
 
-_Junction = tuple[int, int, int]  # A node, the phone before it and the phone after it.
+_NO_SOUND = Sound(NO_WORD, PAUSE, 0)  # That of a null state.
 
 
 class StateGraph(NamedTuple):
@@ -31,6 +34,15 @@ class StateGraph(NamedTuple):
         return [self.sounds[state] for state in states[starts]], np.append(starts, len(states))
 
 
+class _Bundle(NamedTuple):
+    """The fewest states that give each left phone one path for each sequence of units."""
+
+    states: np.ndarray  # Rows of a unit and a position.
+    links: np.ndarray  # Rows of a source and a target.
+    firsts: np.ndarray  # Rows of a left phone and a state that it leads to.
+    lasts: np.ndarray  # Rows of a right phone and a state that leads to it.
+
+
 def expand(
     phones: PhoneGraph,
     tree: Tree,
@@ -42,105 +54,144 @@ def expand(
     """`numbers` gives the tree's number for each phone label.
 
     `null_junctions` makes null states of the junctions where that saves arcs. `null_start` makes
-    state 0 a null state with an arc to each first state, in place of initial weights.
+    the last state a null one with an arc to each first state, in place of initial weights.
     """
+    places: dict[tuple[Sound, int], int] = {}
+    arc_bundles = np.array([places.setdefault((a[2], a[1]), len(places)) for a in phones.arcs])
+    arc_nodes = np.array([arc[0] for arc in phones.arcs])
+    said = np.array([numbers[sound.label] for sound, _ in places])
+    nodes = np.array([node for _, node in places])
+    bundles = _bundles(phones, tree, numbers)
+    homes, units, positions = _stacked([bundle.states for bundle in bundles])
+    bases = np.searchsorted(homes, np.arange(len(bundles)))
+    size = len(tree.roots)
+
+    def junction(node: np.ndarray, left: np.ndarray | int, right: np.ndarray | int) -> np.ndarray:
+        return (node * size + left) * size + right
+
+    home, right, state = _stacked([bundle.lasts for bundle in bundles])
+    exits, lasts = junction(nodes[home], said[home], right), bases[home] + state
+    endings = np.full(phones.num_nodes, -np.inf)
+    endings[list(phones.final)] = list(phones.final.values())
+    ends, end_weights = lasts[right == SILENCE], endings[nodes[home[right == SILENCE]]]
+
+    # An arc is entered after each phone that arrives at its source.
+    node, left = np.divmod(np.unique(nodes * size + said), size)
+    arc, arrival = matches(arc_nodes, node)
+    home, before, state = _stacked([bundle.firsts for bundle in bundles])
+    way, first = matches(arc_bundles[arc] * size + left[arrival], home * size + before)
+    entered, firsts = arc[way], (bases[home] + state)[first]
+    entries = junction(arc_nodes[entered], before[first], said[home[first]])
+    opening = (arc_nodes[entered] == 0) & (before[first] == SILENCE)
+
+    home, source, target = _stacked([bundle.links for bundle in bundles])
+    links, count = np.stack([source, target]) + bases[home], len(units)
+    if null_junctions:
+        exits, lasts, gathering, count = _gathered(exits, lasts, entries, count)
+        links = np.hstack([links, gathering])
+    out, into = matches(exits, entries)
+    parts = [(*links, np.full(links.shape[1], -1)), (lasts[out], firsts[into], entered[into])]
+
+    weights = np.array([*(arc[3] for arc in phones.arcs), 0], np.float32)  # Origin -1 weighs 0.
+    initial, final = np.full((2, count + null_start), -np.inf, np.float32)
+    final[ends] = end_weights
+    if null_start:
+        initial[count] = 0
+        parts.append((np.full(opening.sum(), count), firsts[opening], entered[opening]))
+    else:
+        np.maximum.at(initial, firsts[opening], weights[entered[opening]])
+
+    sources, targets, origins = (
+        np.concatenate(part, dtype=np.int32) for part in zip(*parts, strict=True)
+    )
+    nulls = np.full(len(initial) - len(units), -1)
+    graph = hmm.from_arcs(
+        np.append(units, nulls), sources, targets, weights[origins], initial=initial, final=final
+    )
+    sounds = [sound for sound, _ in places]
+    owners = [sounds[home] for home in homes.tolist()] + [_NO_SOUND] * len(nulls)
+    return StateGraph(graph, owners, np.append(positions, nulls), origins)
+
+
+def _bundles(phones: PhoneGraph, tree: Tree, numbers: Mapping[str, int]) -> list[_Bundle]:
+    """A bundle for each pair of a sound and a target, in the order of their first arcs."""
     lefts, rights = [0] * phones.num_nodes, [0] * phones.num_nodes
     for source, target, sound, _ in phones.arcs:
         rights[source] |= 1 << numbers[sound.label]
         lefts[target] |= 1 << numbers[sound.label]
-
-    builder = _Builder(tree)
-    start = builder.add_null() if null_start else None
-    entries: dict[_Junction, list[tuple[int, float, int]]] = defaultdict(list)
-    for origin, (source, target, sound, weight) in enumerate(phones.arcs):
-        phone = numbers[sound.label]
-        for left, state in builder.chains(sound, phone, lefts[source], target, rights[target]):
-            entries[source, left, phone].append((state, weight, origin))
-
-    # Junctions that the same states arrive at are one.
-    merged: dict[frozenset[int], list[tuple[int, float, int]]] = defaultdict(list)
-    for junction, arrivals in builder.exits.items():
-        merged[frozenset(arrivals)] += entries.get(junction, ())
-    arcs = [(source, target, 0.0, -1) for source, target in builder.links]
-    for sources, onward in merged.items():
-        if null_junctions and len(sources) * len(onward) > len(sources) + len(onward):
-            null = builder.add_null()
-            arcs += [(source, null, 0.0, -1) for source in sources]
-            sources = frozenset([null])
-        arcs += [(source, *entry) for source in sources for entry in onward]
-
-    initial, final = np.full((2, len(builder.units)), -np.inf)
-    first = [entry for phone in _members(rights[0]) for entry in entries[0, SILENCE, phone]]
-    if start is None:
-        for state, weight, _ in first:
-            initial[state] = max(initial[state], weight)
-    else:
-        initial[start] = 0
-        arcs += [(start, *entry) for entry in first]
-    for node, weight in phones.final.items():
-        for left in _members(lefts[node]):
-            final[list(builder.exits[node, left, SILENCE])] = weight
-
-    table = np.array(list(dict.fromkeys(arcs)))
-    graph = hmm.from_arcs(
-        builder.units, *table[:, :2].T.astype(np.int32), table[:, 2], initial=initial, final=final
-    )
-    return StateGraph(
-        graph, builder.sounds, np.array(builder.positions), table[:, 3].astype(np.int32)
-    )
+    contexts: dict[tuple[Sound, int], int] = defaultdict(int)
+    for source, target, sound, _ in phones.arcs:
+        contexts[sound, target] |= lefts[source]
+    return [
+        _bundle(*tree.blocks(numbers[sound.label], sound.place, before, rights[target]))
+        for (sound, target), before in contexts.items()
+    ]
 
 
-class _Builder:
-    """Makes the states of phones, and shares those with the same past or the same future."""
+@lru_cache(maxsize=1 << 14)
+def _bundle(*blocks: Block) -> _Bundle:
+    """Chains share their beginnings for each left phone, and all share their ends."""
+    known: dict[tuple[int, tuple[int, ...]], int] = {}
+    states, links, lasts = [], [], []
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self.units: list[int] = []
-        self.sounds: list[Sound] = []
-        self.positions: list[int] = []
-        self.links: dict[tuple[int, int], None] = {}
-        self.exits: dict[_Junction, set[int]] = defaultdict(set)
-        self._states: dict[tuple, int] = {}
-        self._chains: dict[tuple, list[tuple[int, int]]] = {}
+    def branch(chains: Iterable[Block], position: int) -> tuple[int, ...]:
+        """The states at `position` of chains that agree before it; past the end, right phones."""
+        if position == STATES_PER_PHONE:
+            return _members(sum(after for _, after, _ in chains))
+        groups = defaultdict(list)
+        for chain in chains:
+            groups[chain[2][position]].append(chain)
+        found = []
+        for unit, group in groups.items():
+            onward = branch(group, position + 1)
+            state = known.setdefault((unit, onward), len(states))
+            if state == len(states):
+                states.append((unit, position))
+                links.append((state, state))
+                if position + 1 < STATES_PER_PHONE:
+                    links.extend((state, target) for target in onward)
+                else:
+                    lasts.extend((right, state) for right in onward)
+            found.append(state)
+        return tuple(sorted(found))
 
-    def add_null(self) -> int:
-        return self._add(-1, Sound(NO_WORD, PAUSE, 0), -1)
-
-    def chains(
-        self, sound: Sound, phone: int, lefts: int, target: int, rights: int
-    ) -> list[tuple[int, int]]:
-        """The states that say `sound` on the way to node `target`: (left phone, first state)."""
-        key = sound, lefts, target
-        if key in self._chains:
-            return self._chains[key]
-        firsts: dict[tuple[int, int], None] = {}
-        fans_out = lefts.bit_count() < rights.bit_count()
-        for before, after, units in self.tree.blocks(phone, sound.place, lefts, rights):
-            chain = []
-            for position, unit in enumerate(units):
-                by_past = fans_out and position < STATES_PER_PHONE - 1
-                shared = (before, units[: position + 1]) if by_past else (units[position:], after)
-                state = self._states.setdefault((sound, target, shared), len(self.units))
-                if state == len(self.units):
-                    self._add(unit, sound, position)
-                    self.links[state, state] = None
-                if chain:
-                    self.links[chain[-1], state] = None
-                chain.append(state)
-            for left in _members(before):
-                firsts[left, chain[0]] = None
-            for right in _members(after):
-                self.exits[target, phone, right].add(chain[-1])
-        self._chains[key] = list(firsts)
-        return self._chains[key]
-
-    def _add(self, unit: int, sound: Sound, position: int) -> int:
-        self.units.append(unit)
-        self.sounds.append(sound)
-        self.positions.append(position)
-        return len(self.units) - 1
+    chains = defaultdict(list)
+    for block in blocks:
+        for left in _members(block[0]):
+            chains[left].append(block)
+    firsts = [(left, state) for left, own in chains.items() for state in branch(own, 0)]
+    return _Bundle(*(np.array(rows, np.int32) for rows in (states, links, firsts, lasts)))
 
 
-@cache
+def _gathered(
+    exits: np.ndarray, lasts: np.ndarray, entries: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Let null states, numbered from `count`, stand in for last states where that saves arcs.
+
+    Returns the new `exits` and `lasts`, the links [2, links] to null states, and the new count.
+    """
+    arrivals, alike = defaultdict(list), defaultdict(list)
+    for junction, state in zip(exits.tolist(), lasts.tolist(), strict=True):
+        arrivals[junction].append(state)
+    for junction, states in arrivals.items():
+        alike[tuple(states)].append(junction)
+    onward, rows, links = Counter(entries.tolist()), [], []
+    for sources, junctions in alike.items():
+        leaving = sum(onward[junction] for junction in junctions)
+        if len(sources) * leaving > len(sources) + leaving:
+            links += [(source, count) for source in sources]
+            sources, count = (count,), count + 1
+        rows += product(junctions, sources)
+    exits, lasts = np.transpose(rows)
+    return exits, lasts, np.array(links, int).reshape(-1, 2).T, count
+
+
+def _stacked(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """For the rows of all the tables: which table each is from, and then each column."""
+    homes = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    return homes, *np.concatenate(tables).T
+
+
+@lru_cache(maxsize=1 << 12)
 def _members(bits: int) -> tuple[int, ...]:
     return tuple(number for number in range(bits.bit_length()) if bits >> number & 1)

@@ -38,15 +38,10 @@ class Automaton(NamedTuple):
             state = int(self.backoff[state])
         return {label: step for label, step in found.items() if step[1] > -np.inf}
 
-    def relabelled(self, old: np.ndarray, num_labels: int) -> "Automaton":
-        """The automaton in which label `i` acts as `old[i]`, one of `num_labels`, does here."""
-        counts = np.bincount(old, minlength=num_labels)
-        copies = counts[self.labels]
-        ends = np.append(0, copies.cumsum())
-        arcs = np.repeat(np.arange(len(copies)), copies)
-        firsts = (counts.cumsum() - counts)[self.labels] - ends[:-1]
-        labels = np.argsort(old, kind="stable")[firsts[arcs] + np.arange(len(arcs))]
-        offsets = ends[self.offsets]
+    def relabelled(self, old: np.ndarray) -> "Automaton":
+        """The automaton in which label `i` acts as label `old[i]` does here."""
+        arcs, labels = matches(self.labels, old)
+        offsets = np.searchsorted(arcs, self.offsets)
         sources = np.repeat(np.arange(self.num_states), np.diff(offsets))
         order = np.argsort(sources * len(old) + labels)
         return self._replace(
@@ -55,3 +50,16 @@ class Automaton(NamedTuple):
             targets=self.targets[arcs[order]],
             weights=self.weights[arcs[order]],
         )
+
+
+def matches(keys: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of indices at which `keys` and `others` are equal, in order.
+
+    >>> np.transpose(matches(np.array([7, 3, 5]), np.array([5, 7, 5]))).tolist()
+    [[0, 1], [2, 0], [2, 2]]
+    """
+    order = np.argsort(others, kind="stable")
+    starts = np.searchsorted(others[order], keys)
+    counts = np.searchsorted(others[order], keys, "right") - starts
+    own = np.repeat(np.arange(len(keys)), counts)
+    return own, order[np.arange(len(own)) + (starts + counts - counts.cumsum())[own]]

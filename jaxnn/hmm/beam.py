@@ -11,10 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.hmm.beam_kernel import pass_tokens
-from jaxnn.hmm.beam_lattice import best_sequences
+from jaxnn.hmm.beam_kernel import ARC, STEP, TOKEN, Space, pass_tokens
+from jaxnn.hmm.beam_lattice import NODE, best_sequences, with_room
 from jaxnn.hmm.graph import Graph
+
+_ROOM = 4  # How many times `max_tokens` a frame may make before they are pruned.
+_MOST_TOKENS = 1 << 22
+_MOST_STEPS = 1 << 17
+_FIRST_NODES = 1 << 18
 
 
 class Hypothesis(NamedTuple):
@@ -23,27 +29,31 @@ class Hypothesis(NamedTuple):
 
 
 class BeamSearch:
-    """A search over `graph`, whose only null state is state 0, where paths begin.
+    """A search over `graph`, whose last state is its only null one, and is where paths begin.
 
     `branches` [arcs] gives the row of `ranges` that each arc enters, or -1. A row is a first
-    label, one past the last, and 1 if taking the arc emits that first label. An empty range
-    leaves the automaton where it is.
+    label and one past the last. A range of one label emits it, and an empty one is like -1. Along
+    a path, each range lies within the one before, until a label is emitted.
     """
 
     def __init__(
         self, graph: Graph, branches: np.ndarray, ranges: np.ndarray, automaton: Automaton
     ) -> None:
-        branches = np.where(ranges[branches, 0] == ranges[branches, 1], -1, branches)
-        order = np.lexsort((branches, graph.sources))
-        targets, units = np.asarray(graph.targets)[order], np.asarray(graph.units)
-        weights = np.asarray(graph.weights, np.float32)[order].view(np.int32)
-        # All that a token needs of an arc lies side by side, to cost one cache miss.
-        arcs = np.column_stack([targets, units[targets], branches[order], weights])
-        offsets = np.searchsorted(np.asarray(graph.sources)[order], np.arange(len(units) + 1))
-        self._num_units = int(units.max()) + 1
-        self._graph = offsets.astype(np.int32), arcs.astype(np.int32), np.array(graph.final)
-        self._ranges = np.array(ranges, np.int32)
-        self._automaton = Automaton(*map(np.array, automaton[:-1]), int(automaton.start))
+        units, sources = np.asarray(graph.units), np.asarray(graph.sources)
+        if np.flatnonzero(units < 0).tolist() != [len(units) - 1] or units[graph.targets].min() < 0:
+            raise InputError("the last state must be the only null one, and no arc may enter it")
+        arcs = np.empty(len(sources), ARC)
+        arcs["target"], arcs["unit"] = graph.targets, units[graph.targets]
+        arcs["weight"] = graph.weights
+        arcs["branch"] = np.where((ranges[:, 0] < ranges[:, 1])[branches], branches, -1)
+        self._space = Space(
+            np.append(0, np.bincount(sources, minlength=len(units)).cumsum()).astype(np.uint32),
+            arcs[np.lexsort((arcs["branch"], sources))],
+            np.array(ranges, np.int32),
+            Automaton(*map(np.array, automaton[:-1]), int(automaton.start)),
+        )
+        self._final, self._num_units = np.asarray(graph.final), int(units.max()) + 1
+        self._idle_steps: list[np.ndarray] = []  # Each call borrows what an earlier one learnt.
 
     def __call__(
         self,
@@ -64,24 +74,49 @@ class BeamSearch:
         """
         frames = len(scores) * repeat if num_frames is None else num_frames
         if scores.ndim != 2 or scores.shape[1] < self._num_units or frames > len(scores) * repeat:
-            raise ValueError(
+            raise InputError(
                 f"scores of shape {list(scores.shape)} cannot serve {frames} frames of "
                 f"{self._num_units} units"
             )
-        lattice, last, score = pass_tokens(
-            *self._graph,
-            self._ranges,
-            self._automaton,
-            np.ascontiguousarray(scores * np.float32(scale), np.float32),
-            repeat,
-            frames,
-            np.float32(beam),
-            max_tokens,
-            np.float32(lattice_beam if count > 1 else -1),
-        )
-        if score == -np.inf:
+        if not (beam > 0 and min(max_tokens, repeat, count) > 0 and lattice_beam >= 0):
+            raise InputError("the beams, max_tokens, repeat and count must be positive")
+        scores = np.require(scores, np.float32, "C").view()
+        scores.flags.writeable = False  # Numba would compile once for each kind.
+        max_tokens = min(max_tokens, _MOST_TOKENS)
+        limits = np.float32(beam), max_tokens, np.float32(lattice_beam if count > 1 else 0)
+        tokens = np.empty((2, _ROOM * max_tokens + 4096), TOKEN)
+        tokens[0, 0] = len(self._final) - 1, self._space.automaton.start, 0, 0, -1
+        slots = np.empty(_power_of_two(2 * tokens.shape[1]), np.int32)
+        steps, lattice = self._borrow_steps(), np.empty(_FIRST_NODES, NODE)
+        frame, alive, size, total = 0, 1, 0, 0.0
+        while True:
+            frame, alive, size, taken = pass_tokens(
+                self._space, scores, np.float32(scale), repeat, frame, frames, *limits,
+                tokens, alive, slots, steps, lattice, size,
+            )  # fmt: skip
+            total += taken
+            if frame == frames:
+                break
+            lattice, size = with_room(lattice, size, tokens[frame % 2, :alive]["node"])
+        self._idle_steps.append(steps)
+
+        last = tokens[frames % 2, :alive]
+        ends = last["score"] + self._final[last["state"]]
+        ends += self._space.automaton.final[last["context"]]
+        if not (best := ends.max(initial=-np.inf)) > -np.inf:
             return []
-        return [
-            Hypothesis(labels, score - loss)
-            for labels, loss in best_sequences(lattice, last, count, lattice_beam)
-        ]
+        found = best_sequences(lattice, last["node"], best - ends, count, lattice_beam)
+        return [Hypothesis(labels, total + float(best) - loss) for labels, loss in found]
+
+    def _borrow_steps(self) -> np.ndarray:
+        try:
+            return self._idle_steps.pop()
+        except IndexError:
+            pairs = self._space.automaton.num_states * len(self._space.ranges)
+            steps = np.empty(min(_power_of_two(4 * pairs), _MOST_STEPS), STEP)
+            steps["key"] = -1
+            return steps
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()

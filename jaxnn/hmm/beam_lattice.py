@@ -6,6 +6,7 @@ loss, so a best-first walk backwards finds the sequences in order.
 """
 
 import heapq
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -17,22 +18,54 @@ MERGE = -1  # The label of a node where two pasts meet.
 _MOST_VISITS = 2_000_000
 
 
+def with_room(lattice: np.ndarray, size: int, held: np.ndarray) -> tuple[np.ndarray, int]:
+    """The lattice and its size, less the nodes that none of `held` leads to. Renumbers `held`."""
+    kept = np.zeros(size + 1, bool)  # The extra place is node -1, the empty past.
+    kept[held] = True
+    _keep_pasts(lattice, kept)
+    nodes, numbers = lattice[:size][kept[:-1]], np.append(kept[:-1].cumsum() - 1, -1)
+    for links in nodes["previous"], nodes["other"], held:
+        links[:] = numbers[links]
+    if 4 * len(nodes) > len(lattice) or 2 * size < len(lattice) or len(nodes) == size:
+        lattice = np.empty(2 * len(lattice), NODE)
+    lattice[: len(nodes)] = nodes
+    return lattice, len(nodes)
+
+
 def best_sequences(
-    lattice: np.ndarray, last: int, count: int, beam: float
+    lattice: np.ndarray, ends: np.ndarray, losses: np.ndarray, count: int, beam: float
 ) -> list[tuple[tuple[int, ...], float]]:
-    """Up to `count` distinct sequences that end at node `last`, each with its loss to the best."""
-    labels, ends, losses = _walk(lattice, last, count, float(beam))
-    starts = [0, *ends]
-    return [(tuple(labels[a:b]), loss) for a, b, loss in zip(starts, ends, losses, strict=False)]
+    """Up to `count` distinct sequences, each with its loss. They start with `losses` at `ends`."""
+    if count == 1:  # This spares compiling the walk.
+        labels, at = [], ends[losses.argmin()]
+        while at >= 0:
+            label, at, _, _ = lattice[at].item()
+            labels.append(label)
+        return [(tuple(reversed(labels)), 0.0)]
+    near = (losses <= beam) & (losses < np.inf)
+    labels, stops, found = _walk(lattice, ends[near], losses[near], count, float(beam))
+    spans = pairwise([0, *stops])
+    return [(tuple(labels[a:b]), loss) for (a, b), loss in zip(spans, found, strict=True)]
+
+
+@numba.njit(cache=True, nogil=True)
+def _keep_pasts(lattice: np.ndarray, kept: np.ndarray) -> None:
+    for at in range(len(kept) - 2, -1, -1):
+        if kept[at]:
+            kept[lattice[at].previous] = kept[lattice[at].other] = True
 
 
 @numba.njit(cache=True, nogil=True)
 def _walk(
-    lattice: np.ndarray, last: int, count: int, beam: float
+    lattice: np.ndarray, lasts: np.ndarray, firsts: np.ndarray, count: int, beam: float
 ) -> tuple[list[int], list[int], list[float]]:
     # A suffix is a label and the number of the suffix after it. Equal suffixes share a number.
     suffixes, numbers = [np.int64(0)], {np.int64(-1): np.int64(0)}
-    visited, pending = {np.int64(-1)}, [(0.0, np.int64(last), np.int64(0))]
+    visited, pending = (
+        {np.int64(-1)},
+        [(np.float64(firsts[n]), np.int64(lasts[n]), np.int64(0)) for n in range(len(lasts))],
+    )
+    heapq.heapify(pending)
     labels, ends, losses = [], [], []
     while pending and len(ends) < count and len(visited) < _MOST_VISITS:
         loss, at, suffix = heapq.heappop(pending)

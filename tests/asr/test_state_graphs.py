@@ -1,0 +1,160 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from jaxnn.acoustic import Tree, grow_tree
+from jaxnn.acoustic.tree import FIRST, LAST, SILENCE
+from jaxnn.asr.model import PhoneNumbers
+from jaxnn.asr.phone_graphs import (
+    NO_WORD,
+    PAUSE,
+    Word,
+    automaton_graph,
+    prefix_tree,
+    transcript_graph,
+)
+from jaxnn.asr.state_graphs import expand
+from jaxnn.language import train_ngram
+
+NUMBERS = PhoneNumbers("abc")
+WORDS = [
+    Word("one", [("a",), ("b", "a")]),
+    Word("two", [("a", "b"), ("c",)]),
+    Word("too", [("a", "b")]),
+    Word("three", [("a", "b", "c"), ("c", "c", "a")]),
+]
+PAUSE_WEIGHT = transcript_graph([]).arcs[0][3]
+WORD_WEIGHT = 0.4
+
+
+@pytest.fixture(params=[0, 25, 60, 400])
+def tree(request):
+    """From monophones to a unit for almost every context."""
+    if not request.param:
+        return Tree.monophones(4)
+    contexts = np.array(list(product(range(4), range(4), range(4), range(4), range(3))))
+    noise = np.random.default_rng(0).normal(size=(len(contexts), 2))
+    return grow_tree(contexts, noise, 4, max_units=request.param, min_frames=2)
+
+
+def ways_to_say(words, most):
+    """Each sequence of at most `most` (phone, place), pauses included, with its weight."""
+    if most < 0:
+        return
+    if not words:
+        yield (), 0.0
+    starts = [([(SILENCE, 0)], words, PAUSE_WEIGHT)]
+    for phones in words[0].pronunciations if words else ():
+        places = [FIRST * (n == 0) + LAST * (n == len(phones) - 1) for n in range(len(phones))]
+        starts.append((list(zip(map(NUMBERS.get, phones), places, strict=True)), words[1:], 0.0))
+    for start, rest, price in starts:
+        for onward, weight in ways_to_say(rest, most - len(start)):
+            yield (*start, *onward), price + weight
+
+
+def enumerated(tree, sentences, most):
+    """The best weight of each sequence of units, for pairs of words and their weight."""
+    best = {}
+    for words, price in sentences:
+        for said, weight in ways_to_say(words, most):
+            phones = [SILENCE, *(phone for phone, _ in said), SILENCE]
+            contexts = [
+                (phones[n], phones[n + 2], place, phone, position)
+                for n, (phone, place) in enumerate(said)
+                for position in range(3)
+            ]
+            if contexts:
+                units = tuple(tree.units(np.array(contexts)).tolist())
+                best[units] = max(best.get(units, -np.inf), price + weight)
+    return best
+
+
+def walked(graph, most):
+    """The same from a graph's paths of at most `most` phones, which never stay in a state."""
+    onward = [[] for _ in graph.units]
+    for source, target, weight in zip(graph.sources, graph.targets, graph.weights, strict=True):
+        if source != target:
+            onward[source].append((target, float(weight)))
+    best = {}
+    pending = [(s, float(w), ()) for s, w in enumerate(graph.initial) if w > -np.inf]
+    while pending:
+        state, weight, units = pending.pop()
+        units += (int(graph.units[state]),) * bool(graph.units[state] >= 0)
+        if graph.final[state] > -np.inf:
+            best[units] = max(best.get(units, -np.inf), weight + graph.final[state])
+        if len(units) < 3 * most:
+            pending += [(target, weight + price, units) for target, price in onward[state]]
+    return best
+
+
+def all_sentences(most):
+    return [words for length in range(most + 1) for words in product(WORDS, repeat=length)]
+
+
+@pytest.mark.parametrize("chosen", [[], [0], [1, 0, 0], [3, 2]])
+def test_a_transcript_has_the_units_of_its_pronunciations_and_pauses(tree, chosen):
+    words = [WORDS[index] for index in chosen]
+    graph = expand(transcript_graph(words), tree, NUMBERS).graph
+    assert walked(graph, 7) == pytest.approx(enumerated(tree, [(words, 0)], 7), abs=1e-5)
+
+
+@pytest.mark.parametrize("null_junctions", [False, True])
+def test_a_language_model_has_the_units_and_weights_of_its_sentences(tree, null_junctions):
+    model = train_ngram(["one two three", "two two", "too one one", "three one two"])
+    known = {word.label: word for word in WORDS}
+    words = [known.get(label, Word(label, [])) for label in model.words]
+    phones = automaton_graph(model.automaton, words, WORD_WEIGHT, max_arcs=10_000)
+    graph = expand(phones, tree, NUMBERS, null_junctions=null_junctions).graph
+    sentences = all_sentences(4)
+    weights = model.score([[word.label for word in sentence] for sentence in sentences])
+    weights += [WORD_WEIGHT * len(sentence) for sentence in sentences]
+    expected = enumerated(tree, zip(sentences, weights, strict=True), 4)
+    assert walked(graph, 4) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_prefix_tree_has_the_units_of_any_sequence_of_words(tree):
+    phones, _ = prefix_tree(sorted(p for word in WORDS for p in word.pronunciations), WORD_WEIGHT)
+    graph = expand(phones, tree, NUMBERS, null_start=True).graph
+    sentences = [(words, WORD_WEIGHT * len(words)) for words in all_sentences(4)]
+    assert walked(graph, 4) == pytest.approx(enumerated(tree, sentences, 4), abs=1e-5)
+    assert np.flatnonzero(graph.initial > -np.inf).tolist() == [len(graph.units) - 1]
+
+
+def test_a_prefix_tree_names_each_pronunciation_as_soon_as_it_is_certain():
+    phones, ranges = prefix_tree(["a", "ab", "ab", "abc", "cca"], WORD_WEIGHT)
+    assert [(arc[2].label, *span) for arc, span in zip(phones.arcs, ranges, strict=True)] == [
+        (PAUSE, 0, 0),
+        *[("a", 0, 1), ("a", 1, 4), ("b", 1, 2), ("b", 2, 3), ("b", 3, 4), ("c", 0, 0)],
+        *[("c", 4, 5), ("c", 0, 0), ("a", 0, 0)],
+    ]
+
+
+def test_null_junctions_save_arcs():
+    phones, _ = prefix_tree(sorted(product("abc", repeat=3)), WORD_WEIGHT)
+    phones.arcs = [(*arc[:2], arc[2]._replace(word=n), arc[3]) for n, arc in enumerate(phones.arcs)]
+    plain, lean = (
+        expand(phones, Tree.monophones(4), NUMBERS, null_junctions=flag).graph
+        for flag in (False, True)
+    )
+    assert len(lean.sources) < len(plain.sources)
+    assert walked(lean, 4) == walked(plain, 4)
+
+
+def test_each_state_may_be_stayed_in_at_no_cost(tree):
+    graph = expand(transcript_graph(WORDS), tree, NUMBERS).graph
+    loops = graph.sources == graph.targets
+    assert sorted(graph.sources[loops]) == list(range(len(graph.units)))
+    assert not graph.weights[loops].any()
+
+
+def test_segments_part_a_pause_from_the_next_one():
+    states = expand(transcript_graph([Word("one", [("a",)])]), Tree.monophones(4), NUMBERS)
+    first = {}
+    for state, key in enumerate(zip(states.sounds, states.positions, strict=True)):
+        first.setdefault((key[0].label, key[1]), state)
+    steps = [(PAUSE, 0), (PAUSE, 0), (PAUSE, 1), (PAUSE, 2), (PAUSE, 0), (PAUSE, 1), (PAUSE, 2)]
+    steps += [("a", 0), ("a", 1), ("a", 1), ("a", 2)]
+    sounds, bounds = states.segments(np.array([first[step] for step in steps]))
+    assert [sound.word for sound in sounds] == [NO_WORD, NO_WORD, 0]
+    assert bounds.tolist() == [0, 4, 7, 11]
