@@ -151,13 +151,11 @@ def automaton_graph(
     return graph
 
 
-def prefix_tree(
-    pronunciations: Sequence[Pronunciation], word_weight: float
-) -> tuple[PhoneGraph, np.ndarray]:
+def prefix_tree(pronunciations: Sequence[Pronunciation]) -> tuple[PhoneGraph, np.ndarray]:
     """A loop of sorted pronunciations that share their beginnings, for the beam search.
 
-    Also returns [arcs, 2]: the range of the pronunciations that pass through each arc. It is
-    empty for silence, and once an earlier arc has narrowed it to one.
+    Also returns [arcs, 3]: each arc's source, and the range of the pronunciations that pass through
+    it. The range is empty for silence, and once an earlier arc has narrowed it to one.
     """
     graph = PhoneGraph(final={0: 0.0})
     graph.add_pauses(1)
@@ -172,12 +170,12 @@ def prefix_tree(
             if arc == len(starts):
                 said = sound(NO_WORD, label, FIRST * (index == 1) + LAST * last)
                 target = 0 if last else graph.add_node()
-                graph.arcs.append((node, target, said, word_weight if last else 0.0))
+                graph.arcs.append((node, target, said, 0.0))
                 starts.append(number)
                 ends.append(number)
                 parents.append(parent)
             ends[arc] += 1
             node, parent = graph.arcs[arc][1], arc
-    ranges = np.column_stack([starts, ends])
-    ranges[np.subtract(ends, starts)[parents] == 1] = 0
-    return graph, ranges
+    table = np.column_stack([[arc[0] for arc in graph.arcs], starts, ends])
+    table[np.subtract(ends, starts)[parents] == 1, 1:] = 0
+    return graph, table

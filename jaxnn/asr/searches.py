@@ -89,9 +89,11 @@ class PrunedSearch(NamedTuple):
             (phones, label) for label, word in enumerate(words) for phones in word.pronunciations
         )
         labels = np.array([label for _, label in spoken], np.int32)
-        phones, ranges = prefix_tree([phones for phones, _ in spoken], model.word_weight)
+        phones, branches = prefix_tree([phones for phones, _ in spoken])
         states = expand(phones, model.tree, model.phone_numbers, null_start=True)
-        search = BeamSearch(states.graph, states.origins, ranges, automaton.relabelled(labels))
+        # In the automaton, the word weight is looked ahead to like any other.
+        weighted = automaton._replace(weights=automaton.weights + np.float32(model.word_weight))
+        search = BeamSearch(states.graph, states.origins, branches, weighted.relabelled(labels))
         return cls(model, search, labels, beam, max_tokens, count)
 
     def __call__(

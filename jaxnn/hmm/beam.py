@@ -13,13 +13,13 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.hmm.beam_kernel import ARC, STEP, TOKEN, Space, pass_tokens
+from jaxnn.hmm.beam_kernel import ARC, FAN, STATE, STEP, TOKEN, Memo, Space, pass_tokens
 from jaxnn.hmm.beam_lattice import NODE, best_sequences, with_room
 from jaxnn.hmm.graph import Graph
 
 _ROOM = 4  # How many times `max_tokens` a frame may make before they are pruned.
 _MOST_TOKENS = 1 << 22
-_MOST_STEPS = 1 << 17
+_MOST_STEPS, _MOST_FANS = 1 << 19, 1 << 15
 _FIRST_NODES = 1 << 18
 
 
@@ -31,29 +31,22 @@ class Hypothesis(NamedTuple):
 class BeamSearch:
     """A search over `graph`, whose last state is its only null one, and is where paths begin.
 
-    `branches` [arcs] gives the row of `ranges` that each arc enters, or -1. A row is a first
-    label and one past the last. A range of one label emits it, and an empty one is like -1. Along
-    a path, each range lies within the one before, until a label is emitted.
+    `origins` [arcs] gives the row of `branches` that each arc enters, or -1. A row is the fork that
+    the branch leaves, its first label and one past its last. A branch of one label emits it, and
+    one of none is like -1. The branches of a fork divide up the labels of the branch before, and
+    those that a state leads into all leave one fork.
     """
 
     def __init__(
-        self, graph: Graph, branches: np.ndarray, ranges: np.ndarray, automaton: Automaton
+        self, graph: Graph, origins: np.ndarray, branches: np.ndarray, automaton: Automaton
     ) -> None:
-        units, sources = np.asarray(graph.units), np.asarray(graph.sources)
+        units = np.asarray(graph.units)
         if np.flatnonzero(units < 0).tolist() != [len(units) - 1] or units[graph.targets].min() < 0:
             raise InputError("the last state must be the only null one, and no arc may enter it")
-        arcs = np.empty(len(sources), ARC)
-        arcs["target"], arcs["unit"] = graph.targets, units[graph.targets]
-        arcs["weight"] = graph.weights
-        arcs["branch"] = np.where((ranges[:, 0] < ranges[:, 1])[branches], branches, -1)
-        self._space = Space(
-            np.append(0, np.bincount(sources, minlength=len(units)).cumsum()).astype(np.uint32),
-            arcs[np.lexsort((arcs["branch"], sources))],
-            np.array(ranges, np.int32),
-            Automaton(*map(np.array, automaton[:-1]), int(automaton.start)),
-        )
+        self._space = _lay_out(graph, origins, branches, automaton)
         self._final, self._num_units = np.asarray(graph.final), int(units.max()) + 1
-        self._idle_steps: list[np.ndarray] = []  # Each call borrows what an earlier one learnt.
+        self._most_weight = np.max(graph.weights, where=origins >= 0, initial=0)
+        self._idle_memos: list[Memo] = []  # Each call borrows what an earlier one worked out.
 
     def __call__(
         self,
@@ -87,18 +80,19 @@ class BeamSearch:
         tokens = np.empty((2, _ROOM * max_tokens + 4096), TOKEN)
         tokens[0, 0] = len(self._final) - 1, self._space.automaton.start, 0, 0, -1
         slots = np.empty(_power_of_two(2 * tokens.shape[1]), np.int32)
-        steps, lattice = self._borrow_steps(), np.empty(_FIRST_NODES, NODE)
+        most_gains = np.float32(scale) * scores.max(axis=1) + self._most_weight
+        memo, lattice = self._borrow_memo(), np.empty(_FIRST_NODES, NODE)
         frame, alive, size, total = 0, 1, 0, 0.0
         while True:
             frame, alive, size, taken = pass_tokens(
-                self._space, scores, np.float32(scale), repeat, frame, frames, *limits,
-                tokens, alive, slots, steps, lattice, size,
+                self._space, memo, scores, np.float32(scale), most_gains, repeat, frame, frames,
+                *limits, tokens, alive, slots, lattice, size,
             )  # fmt: skip
             total += taken
             if frame == frames:
                 break
             lattice, size = with_room(lattice, size, tokens[frame % 2, :alive]["node"])
-        self._idle_steps.append(steps)
+        self._idle_memos.append(memo)
 
         last = tokens[frames % 2, :alive]
         ends = last["score"] + self._final[last["state"]]
@@ -108,14 +102,43 @@ class BeamSearch:
         found = best_sequences(lattice, last["node"], best - ends, count, lattice_beam)
         return [Hypothesis(labels, total + float(best) - loss) for labels, loss in found]
 
-    def _borrow_steps(self) -> np.ndarray:
+    def _borrow_memo(self) -> Memo:
         try:
-            return self._idle_steps.pop()
+            return self._idle_memos.pop()
         except IndexError:
-            pairs = self._space.automaton.num_states * len(self._space.ranges)
-            steps = np.empty(min(_power_of_two(4 * pairs), _MOST_STEPS), STEP)
-            steps["key"] = -1
-            return steps
+            forks, contexts = self._space.forks, self._space.automaton.num_states
+            fans = np.empty(min(_power_of_two(4 * contexts * len(forks)), _MOST_FANS), FAN)
+            fans["key"] = -1
+            steps = np.empty(np.diff(forks).max(initial=_MOST_STEPS), STEP)
+            return Memo(fans, steps, np.zeros(1, np.int64))
+
+
+def _lay_out(
+    graph: Graph, origins: np.ndarray, branches: np.ndarray, automaton: Automaton
+) -> Space:
+    order = np.lexsort((branches[:, 1], branches[:, 0]))
+    order = order[branches[order, 1] < branches[order, 2]]
+    _, starts, forks = np.unique(branches[order, 0], return_index=True, return_inverse=True)
+    # For each branch, and last for none: its fork, and its number there.
+    places = np.full((2, len(branches) + 1), -1, np.int32)
+    places[:, order] = forks, np.arange(len(order)) - starts[forks]
+
+    sources = np.asarray(graph.sources)
+    arcs = np.empty(len(sources), ARC)
+    arcs["target"], arcs["unit"] = graph.targets, np.asarray(graph.units)[graph.targets]
+    arcs["branch"], arcs["weight"] = places[1, origins], graph.weights
+    states = np.zeros(len(graph.units), STATE)
+    states["end_arc"] = np.bincount(sources, minlength=len(states)).cumsum()
+    states["first_arc"][1:] = states["end_arc"][:-1]
+    forking = arcs["branch"] >= 0
+    states["fork"][sources[forking]] = places[0, origins[forking]]
+    return Space(
+        states,
+        arcs[np.lexsort((arcs["branch"], sources))],
+        np.append(starts, len(order)).astype(np.int32),
+        branches[order, 1:].astype(np.int32, order="C"),
+        Automaton._make([*map(np.array, automaton[:-1]), int(automaton.start)]),
+    )
 
 
 def _power_of_two(least: int) -> int:

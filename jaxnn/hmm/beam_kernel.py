@@ -1,4 +1,8 @@
-"""The inner loops of the beam search. Hash tables and ragged work fit XLA badly."""
+"""The inner loops of the beam search. Hash tables and ragged work fit XLA badly.
+
+Numba's cache does not notice a change in another file, so all that calls each other lives here.
+Indices are unsigned where it matters, which spares the check for a negative one.
+"""
 
 from typing import NamedTuple
 
@@ -10,6 +14,7 @@ from jaxnn.hmm.beam_lattice import MERGE
 
 # All that a token needs of an arc lies side by side, to cost one cache miss.
 ARC = np.dtype([("target", "u4"), ("unit", "u4"), ("branch", "i4"), ("weight", "f4")])
+STATE = np.dtype([("first_arc", "u4"), ("end_arc", "u4"), ("fork", "i4")])
 TOKEN = np.dtype(
     [
         ("state", "u4"),
@@ -21,9 +26,9 @@ TOKEN = np.dtype(
 )
 # What becomes of a context on entering a branch: the context to carry on in, the best weight of
 # any label there, the part of that which is not yet certain, and the label emitted or -1.
-STEP = np.dtype(
-    [("key", "i8"), ("context", "i4"), ("best", "f4"), ("ahead", "f4"), ("label", "i4")]
-)
+STEP = np.dtype([("context", "i4"), ("best", "f4"), ("ahead", "f4"), ("label", "i4")])
+# Where the steps of a context into all the branches of a fork begin, and the best of them.
+FAN = np.dtype([("key", "i8"), ("start", "i4"), ("best", "f4")])
 
 _MIX = 0x61C8864680B583EB  # Multiplying by this stirs a key's bits into the upper ones.
 _NEVER, _ZERO = np.float32(-np.inf), np.float32(0)
@@ -32,74 +37,96 @@ _SLACK = np.float32(0.5)  # Lets a beam that the cap on tokens has narrowed wide
 _TOO_MANY_TOKENS, _TOO_MANY_NODES = -1, -2
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
-_inlined = numba.njit(inline="always")
+_helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Space(NamedTuple):
     """What is searched."""
 
-    offsets: np.ndarray  # uint32 [states + 1]
-    arcs: np.ndarray  # ARC, sorted by source and then by branch.
+    states: np.ndarray  # STATE
+    arcs: np.ndarray  # ARC. A branch is numbered within its fork, and -1 comes first.
+    forks: np.ndarray  # int32 [forks + 1]: where each one's branches begin in `ranges`.
     ranges: np.ndarray  # int32 [branches, 2]
     automaton: Automaton
 
 
-@_inlined
+class Memo(NamedTuple):
+    """The look-ahead worked out so far. It starts afresh when `steps` is full."""
+
+    fans: np.ndarray  # FAN, as a hash table in which a newcomer takes the slot.
+    steps: np.ndarray  # STEP
+    size: np.ndarray  # [1]: the steps in use.
+
+
+@_helper
 def _key(high: int, low: int) -> int:
     return np.int64(high) << 32 | np.int64(low)  # type: ignore[return-value]
 
 
-@_inlined
+@_helper
 def _hash(key: int, size: int) -> np.uint64:
     """A slot in a table whose size is a power of two."""
     return np.uint64(key * _MIX >> 36 & size - 1)
 
 
-@_compiled
-def _look_ahead(space: Space, steps: np.ndarray, context: int, branch: int) -> None:
-    """Put the step from `context` into `branch` in `steps`, and those of its back-off states."""
-    lm, ranges = space.automaton, space.ranges
-    first, end = ranges[branch, 0], ranges[branch, 1]
-    emits = end == first + 1
-    onward, best, ahead = np.int32(-1), _NEVER, _ZERO
-    state, depth = context, 0
-    while state >= 0:
-        step = steps[_hash(_key(state, branch), len(steps))]
-        if step.key == _key(state, branch):
-            onward, best, ahead = step.context, step.best, step.ahead
-            break
-        state, depth = lm.backoff[state], depth + 1
+@_helper
+def _look_ahead(space: Space, memo: Memo, context: int, fork: int) -> None:
+    """Put the fan of `context` at `fork` in the memo, and those of its back-off states."""
+    lm, ranges, fans, steps = space.automaton, space.ranges, memo.fans, memo.steps
+    first, width = space.forks[fork], space.forks[fork + 1] - space.forks[fork]
+    state, depth, below = context, 0, -1
+    while state >= 0 and below < 0:
+        fan = fans[_hash(_key(state, fork), len(fans))]
+        if fan.key == _key(state, fork):
+            below = fan.start
+        else:
+            state, depth = lm.backoff[state], depth + 1
 
-    # Working upwards gives the same sums whatever the table held.
     for level in range(depth - 1, -1, -1):
         state = context
         for _ in range(level):
             state = lm.backoff[state]
-        best += lm.backoff_weights[state]
-        arc, stop = lm.offsets[state], lm.offsets[state + 1]
-        span = stop - arc
-        while span > 1:
-            arc += span >> 1 if lm.labels[arc + (span >> 1) - 1] < first else 0
-            span -= span >> 1
-        arc += arc < stop and lm.labels[arc] < first
-        if arc < stop and lm.labels[arc] < end:
-            if emits:
-                onward, best = lm.targets[arc], lm.weights[arc]
-            else:
-                while arc < stop and lm.labels[arc] < end:
-                    best, arc = max(best, lm.weights[arc]), arc + 1
-                onward, ahead = state, best
-        step = steps[_hash(_key(state, branch), len(steps))]
-        step.key, step.context, step.best, step.ahead = _key(state, branch), onward, best, ahead
-        step.label = first if emits else -1
+        if memo.size[0] + width > len(steps):  # The steps `below` are read before they are lost.
+            memo.size[0] = 0
+            for slot in range(len(fans)):
+                fans[slot].key = -1
+        start = memo.size[0]
+        memo.size[0] += width
+
+        arc, stop = np.int64(lm.offsets[state]), np.int64(lm.offsets[state + 1])
+        above = stop
+        while arc < above:
+            middle = (arc + above) >> 1
+            arc, above = (
+                (middle + 1, above) if lm.labels[middle] < ranges[first, 0] else (arc, middle)
+            )
+        top, price = _NEVER, lm.backoff_weights[state]
+        for branch in range(width):
+            onward, best, ahead = np.int32(-1), _NEVER, _ZERO
+            if below >= 0:
+                step = steps[np.uint32(below + branch)]
+                onward, best, ahead = step.context, step.best + price, step.ahead
+            low, high = ranges[np.uint32(first + branch), 0], ranges[np.uint32(first + branch), 1]
+            while arc < stop and lm.labels[np.uint32(arc)] < high:
+                if high == low + 1:
+                    onward, best = lm.targets[arc], lm.weights[arc]
+                else:
+                    best = max(best, lm.weights[np.uint32(arc)])
+                    onward, ahead = state, best
+                arc += 1
+            step = steps[np.uint32(start + branch)]
+            step.context, step.best, step.ahead = onward, best, ahead
+            step.label, top = low if high == low + 1 else -1, max(top, best)
+        fan = fans[_hash(_key(state, fork), len(fans))]
+        fan.key, fan.start, fan.best, below = _key(state, fork), start, top, start
 
 
-@_inlined
-def _beam_that_keeps(tokens: np.ndarray, best: float, beam: float, most: int) -> float:
+@_helper
+def _beam_that_keeps(tokens: np.ndarray, beam: float, most: int) -> float:
     """The beam, narrowed if it would keep many more than the best `most` tokens."""
     if len(tokens) <= most:
         return beam
-    spread = _NARROWEST
+    best, spread = tokens[0].score, _NARROWEST
     for index in range(len(tokens)):
         spread = max(spread, best - tokens[index].score)
     width = min(beam, spread) / np.float32(255)
@@ -113,27 +140,24 @@ def _beam_that_keeps(tokens: np.ndarray, best: float, beam: float, most: int) ->
     return beam
 
 
-@_inlined
-def _add_node(
-    lattice: np.ndarray, size: int, label: int, previous: int, other: int, loss: float
-) -> int:
-    node = lattice[size]
+@_helper
+def _set_node(node: np.record, label: int, previous: int, other: int, loss: float) -> None:
     node.label, node.previous, node.other, node.loss = label, previous, other, loss
-    return np.int32(size)  # type: ignore[return-value]
 
 
-@_compiled
+@_helper
 def _advance(
     space: Space,
+    memo: Memo,
     scores: np.ndarray,
     scale: float,
+    most_gain: float,
     tokens: np.ndarray,
     floor: float,
     beam: float,
     lattice_beam: float,
     fresh: np.ndarray,
     slots: np.ndarray,
-    steps: np.ndarray,
     lattice: np.ndarray,
     size: int,
 ) -> tuple[int, int]:
@@ -141,7 +165,7 @@ def _advance(
 
     In both arrays the best token comes first, so that it sets a tight cutoff at once.
     """
-    offsets, arcs = space.offsets, space.arcs
+    states, arcs, fans, steps = space.states, space.arcs, memo.fans, memo.steps
     slots[:] = -1
     room = min(len(fresh) - 1, len(slots) // 2)
     made, leader, best, cutoff = 0, 0, _NEVER, np.float32(-1e30)
@@ -150,21 +174,21 @@ def _advance(
         token = tokens[turn]
         if token.score < floor:
             continue
-        own = token.score - shift
-        branch, label, context, base, ahead = -1, -1, token.context, own, token.ahead
-        for number in range(offsets[token.state], offsets[token.state + np.uint32(1)]):
-            arc = arcs[number]
-            gain = arc.weight + scale * scores[arc.unit]
-            if arc.branch != branch:
-                if own + gain < cutoff:  # Looking ahead could only lower it.
-                    continue
-                branch = arc.branch
-                step = steps[_hash(_key(token.context, branch), len(steps))]
-                if step.key != _key(token.context, branch):
-                    _look_ahead(space, steps, token.context, branch)
-                label, context, ahead = step.label, step.context, step.ahead
-                base = own - token.ahead + step.best
-            score = base + gain
+        state, own, start = states[token.state], token.score - shift, -1
+        label, context, base, ahead = np.int32(-1), token.context, own, token.ahead
+        for number in range(state.first_arc, state.end_arc):
+            arc = arcs[np.uint32(number)]
+            if arc.branch >= 0:
+                if start < 0:
+                    fan = fans[_hash(_key(context, state.fork), len(fans))]
+                    if fan.key != _key(context, state.fork):
+                        _look_ahead(space, memo, context, state.fork)
+                    start, own = fan.start, own - ahead
+                    if own + fan.best + most_gain < cutoff:
+                        break
+                step = steps[np.uint32(start + arc.branch)]
+                label, context, base, ahead = step.label, step.context, own + step.best, step.ahead
+            score = base + arc.weight + scale * scores[arc.unit]
             if not score >= cutoff:
                 continue
 
@@ -191,14 +215,15 @@ def _advance(
                 held.state, held.context, held.ahead = arc.target, context, ahead
                 made += 1
 
-            node = token.node
+            node, held = token.node, fresh[np.uint32(index)]
             if label >= 0:
-                node, size = _add_node(lattice, size, label, node, -1, _ZERO), size + 1
-            held = fresh[np.uint32(index)]
+                _set_node(lattice[size], label, node, -1, _ZERO)
+                node, size = np.int32(size), size + 1
             if abs(score - rival) < lattice_beam and held.node != node:
                 winner, loser = (node, held.node) if score > rival else (held.node, node)
-                node = _add_node(lattice, size, MERGE, winner, loser, abs(score - rival))
-                held.node, size = node, size + 1
+                _set_node(lattice[size], np.int32(MERGE), winner, loser, abs(score - rival))
+                held.node = node = np.int32(size)
+                size += 1
             if score > rival:
                 held.score, held.node = score, node
                 if score > best:
@@ -213,8 +238,10 @@ def _advance(
 @_compiled
 def pass_tokens(
     space: Space,
+    memo: Memo,
     scores: np.ndarray,
     scale: float,
+    most_gains: np.ndarray,
     repeat: int,
     start: int,
     stop: int,
@@ -224,27 +251,27 @@ def pass_tokens(
     tokens: np.ndarray,
     count: int,
     slots: np.ndarray,
-    steps: np.ndarray,
     lattice: np.ndarray,
     size: int,
 ) -> tuple[int, int, int, float]:
     """Run from frame `start` to `stop`, or until the lattice is full or no token is left.
 
-    The tokens before a frame are `tokens[frame % 2, :count]`. Returns the frame reached, the new
-    `count`, the lattice's new `size` and what has been taken from all the tokens' scores.
+    The tokens before a frame are `tokens[frame % 2, :count]`. `most_gains` [rows] bounds what an
+    arc into a branch can add. Returns the frame reached, the new `count`, the lattice's new `size`
+    and what has been taken from all the tokens' scores.
     """
     total = 0.0
     for frame in range(start, stop):
-        old, fresh = tokens[frame & 1, :count], tokens[~frame & 1]
-        width = _beam_that_keeps(old, old[0].score, beam, max_tokens)
+        old, fresh, row = tokens[frame & 1, :count], tokens[~frame & 1], frame // repeat
+        width = _beam_that_keeps(old, beam, max_tokens)
         floor, width = old[0].score - width, min(beam, width + _SLACK)
         used = 256
         while used < 8 * count and used < len(slots):
             used *= 2
         while True:
             made, grown = _advance(
-                space, scores[frame // repeat], scale, old, floor, width, lattice_beam, fresh,
-                slots[:used], steps, lattice, size,
+                space, memo, scores[row], scale, most_gains[row], old, floor, width, lattice_beam,
+                fresh, slots[:used], lattice, size,
             )  # fmt: skip
             if made != _TOO_MANY_TOKENS:
                 break

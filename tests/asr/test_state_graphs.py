@@ -114,16 +114,17 @@ def test_a_language_model_has_the_units_and_weights_of_its_sentences(tree, null_
 
 
 def test_a_prefix_tree_has_the_units_of_any_sequence_of_words(tree):
-    phones, _ = prefix_tree(sorted(p for word in WORDS for p in word.pronunciations), WORD_WEIGHT)
+    phones, _ = prefix_tree(sorted(p for word in WORDS for p in word.pronunciations))
     graph = expand(phones, tree, NUMBERS, null_start=True).graph
-    sentences = [(words, WORD_WEIGHT * len(words)) for words in all_sentences(4)]
+    sentences = [(words, 0) for words in all_sentences(4)]
     assert walked(graph, 4) == pytest.approx(enumerated(tree, sentences, 4), abs=1e-5)
     assert np.flatnonzero(graph.initial > -np.inf).tolist() == [len(graph.units) - 1]
 
 
 def test_a_prefix_tree_names_each_pronunciation_as_soon_as_it_is_certain():
-    phones, ranges = prefix_tree(["a", "ab", "ab", "abc", "cca"], WORD_WEIGHT)
-    assert [(arc[2].label, *span) for arc, span in zip(phones.arcs, ranges, strict=True)] == [
+    phones, table = prefix_tree(["a", "ab", "ab", "abc", "cca"])
+    assert table[:, 0].tolist() == [arc[0] for arc in phones.arcs]
+    assert [(arc[2].label, *row[1:]) for arc, row in zip(phones.arcs, table, strict=True)] == [
         (PAUSE, 0, 0),
         *[("a", 0, 1), ("a", 1, 4), ("b", 1, 2), ("b", 2, 3), ("b", 3, 4), ("c", 0, 0)],
         *[("c", 4, 5), ("c", 0, 0), ("a", 0, 0)],
@@ -131,7 +132,7 @@ def test_a_prefix_tree_names_each_pronunciation_as_soon_as_it_is_certain():
 
 
 def test_null_junctions_save_arcs():
-    phones, _ = prefix_tree(sorted(product("abc", repeat=3)), WORD_WEIGHT)
+    phones, _ = prefix_tree(sorted(product("abc", repeat=3)))
     phones.arcs = [(*arc[:2], arc[2]._replace(word=n), arc[3]) for n, arc in enumerate(phones.arcs)]
     plain, lean = (
         expand(phones, Tree.monophones(4), NUMBERS, null_junctions=flag).graph

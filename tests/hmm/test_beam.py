@@ -48,15 +48,15 @@ def tree_search(automaton, spellings=SPELLINGS):
             spans[name] = spans.get(name, (label,))[0], label + 1
     ends = ["filler", *range(len(spellings))]
     firsts = ["filler", *(target for source, target in links if source == "root")]
-    ranges = [(0, 0)]
+    number = {name: n for n, name in enumerate([*spans, "root"])}
+    branches = [(0, 0, 0)]
     arcs = [(name, name, -1) for name in spans]
     for source, target in sorted(links, key=str):
         certain = source != "root" and spans[source][1] - spans[source][0] == 1
-        ranges.append((0, 0) if certain else spans[target])
+        branches.append((number[source], *((0, 0) if certain else spans[target])))
         sources = [*ends, "root"] if source == "root" else [source]
-        arcs += [(one, target, len(ranges) - 1) for one in sources]
+        arcs += [(one, target, len(branches) - 1) for one in sources]
     arcs += [(one, firsts[0], 0) for one in [*ends[1:], "root"]]
-    number = {name: n for n, name in enumerate([*spans, "root"])}
     units = [FILLER, *((spellings[n] if isinstance(n, int) else n)[-1] for n in list(spans)[1:])]
     graph = hmm.from_arcs(
         [*units, -1],
@@ -66,7 +66,7 @@ def tree_search(automaton, spellings=SPELLINGS):
         initial=[0 if name == "root" else -np.inf for name in number],
         final=[0 if name in ends else -np.inf for name in number],
     )
-    return BeamSearch(graph, np.array([arc[2] for arc in arcs]), np.array(ranges), automaton)
+    return BeamSearch(graph, np.array([arc[2] for arc in arcs]), np.array(branches), automaton)
 
 
 def enumerated(automaton, scores):
@@ -168,7 +168,8 @@ def test_neither_threads_nor_what_is_remembered_change_a_result(monkeypatch):
     automaton = case(1)[0]
     batch = [case(seed, frames=50)[1] for seed in range(12)]
     expected = [tree_search(automaton)(scores, beam=5, max_tokens=20) for scores in batch]
-    monkeypatch.setattr(beam, "_MOST_STEPS", 2)
+    monkeypatch.setattr(beam, "_MOST_STEPS", 8)
+    monkeypatch.setattr(beam, "_MOST_FANS", 4)
     search = tree_search(automaton)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda one: search(one, beam=5, max_tokens=20), batch)) == expected
@@ -205,7 +206,7 @@ def test_bad_scores_and_graphs_are_refused():
     with pytest.raises(InputError, match="4 units"):
         tree_search(automaton)(scores[:, :3], **WIDE)
     with pytest.raises(InputError, match="null"):
-        BeamSearch(hmm.chain([0, 1]), np.full(3, -1), np.zeros((1, 2), int), automaton)
+        BeamSearch(hmm.chain([0, 1]), np.full(3, -1), np.zeros((1, 3), int), automaton)
 
 
 @pytest.mark.parametrize("seed", range(10))
