@@ -7,7 +7,9 @@ compiled. A share is the rate of the products that the network is defined by, ov
 at which this machine multiplies two 2048 × 2048 matrices.
 """
 
+import functools
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +18,7 @@ import numpy as np
 import optax
 
 from benchmarks import training_peers as peers
-from benchmarks.harness import Row, race, row
+from benchmarks.harness import Row, Timing, race, row
 from benchmarks.training_peers import LEARNING_RATE, Calls, Task
 from jaxnn import nn
 
@@ -29,6 +31,7 @@ CASES = [  # Name, sizes, batch size, steps.
     ("440-2048×4-2000", [440, *[2048] * 4, 2000], 256, 10),
 ]
 SWEEP_MODELS = 32
+Timer = Callable[[Calls], dict[str, Timing]]
 
 
 def run() -> Iterator[Row]:
@@ -40,10 +43,20 @@ def run() -> Iterator[Row]:
         yield from posteriors(f"posteriors {name}, batch {batch_size}", network, task, rate)
     # What a caller pays who has only one example at a time, which is all overhead.
     task = make_task(nn.mlp(SMALL), SMALL, batch_size=1, steps=1)
-    for one in posteriors("fixed cost of a call for posteriors", nn.mlp(SMALL), task, rate, 500):
+    many = functools.partial(race, rounds=500)
+    for one in posteriors("fixed cost of a call for posteriors", nn.mlp(SMALL), task, rate, many):
         yield {**one, "context": True}
     yield from sweep(rate)
     yield from tdnn(rate)
+
+
+def rested_race(calls: Calls) -> dict[str, Timing]:
+    """A race with a pause before each call, as the last library's idle threads spin for a while."""
+    paused: Calls = {}
+    for name, call in calls.items():
+        paused |= {f"before {name}": lambda: time.sleep(0.12), name: call}
+    timings = race(paused, budget=12)
+    return {name: timings[name] for name in calls}
 
 
 def matrix_product_rate() -> float:
@@ -100,7 +113,7 @@ def compare_training(
 
 
 def posteriors(
-    case: str, network: nn.Network, task: Task, rate: float, rounds: int = 5
+    case: str, network: nn.Network, task: Task, rate: float, timer: Timer = rested_race
 ) -> Iterator[Row]:
     params = jax.device_put(task.models[0])
     operations = 2 * len(task.inputs) * sum(layer["weights"].size for layer in params)
@@ -108,7 +121,7 @@ def posteriors(
         "jaxnn": lambda: nn.posteriors(network, params, task.inputs, batch_size=task.batch_size),
         **peers.posterior_calls(task),
     }
-    return compare(case, calls, operations / rate, tolerance=1e-4, rounds=rounds)
+    return compare(case, calls, operations / rate, tolerance=1e-4, timer=timer)
 
 
 def tdnn(rate: float) -> Iterator[Row]:
@@ -137,10 +150,10 @@ def compare(
     ideal_seconds: float,
     tolerance: float,
     origin: Any = 0,
-    rounds: int = 5,
+    timer: Timer = rested_race,
 ) -> Iterator[Row]:
     """A row for each peer's fastest variant, once all results agree as measured from `origin`."""
-    timings = race(calls, rounds=rounds, budget=12)
+    timings = timer(calls)
     ours = timings.pop("jaxnn")
     expected, fastest = np.array(ours.result), {}
     for name, theirs in timings.items():

@@ -1,7 +1,8 @@
 """Run a trained network over any amount of data."""
 
 import functools
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -14,7 +15,8 @@ from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params
 from jaxnn.nn.steps import Job, Prepare
 
-_CALL_EXAMPLES = 4096
+# Small batches go several to a call, but large buffers are slow to allocate and miss the cache.
+_CALL_EXAMPLES, _CALL_BYTES = 4096, 2**19
 
 
 def evaluate(
@@ -55,23 +57,28 @@ def posteriors(
     """
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, not {batch_size}")
-    leaves, structure = jax.tree.flatten(as_arrays(inputs))
-    leaves, size = [np.asarray(leaf) for leaf in leaves], count_examples(leaves)
-    parts, start = [], 0
-    while start < size:
-        shape = _next_shape(size - start, batch_size)
-        batches = jax.tree.unflatten(structure, [_cut(leaf[start:], shape) for leaf in leaves])
-        parts.append(_run(network.apply, log, params, batches))
+    inputs = as_arrays(inputs)
+    size = count_examples(inputs)
+    parts = (_run(network.apply, log, params, group) for group in _groups(inputs, size, batch_size))
+    first, start = next(parts), 0
+    result = np.empty((size, *first.shape[1:]), first.dtype)
+    # Looking ahead starts the next call, which then runs while this part is copied.
+    for part, _ in itertools.pairwise(itertools.chain([first], parts, [first])):
+        result[start : start + len(part)] = np.asarray(part)[: size - start]
+        start += len(part)
+    return result
+
+
+def _groups(inputs: Any, size: int, batch_size: int) -> Iterator[Any]:
+    """[batches, examples, ...] for each call, in powers of two. The last may be padded."""
+    leaves, structure = jax.tree.flatten(inputs)
+    leaves, start = [np.asarray(leaf) for leaf in leaves], 0
+    most = min(_CALL_EXAMPLES, _CALL_BYTES // max(1, sum(leaf[:1].nbytes for leaf in leaves)))
+    while (left := size - start) > 0:
+        batches = max(1, min(left, most) // batch_size)
+        shape = 1 << (batches.bit_length() - 1), min(batch_size, 1 << (left - 1).bit_length())
+        yield jax.tree.unflatten(structure, [_cut(leaf[start:], shape) for leaf in leaves])
         start += shape[0] * shape[1]
-    return np.concatenate(parts)[:size]
-
-
-def _next_shape(left: int, batch_size: int) -> tuple[int, int]:
-    """(batches, examples in each) for a call: whole batches, and then one that is padded."""
-    if left < batch_size:
-        return 1, min(batch_size, 1 << (left - 1).bit_length())
-    batches = max(1, min(left, _CALL_EXAMPLES) // batch_size)
-    return 1 << (batches.bit_length() - 1), batch_size
 
 
 def _cut(leaf: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The parts that the built-in networks are made of. Each works on [rows, features]."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ import numpy as np
 Dense = dict[str, jax.Array]  # "weights" [inputs, outputs] and "bias" [outputs].
 
 
-def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list) -> list[Dense]:
+def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list[Any]) -> list[Dense]:
     """A layer for each (inputs, outputs), with weights of variance scale² / inputs."""
     # One draw for all layers, since each draw is slow to compile.
     counts = [math.prod(shape) for shape in shapes]
@@ -22,7 +23,22 @@ def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list) -> l
 
 
 def dense(layer: Dense, rows: jax.Array) -> jax.Array:
-    return rows @ layer["weights"] + layer["bias"][None]
+    product = _cpu_product if jax.default_backend() == "cpu" and len(rows) > 1 else jnp.matmul
+    return product(rows, layer["weights"]) + layer["bias"][None]
+
+
+@jax.custom_jvp
+def _cpu_product(rows: jax.Array, weights: jax.Array) -> jax.Array:
+    """`rows @ weights`, whose gradient first stores `rows.T`, to get XLA's faster kernel."""
+    return rows @ weights
+
+
+_cpu_product.defjvps(
+    lambda tangent, _, rows, weights: tangent @ weights,
+    lambda tangent, _, rows, weights: jnp.einsum(
+        "ir,io->ro", jax.lax.optimization_barrier(rows.T), tangent
+    ),
+)
 
 
 def rms_normalise(rows: jax.Array) -> jax.Array:

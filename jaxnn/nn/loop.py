@@ -58,7 +58,7 @@ def run_epochs(
         total = source.steps * epochs
         if not every_epoch:
             together = max(1, _call_steps(source.batch_size) // source.steps)
-    done, stride = 0, 4
+    done, stride = 0, 16
     for start in range(first, first + epochs, together):
         span, tallies = range(start, min(start + together, first + epochs)), []
         state = copy_state(state, len(span))  # The caller may hold on to the one before.

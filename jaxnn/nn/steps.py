@@ -160,7 +160,10 @@ def _all_at_once(gradient: Params) -> Params:
     XLA copies each weight matrix that the backward pass might still read when its update is ready.
     An optimisation barrier does not prevent that on a CPU, but a true dependency does.
     """
-    firsts = sum(leaf.ravel()[:1].real.sum() for leaf in jax.tree.leaves(gradient))
+    leaves = jax.tree.leaves(gradient)
+    if all(leaf.size < 2**16 for leaf in leaves):  # Then the copies cost less than the cure.
+        return gradient
+    firsts = sum(leaf.ravel()[:1].real.sum() for leaf in leaves)
     zero = jnp.where(firsts > 0, 0.0, -0.0)
     return jax.tree.map(lambda leaf: leaf + zero, gradient)
 

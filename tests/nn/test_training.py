@@ -56,7 +56,7 @@ def test_the_seed_alone_sets_the_result(params, monkeypatch):
     second = noisy_run(params, epochs=3, seed=1, on_progress=lambda *pair: progress.append(pair))
     assert np.array_equal(flat(first.state), flat(second.state))
     assert first.history == second.history
-    assert progress == [(step, 21) for step in range(4, 22)]
+    assert progress == [(step, 21) for step in range(16, 22)]
 
 
 def test_going_on_equals_never_stopping(params):
