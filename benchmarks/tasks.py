@@ -40,7 +40,7 @@ def as_wav(name: str) -> Path | None:
 def scored(model: asr.Model, speech: list[asr.Utterance]) -> list[np.ndarray]:
     """The scores [frames, units] that the recogniser would search, times the acoustic scale."""
     frames = [clip.frames for clip in model.prepare(hear(speech, {}))]
-    coarse = model.acoustic.scores(frames, coarse=True)
+    coarse = model.search_scores(frames, model.acoustic.scores(frames, coarse=True))
     return [
         frame_by_frame(model.acoustic_scale * rows, model.acoustic.stride, len(own))
         for rows, own in zip(coarse, frames, strict=True)

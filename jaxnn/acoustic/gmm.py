@@ -25,7 +25,7 @@ class Gmm:
     log_priors: np.ndarray
     network: Hybrid | None = None  # The source of neural features.
     feature_kind: FeatureKind = "tandem"
-    stride: int = 1
+    stride: int = 1  # Only of coarse scores, so that they can match a network's.
 
     @classmethod
     def fit(
@@ -57,6 +57,9 @@ class Gmm:
         coarse: bool = False,
     ) -> list[np.ndarray]:
         seen = observations(sequences, self.network, self.feature_kind)
+        if coarse:
+            middles = (np.arange(0, len(rows), self.stride) + self.stride // 2 for rows in seen)
+            seen = [rows.take(at, 0, mode="clip") for rows, at in zip(seen, middles, strict=True)]
         if units is None:
             return _run(partial(_scaled, self._on_device, self.log_priors), seen)
         if len(self.log_priors) <= 2 * _UNITS_PER_CALL:

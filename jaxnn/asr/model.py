@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from jaxnn.acoustic import AcousticModel, Adapter, Tree
+import numpy as np
+
+from jaxnn.acoustic import AcousticModel, Adapter, Gmm, Tree
 from jaxnn.acoustic.tree import SILENCE
 from jaxnn.asr.frontend import Clip, Frontend
 from jaxnn.asr.phone_graphs import PAUSE
@@ -39,6 +41,8 @@ class Model:
     language_model: NGram  # Of the training transcripts.
     acoustic_scale: float  # The weight of acoustic scores against the language model's.
     word_weight: float  # Added to a sentence's log score for each word.
+    # The GMM that the network was started from, and its weight beside it in the search for words.
+    second_opinion: tuple[Gmm, float] | None = None
 
     @cached_property
     def phone_numbers(self) -> PhoneNumbers:
@@ -55,6 +59,18 @@ class Model:
                 clips[index] = clips[index]._replace(frames=frames)
             on_progress("Adapting to speakers", done, len(speakers))
         return clips
+
+    def search_scores(
+        self, sequences: Sequence[np.ndarray], coarse: Sequence[np.ndarray]
+    ) -> Sequence[np.ndarray]:
+        """What to search for words, given the acoustic model's `coarse` scores of `sequences`."""
+        if self.second_opinion is None:
+            return coarse
+        gmm, weight = self.second_opinion
+        others = replace(gmm, stride=self.acoustic.stride).scores(sequences, coarse=True)
+        return [
+            (own + weight * other) / (1 + weight) for own, other in zip(coarse, others, strict=True)
+        ]
 
     def with_lexicon(self, lexicon: Lexicon | None) -> "Model":
         """This model with more words, or with new pronunciations for its own."""

@@ -30,6 +30,9 @@ class Recipe:
     learning_rate: float = 7e-3
     augmentation: float = 0.6
     mmi: float = 0.0  # The weight of the MMI loss beside cross-entropy.
+    gmm_weight: float = (
+        0.25  # The weight of the first GMM's scores beside the scorer's, in decoding.
+    )
     acoustic_scale: float = 0.12
     word_weight: float = 1.0
 
@@ -73,7 +76,7 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
         return None
     if type(value) not in ((int, float) if kind is float else (int,)) or not np.isfinite(value):
         return "a number" if kind is float else "a whole number"
-    if name in ("context", "augmentation", "mmi"):
+    if name in ("context", "augmentation", "mmi", "gmm_weight"):
         return None if value >= 0 else "0 or more"
     return None if value > 0 or name == "word_weight" else "above 0"
 
@@ -81,9 +84,9 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
 RECIPES = {
     "default": Recipe(),
     "best": Recipe(effort=4.0, augmentation=0.9),
-    "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5),
-    "tandem": Recipe(scorer="tandem", effort=0.5, acoustic_scale=0.05),
-    "gmm": Recipe(scorer="gmm", acoustic_scale=0.06),
+    "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5, gmm_weight=0.0),
+    "tandem": Recipe(scorer="tandem", effort=0.5, gmm_weight=0.0, acoustic_scale=0.05),
+    "gmm": Recipe(scorer="gmm", gmm_weight=0.0, acoustic_scale=0.06),
 }
 
 

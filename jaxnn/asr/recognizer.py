@@ -93,8 +93,9 @@ class Recognizer:
 
     def _decode(self, clips: Sequence[Clip]) -> list[Result]:
         acoustic, lengths = self.model.acoustic, [len(clip.frames) for clip in clips]
-        scores = acoustic.scores([clip.frames for clip in clips], coarse=True)
-        lists = self._rescored(self.search(scores, lengths))
+        sequences = [clip.frames for clip in clips]
+        scores = acoustic.scores(sequences, coarse=True)
+        lists = self._rescored(self.search(self.model.search_scores(sequences, scores), lengths))
         best = [[self._words[word] for word in found[0].words] if found else [] for found in lists]
         rows = [frame_by_frame(s, acoustic.stride, n) for s, n in zip(scores, lengths, strict=True)]
         return [

@@ -105,6 +105,7 @@ def train(
         language_model=_ngram(transcripts, lexicon),
         acoustic_scale=recipe.acoustic_scale,
         word_weight=recipe.word_weight,
+        second_opinion=(gmm, recipe.gmm_weight) if recipe.gmm_weight else None,
     )
     said = {sounds for words in transcripts for word in words for sounds in word.pronunciations}
     heard = {unstressed(label) for sounds in said for label in sounds}
@@ -140,10 +141,13 @@ def _fine_tuned(
     graphs, acoustic = Transcripts(transcripts, init.phone_numbers, init.tree), init.acoustic
     adapted = [clip.frames for clip in init.prepare(clips, on_progress)]
     units = graphs.align(acoustic, adapted)
+
+    def tuned_gmm(gmm: Gmm) -> Gmm:
+        seen = np.concatenate(observations(adapted, gmm.network, gmm.feature_kind))
+        return replace(gmm, mixtures=tune_mixtures(gmm.mixtures, seen, np.concatenate(units)))
+
     if isinstance(acoustic, Gmm):
-        seen = np.concatenate(observations(adapted, acoustic.network, acoustic.feature_kind))
-        mixtures = tune_mixtures(acoustic.mixtures, seen, np.concatenate(units))
-        acoustic = replace(acoustic, mixtures=mixtures)
+        acoustic = tuned_gmm(acoustic)
     else:
         assert isinstance(acoustic, Hybrid)
         sized = recipe.sized(hours)
@@ -155,7 +159,8 @@ def _fine_tuned(
         log_priors = np.logaddexp(tuned.log_priors, acoustic.log_priors) - np.float32(np.log(2))
         acoustic = replace(tuned, log_priors=log_priors)
     ngram = _ngram(transcripts, init.lexicon).with_words(init.language_model.words)
-    return replace(init, acoustic=acoustic, language_model=ngram)
+    second = init.second_opinion and (tuned_gmm(init.second_opinion[0]), init.second_opinion[1])
+    return replace(init, acoustic=acoustic, language_model=ngram, second_opinion=second)
 
 
 def _ngram(transcripts: Sequence[Sequence[Word]], lexicon: Lexicon) -> NGram:

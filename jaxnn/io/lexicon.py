@@ -9,7 +9,8 @@ from jaxnn.language.lexicon import Lexicon, unstressed
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _COMMENT = re.compile(r"^\s*;;;.*|^\s*#+(\s.*)?$|\s#\s.*")
-_DECIMAL = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?|\d+e[-+]?\d+", re.IGNORECASE)
+_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
+_PROBABILITY = re.compile(r"[01]|[01]?\.\d+|[\d.]+[eE]-\d+")
 
 
 def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexicon:
@@ -24,19 +25,11 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
     ]
     if not lines:
         raise InputError(f"{path}: the lexicon has no entries")
-    # A bare 1 is an X-SAMPA vowel, unless every line begins with a number.
-    numbered = all(len(fields) > 2 and _is_number(fields[1], True) for _, fields in lines)
+    # A bare digit is a vowel in X-SAMPA, unless every line begins as a probability does.
+    numbered = all(len(fields) > 2 and _PROBABILITY.fullmatch(fields[1]) for _, fields in lines)
     entries, known = [], None if phones is None else set(phones)
     for number, (word, *rest) in lines:
-        for count in (4, 1):
-            numbers = rest[:count]
-            if (
-                all(_is_number(field, True) for field in numbers)
-                and len(numbers) == count
-                and (numbered or any(_is_number(field, False) for field in numbers))
-            ):
-                del rest[:count]
-                break
+        del rest[: _count_numbers(rest, numbered)]
         if not rest:
             raise InputError(f"{path}: line {number}: the word {word!r} has no phones")
         if known is not None and (odd := [p for p in rest if unstressed(p) not in known]):
@@ -45,7 +38,10 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
     return Lexicon.from_entries(entries)
 
 
-def _is_number(field: str, bare: bool) -> bool:
-    return (bare and field in ("0", "1")) or (
-        not field.isalnum() and bool(_DECIMAL.fullmatch(field))
-    )
+def _count_numbers(fields: list[str], numbered: bool) -> int:
+    """How many of the fields after a word are numbers: MFA writes four or one."""
+    for numbers in fields[:4], fields[:1]:
+        certain = numbered or not all(map(str.isdigit, numbers))
+        if certain and len(numbers) in (1, 4) and all(map(_NUMBER.fullmatch, numbers)):
+            return len(numbers)
+    return 0

@@ -47,6 +47,9 @@ def save_model(path: StrPath, model: Model) -> None:
         "acoustic_scale": model.acoustic_scale,
         "word_weight": model.word_weight,
     }
+    if model.second_opinion:
+        gmm, settings["second_opinion"] = model.second_opinion
+        arrays["second_opinion"] = _gmm_arrays(gmm)
     MODEL.write(path, to_arrays(arrays), settings)
 
 
@@ -56,7 +59,7 @@ def load_model(path: StrPath, network: NetworkMaker | None = None) -> Model:
         settings, arrays = stored
         lines = (line.rpartition("\t") for line in arrays["lexicon"].tobytes().decode().split("\n"))
         lexicon = Lexicon.from_entries((word, phones) for word, _, phones in lines)
-        adapter = stored.under("adapter/")
+        adapter, second = stored.under("adapter/"), stored.under("second_opinion/")
         return Model(
             frontend=Frontend(arrays["mean"], settings["num_bins"]),
             phones=tuple(settings["phones"]),
@@ -67,6 +70,7 @@ def load_model(path: StrPath, network: NetworkMaker | None = None) -> Model:
             language_model=NGram.from_arrays(stored.under("ngram/")),
             acoustic_scale=settings["acoustic_scale"],
             word_weight=settings["word_weight"],
+            second_opinion=(_gmm(second), settings["second_opinion"]) if second else None,
         )
 
 
@@ -90,7 +94,7 @@ def _acoustic_parts(acoustic: AcousticModel) -> _Parts:
     if not isinstance(acoustic, Gmm):
         raise InputError(f"a {type(acoustic).__name__} cannot be saved: only a Gmm or a Hybrid")
     arrays, settings = _acoustic_parts(acoustic.network) if acoustic.network else ({}, {})
-    arrays["gmm"] = acoustic.mixtures._asdict() | {"log_priors": acoustic.log_priors}
+    arrays["gmm"] = _gmm_arrays(acoustic)
     return arrays, settings | {"feature_kind": acoustic.feature_kind}
 
 
@@ -99,8 +103,17 @@ def _acoustic(stored: Stored, make: NetworkMaker | None) -> AcousticModel:
     if not gmm:
         return _hybrid(stored, make)
     hybrid = _hybrid(stored, make) if "network" in stored.settings else None
-    log_priors = gmm.pop("log_priors")
-    return Gmm(Mixtures(**gmm), log_priors, hybrid, stored.settings["feature_kind"])
+    return dataclasses.replace(
+        _gmm(gmm), network=hybrid, feature_kind=stored.settings["feature_kind"]
+    )
+
+
+def _gmm_arrays(gmm: Gmm) -> dict[str, np.ndarray]:
+    return gmm.mixtures._asdict() | {"log_priors": gmm.log_priors}
+
+
+def _gmm(arrays: dict[str, np.ndarray]) -> Gmm:
+    return Gmm(Mixtures(*(arrays[name] for name in Mixtures._fields)), arrays["log_priors"])
 
 
 def _hybrid(stored: Stored, make: NetworkMaker | None) -> Hybrid:

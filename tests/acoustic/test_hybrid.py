@@ -1,0 +1,66 @@
+from itertools import product
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import log_softmax, logsumexp
+
+from jaxnn import nn
+from jaxnn.acoustic import Framing, Hybrid
+from jaxnn.acoustic.sequence import Rivals
+
+PRIORS = np.log(np.float32([0.1, 0.2, 0.3, 0.4]))
+
+
+def frames(count):
+    return np.random.default_rng(count).normal(size=(count, 5)).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def hybrid():
+    network = nn.tdnn([15, 8, 4], dilations=[2])
+    return Hybrid(network, network.init(jax.random.key(0)), Framing(1, 3, 2), PRIORS)
+
+
+def test_a_frame_is_scored_from_the_windows_round_it(hybrid):
+    rows = frames(800)
+    (scores,) = hybrid.scores([rows])
+    for frame in 0, 1, 400, 767, 768, 799:
+        centres = frame + 3 * np.arange(-2, 3)
+        inputs = rows[np.clip(centres[:, None] + [-1, 0, 1], 0, 799)].reshape(1, 5, 15)
+        expected = log_softmax(hybrid.network.apply(hybrid.params, inputs)[0, 0]) - PRIORS
+        np.testing.assert_allclose(scores[frame], expected, atol=1e-4)
+
+
+def test_neighbours_vmap_and_the_coarse_rate_agree(hybrid):
+    (alone,) = hybrid.scores([frames(50)])
+    np.testing.assert_allclose(
+        hybrid.scores([frames(1), frames(50), frames(9)])[1], alone, atol=1e-4
+    )
+    np.testing.assert_allclose(hybrid.scores([frames(50)], coarse=True)[0], alone[1::3], atol=1e-4)
+    batched = jax.jit(jax.vmap(hybrid.log_posteriors))(np.stack([frames(50)] * 2))
+    np.testing.assert_allclose(batched[1], alone + PRIORS, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["tandem", "bottleneck"])
+def test_neural_features_are_decorrelated(hybrid, kind):
+    (rows,) = hybrid.with_projections([frames(900)]).features([frames(900)], kind)
+    np.testing.assert_allclose(np.cov(rows.T), np.eye(rows.shape[1]), atol=0.02)
+
+
+def test_the_mmi_loss_equals_a_sum_over_all_sequences():
+    random = np.random.default_rng(0)
+    rivals = Rivals.count([np.array([0, 0, 1, 2, 2, 3, 0, 1, 1])], PRIORS, stride=1)
+    graph, moves = rivals.graph, np.zeros((5, 5))
+    np.add.at(moves, (graph.sources, graph.targets), np.exp(graph.weights))
+    moves = moves[:4, :4] + np.outer(moves[:4, 4], moves[4, :4])
+    np.testing.assert_allclose(moves.sum(axis=1), 1, atol=1e-5)
+
+    logits = random.normal(size=(1, 3, 4)).astype(np.float32)
+    scores = 0.5 * (log_softmax(logits[0], axis=1) - PRIORS)
+    paths = [
+        PRIORS[a] + np.log(moves[a, b] * moves[b, c]) + scores[range(3), [a, b, c]].sum()
+        for a, b, c in product(range(4), repeat=3)
+    ]
+    expected = logsumexp(paths) - scores[range(3), [0, 3, 1]].sum()
+    np.testing.assert_allclose(rivals.loss(logits, np.array([[0, 3, 1]])), [expected], atol=1e-4)

@@ -1,0 +1,68 @@
+import subprocess
+import sys
+
+import pytest
+
+from jaxnn import asr, cli, jobs
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs a command, and gives its exit status, its output and its messages."""
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "1")
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["jaxnn", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_train_decode_score_and_align(run, tones, folder, tmp_path):
+    corpus = tones.write(tmp_path / "train", tones.corpus(40, seed=1))
+    (corpus / "[red]bad.wav").touch()
+    model, lexicon = tmp_path / "m", tones.write_lexicon(tmp_path / "lexicon")
+    status, output, messages = run("train", corpus, model, "--lexicon", lexicon, "--recipe", "gmm")
+    assert (status, output) == (0, "") and "left out: [red]bad" in messages
+
+    assert run("decode", folder, tmp_path / "out", "--model", model)[0] == 0
+    status, output, _ = run("score", folder, tmp_path / "out/text")
+    assert status == 0 and output.startswith("word error: 0.00%")
+    assert run("align", corpus, tmp_path / "grids", "--model", model)[0] == 1
+    one = "align", folder / "speaker0/000.wav", tmp_path / "one", "--model", model, "--text"
+    assert run(*one, (folder / "speaker0/000.lab").read_text())[0] == 0
+    assert run(*one, "zebra")[0] == 2
+
+
+def test_an_error_is_one_line_that_names_the_file(run, folder, tmp_path):
+    status, _, messages = run("align", folder, tmp_path / "out", "--model", tmp_path / "none")
+    assert (status, messages) == (2, f"error: {tmp_path / 'none'}: No such file or directory\n")
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("cli", "jax"),
+        ("nn", "jaxnn.hmm"),
+        ("hmm", "jaxnn.features"),
+        ("features", "jaxnn.language"),
+    ],
+)
+def test_an_import_loads_no_later_layer(module, unwanted):
+    code = f"import sys, jaxnn.{module}; sys.exit({unwanted!r} in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_demo_recognises_prompts_that_it_has_not_heard(tmp_path):
+    result = jobs.demo(tmp_path, recipe=asr.Recipe(width=64, epochs=5))
+    assert result.score.word_error < 20
+    assert (tmp_path / "example.png").read_bytes().startswith(b"\x89PNG")
+    assert "ooTextFile" in (tmp_path / "example.TextGrid").read_text()
+    said = [
+        {line.partition(" ")[2] for line in path.read_text().splitlines()}
+        for path in jobs.DEMO_CORPUS.glob("*/*/*.trans.txt")
+    ]
+    assert len(said) == 2 and not said[0] & said[1]

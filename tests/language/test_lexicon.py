@@ -1,0 +1,43 @@
+import pytest
+
+from jaxnn.language.lexicon import Lexicon
+
+LEXICON = Lexicon.from_entries(
+    (word, [word.upper()]) for word in ["a", "a:", "ice", "age", "dogs'", "j'", "ose", "café", "m."]
+)
+
+
+@pytest.mark.parametrize(
+    ("token", "phones"),
+    [
+        ("ICE", ("ICE",)),
+        ("(ice),", ("ICE",)),
+        ("a:", ("A:",)),
+        ("a,", ("A",)),
+        ("“dogs’”", ("DOGS'",)),
+        ("ice-age", ("ICE", "AGE")),
+        ("J’ose", ("J'", "OSE")),
+        ("cafe\N{COMBINING ACUTE ACCENT}", ("CAFÉ",)),
+        ("M.", ("M.",)),
+    ],
+)
+def test_a_token_is_tried_as_written_then_stripped_then_split(token, phones):
+    assert LEXICON.pronounce(token) == (phones,)
+
+
+@pytest.mark.parametrize("token", ["fire", "ice-fire", "?", "", "%"])
+def test_an_unknown_token_has_no_pronunciation(token):
+    assert LEXICON.pronounce(token) == ()
+
+
+def test_letters_spell_any_word_of_their_alphabet():
+    lexicon = Lexicon.from_letters(["Olá,", "d'água", "-"])
+    assert lexicon.pronounce("Lado") == (("l", "a", "d", "o"),)
+    assert lexicon.pronounce("zé") == ()
+    assert lexicon.spelling("olá") == "Olá"
+
+
+def test_stress_is_kept_in_words_and_left_out_of_phones():
+    lexicon = Lexicon.from_entries([("a", "AH0"), ("a", "AH1"), ("ma", "m a1")])
+    assert lexicon.pronounce("a") == (("AH0",), ("AH1",))
+    assert lexicon.phones == ["AH", "a1", "m"]
