@@ -29,11 +29,11 @@ class Recipe:
     batch: int | None = None  # Chunks of 1.44 s.
     learning_rate: float = 7e-3
     augmentation: float = 0.6
-    mmi: float = 0.0  # The weight of the MMI loss beside cross-entropy.
+    mmi: float = 2.0  # The weight of the MMI loss beside cross-entropy.
     gmm_weight: float = (
         0.25  # The weight of the first GMM's scores beside the scorer's, in decoding.
     )
-    acoustic_scale: float = 0.12
+    acoustic_scale: float = 0.14
     word_weight: float = 1.0
 
     def __post_init__(self) -> None:
@@ -84,8 +84,8 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
 RECIPES = {
     "default": Recipe(),
     "best": Recipe(effort=4.0, augmentation=0.9),
-    "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5, gmm_weight=0.0),
-    "tandem": Recipe(scorer="tandem", effort=0.5, gmm_weight=0.0, acoustic_scale=0.05),
+    "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5, mmi=0.0, gmm_weight=0.0),
+    "tandem": Recipe(scorer="tandem", effort=0.5, mmi=0.0, gmm_weight=0.0, acoustic_scale=0.05),
     "gmm": Recipe(scorer="gmm", gmm_weight=0.0, acoustic_scale=0.06),
 }
 

@@ -11,6 +11,7 @@ from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.training import train
 
 DEMO_CORPUS = Path(__file__).parent.parent / "demo_corpus"
+_QUICK = asr.Recipe(effort=0.3, mmi=0.0)
 
 
 class Demo(NamedTuple):
@@ -21,7 +22,7 @@ class Demo(NamedTuple):
 def demo(
     out: StrPath,
     *,
-    recipe: asr.Recipe | str = "default",
+    recipe: asr.Recipe = _QUICK,
     overwrite: bool = False,
     on_progress: Progress = no_progress,
 ) -> Demo:

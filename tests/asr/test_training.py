@@ -148,7 +148,7 @@ def test_real_speech_is_learnt_in_seconds(corpora):
     speech = list(io.read_corpus(corpora / "an4/train"))
     held = set(sorted({one.speaker for one in speech})[::8])
     dev = [one for one in speech if one.speaker in held]
-    recipe = asr.Recipe(width=96, epochs=4)
+    recipe = asr.Recipe(width=96, epochs=4, mmi=0.0)
     lexicon = io.read_lexicon(corpora / "an4/lexicon.txt")
     model = asr.train([u for u in speech if u.speaker not in held], lexicon, recipe=recipe).model
     results = asr.Recognizer(model, io.read_arpa(corpora / "an4/lm.arpa")).recognize(dev)

@@ -57,7 +57,7 @@ def test_an_import_loads_no_later_layer(module, unwanted):
 
 
 def test_the_demo_recognises_prompts_that_it_has_not_heard(tmp_path):
-    result = jobs.demo(tmp_path, recipe=asr.Recipe(width=64, epochs=5))
+    result = jobs.demo(tmp_path, recipe=asr.Recipe(width=64, epochs=5, mmi=0.0))
     assert result.score.word_error < 20
     assert (tmp_path / "example.png").read_bytes().startswith(b"\x89PNG")
     assert "ooTextFile" in (tmp_path / "example.TextGrid").read_text()
