@@ -66,12 +66,13 @@ class ExactSearch(NamedTuple):
 class PrunedSearch(NamedTuple):
     """The beam search over a tree of pronunciations, with a thread for each core."""
 
-    model: Model
     search: "BeamSearch"
     words: np.ndarray  # The automaton's label for each pronunciation.
+    scale: float
+    stride: int
     beam: float
     max_tokens: int
-    count: int
+    count: int  # The most sentences to list.
 
     @classmethod
     def build(
@@ -94,21 +95,23 @@ class PrunedSearch(NamedTuple):
         # In the automaton, the word weight is looked ahead to like any other.
         weighted = automaton._replace(weights=automaton.weights + np.float32(model.word_weight))
         search = BeamSearch(states.graph, states.origins, branches, weighted.relabelled(labels))
-        return cls(model, search, labels, beam, max_tokens, count)
+        scale, stride = model.acoustic_scale, model.acoustic.stride
+        return cls(search, labels, scale, stride, beam, max_tokens, count)
 
     def __call__(
         self, scores: Sequence[np.ndarray], lengths: Sequence[int]
     ) -> list[list[Sentence]]:
         """The best sentences for each of a batch of coarse scores."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(self._sentences, scores, lengths))
+            return list(pool.map(self.sentences, scores, lengths))
 
-    def _sentences(self, scores: np.ndarray, num_frames: int) -> list[Sentence]:
+    def sentences(self, scores: np.ndarray, num_frames: int) -> list[Sentence]:
+        """Those for one utterance, on the calling thread."""
         for widening in _WIDENINGS:
             hypotheses = self.search(
                 scores,
-                scale=self.model.acoustic_scale,
-                repeat=self.model.acoustic.stride,
+                scale=self.scale,
+                repeat=self.stride,
                 num_frames=num_frames,
                 beam=widening * self.beam,
                 max_tokens=widening * self.max_tokens,

@@ -1,0 +1,169 @@
+"""The searches against Kaldi's `FasterDecoder`: exact Viterbi, then the beam search.
+
+For the beam search both read the same scores, a row for each frame, on one thread, and Kaldi has
+the static graph of `search_graph`. Each runs a range of beams. A row compares the times at which
+their word errors come within a margin of what a very wide beam gives.
+"""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks import search_commands, tasks, viterbi
+from benchmarks.harness import Row, cache, corpus, peer, say
+from benchmarks.search_graph import make_graph
+from jaxnn import asr, io
+from jaxnn.asr.frontend import FRAMES_PER_SECOND
+from jaxnn.asr.phone_graphs import Word
+from jaxnn.asr.searches import PrunedSearch
+from jaxnn.language import UNKNOWN, NGram
+
+MARGIN, CONTEXT_MARGIN = 0.3, 1.0  # Points of word error.
+BEAMS = range(4, 20)
+WIDE = {"beam": 16.0, "max_tokens": 10_000}
+FEWEST_TOKENS, MOST_TOKENS = 200, 7000  # Those of Kaldi's recipes.
+
+
+class Point(NamedTuple):
+    beam: float
+    seconds: float
+    word_error: float
+
+
+class Task:
+    """A model, a language model and scored speech, with both decoders ready."""
+
+    def __init__(self, name: str, model: asr.Model, lm: NGram, speech: list[asr.Utterance]) -> None:
+        self.words = [Word(w, () if w == UNKNOWN else model.lexicon.pronounce(w)) for w in lm.words]
+        self.fst, self.graph_seconds = _cached_graph(name, model, lm, self.words)
+        search = PrunedSearch.build(model, lm.automaton, self.words, **WIDE, count=1)
+        self.search = search._replace(scale=1.0, stride=1)
+        self.scores, self.texts = tasks.scored(model, speech), [one.text for one in speech]
+        self.seconds = sum(map(len, self.scores)) / FRAMES_PER_SECOND
+
+    def jaxnn(self, beam: float, max_tokens: int = MOST_TOKENS) -> Point:
+        search = self.search._replace(beam=beam, max_tokens=max_tokens)
+        began = time.thread_time()
+        lists = [search.sentences(rows, len(rows)) for rows in self.scores]
+        seconds = time.thread_time() - began
+        return Point(beam, seconds, self._error([one[0].words if one else () for one in lists]))
+
+    def kaldi(self, beam: float, most: int = MOST_TOKENS, fewest: int = FEWEST_TOKENS) -> Point:
+        import kaldi_decoder
+        import kaldifst
+
+        options = kaldi_decoder.FasterDecoderOptions(beam, most, fewest)
+        decoder, found, seconds = kaldi_decoder.FasterDecoder(self.fst, options), [], 0.0
+        for rows in self.scores:
+            decodable = kaldi_decoder.DecodableCtc(rows)
+            began = time.thread_time()
+            decoder.decode(decodable)
+            path = decoder.get_best_path()[1]
+            seconds += time.thread_time() - began
+            found.append([label - 1 for label in kaldifst.get_linear_symbol_sequence(path)[2]])
+        return Point(beam, seconds, self._error(found))
+
+    def _error(self, found: Sequence[Sequence[int]]) -> float:
+        heard = [" ".join(self.words[label].label for label in labels) for labels in found]
+        return asr.score(self.texts, heard).word_error
+
+
+def run() -> Iterator[Row]:
+    yield from viterbi.run()
+    if not (peer("kaldi_decoder") and peer("kaldifst")):
+        return
+    if (folder := corpus("an4")) and (model := tasks.trained("an4")):
+        speech = list(io.read_corpus(folder / "test"))
+        yield from _compare("AN4", Task("an4", model, io.read_arpa(folder / "lm.arpa"), speech))
+    if (folder := corpus("librispeech")) and (model := tasks.trained("librispeech")):
+        dev, lm = tasks.as_wav("librispeech/dev"), folder / "lm.arpa.xz"
+        task = Task("librispeech", model, io.read_arpa(lm), list(io.read_corpus(dev))[::4])
+        yield from _compare("LibriSpeech", task)
+        yield from search_commands.run(cache("librispeech.model"), lm, dev, task.graph_seconds)
+
+
+def _compare(name: str, task: Task) -> Iterator[Row]:
+    wide = task.jaxnn(**WIDE).word_error
+    curves = {
+        "jaxnn": _sweep(task.jaxnn, wide + MARGIN),
+        "Kaldi's FasterDecoder": _sweep(task.kaldi, wide + MARGIN),
+    }
+    _draw(curves, name, task.seconds, wide, cache(f"search-{name.lower()}.png"))
+    for margin in MARGIN, CONTEXT_MARGIN:
+        ours, theirs = (_reaching(curve, wide + margin) for curve in curves.values())
+        yield {
+            "case": f"beam search on {name}, within {margin} points",
+            "peer": "kaldi-decoder",
+            "ratio": theirs.seconds / ours.seconds,
+            "seconds": ours.seconds,
+            "peer_seconds": theirs.seconds,
+            "word_error": wide + margin,
+            "beam": ours.beam,
+            "peer_beam": theirs.beam,
+            **({} if margin == MARGIN else {"context": True}),
+        }
+
+
+def _sweep(decode: Callable[[float], Point], word_error: float) -> list[Point]:
+    """Ever wider beams, until two in a row reach `word_error`, since one may do so by luck."""
+    curve = []
+    for beam in BEAMS:
+        curve.append(decode(float(beam)))
+        if len(curve) > 1 and max(point.word_error for point in curve[-2:]) <= word_error:
+            return curve
+    raise AssertionError(f"no beam reaches a word error of {word_error:.2f}%: {curve}")
+
+
+def _reaching(curve: list[Point], word_error: float) -> Point:
+    """Where a curve falls to `word_error` for good. Time is interpolated on a log scale."""
+    above = [n for n, point in enumerate(curve) if point.word_error > word_error]
+    if not above:
+        return curve[0]
+    before, after = curve[above[-1] : above[-1] + 2]
+    share = (before.word_error - word_error) / (before.word_error - after.word_error)
+    seconds = before.seconds * (after.seconds / before.seconds) ** share
+    return Point(before.beam + share * (after.beam - before.beam), seconds, word_error)
+
+
+def _draw(
+    curves: dict[str, list[Point]], name: str, audio_seconds: float, wide: float, path: Path
+) -> None:
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for (label, curve), marker in zip(curves.items(), "os", strict=True):
+        places = [(audio_seconds / point.seconds, point.word_error) for point in curve]
+        axes.semilogx(*np.transpose(places), marker=marker, label=label)
+        for point, place in zip(curve, places, strict=True):
+            axes.annotate(f"{point.beam:g}", place, (-6, 6), textcoords="offset points", ha="right")
+    axes.axhline(wide, color="grey", linestyle=":", label="a very wide beam")
+    axes.set_title(f"Search on {name}. Each point is marked with its beam.")
+    axes.set(xlabel="times real time, on one thread", ylabel="word error (%)")
+    axes.set_ylim(wide - 0.5, wide + 6)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(which="both", alpha=0.2)
+    axes.legend()
+    figure.savefig(path, dpi=110)
+    say(f"drew {path}")
+
+
+def _cached_graph(name: str, model: asr.Model, lm: NGram, words: list[Word]) -> tuple[Any, float]:
+    """Kaldi's graph, and the seconds that it took to make."""
+    import kaldifst
+
+    tree = model.tree
+    arrays = tree.roots, tree.topics, tree.questions, tree.children, *lm.automaton[:-1]
+    digest = hashlib.sha256(repr((model.phones, model.word_weight, words)).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    path = cache(f"{name}-{digest.hexdigest()[:12]}.fst")
+    if not (took := path.with_suffix(".seconds")).exists():
+        say(f"making Kaldi's graph for {name}, once")
+        began = time.process_time()
+        make_graph(model, lm.automaton, words).write(str(path))
+        took.write_text(str(time.process_time() - began))
+    return kaldifst.StdConstFst.read(str(path)), float(took.read_text())
