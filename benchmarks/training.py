@@ -55,7 +55,7 @@ def rested_race(calls: Calls) -> dict[str, Timing]:
     paused: Calls = {}
     for name, call in calls.items():
         paused |= {f"before {name}": lambda: time.sleep(0.12), name: call}
-    timings = race(paused, budget=12)
+    timings = race(paused, budget=8)
     return {name: timings[name] for name in calls}
 
 

@@ -114,7 +114,7 @@ def _mlp(
             outputs.append(rows.reshape(*inputs.shape[:-1], rows.shape[1]))
         return outputs
 
-    return _network(init, forward)
+    return _network(init, forward, len(widths) - 1)
 
 
 @functools.lru_cache(maxsize=128)
@@ -161,15 +161,20 @@ def _tdnn(
             outputs.append(rows.reshape(*leading, -1, rows.shape[1]))
         return outputs
 
-    return _network(init, forward)
+    return _network(init, forward, len(widths) - 1)
 
 
-def _network(init: Callable[[jax.Array], list[Dense]], forward: _Forward) -> Network:
+def _network(init: Callable[[jax.Array], list[Dense]], forward: _Forward, layers: int) -> Network:
+    def run(params: list[Dense], inputs: jax.Array, key: jax.Array | None) -> list[jax.Array]:
+        if len(params) != layers:
+            raise InputError(f"the network has {layers} layers, but its parameters {len(params)}")
+        return forward(params, inputs, key)
+
     return Network(
         init=jax.jit(init),
-        apply=jax.jit(lambda params, inputs: forward(params, inputs, None)[-1]),
-        apply_training=lambda params, inputs, key: (forward(params, inputs, key)[-1], None),
-        hidden=jax.jit(lambda params, inputs: forward(params, inputs, None)[:-1]),
+        apply=jax.jit(lambda params, inputs: run(params, inputs, None)[-1]),
+        apply_training=lambda params, inputs, key: (run(params, inputs, key)[-1], None),
+        hidden=jax.jit(lambda params, inputs: run(params, inputs, None)[:-1]),
     )
 
 

@@ -92,4 +92,10 @@ def _run(
 ) -> jax.Array:
     normalise = jax.nn.log_softmax if log else jax.nn.softmax
     scores = jax.lax.map(lambda inputs: normalise(apply(params, inputs)), batches)
+    count = jax.tree.leaves(batches)[0].shape[1]
+    if scores.ndim < 3 or scores.shape[1] != count:
+        raise InputError(
+            f"inputs need a first axis of examples: for {count} of them, the network gave "
+            f"{list(scores.shape[1:])} and not [{count}, ..., classes]"
+        )
     return scores.reshape(-1, *scores.shape[2:])

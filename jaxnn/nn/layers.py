@@ -23,6 +23,7 @@ def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list[Any])
 
 
 def dense(layer: Dense, rows: jax.Array) -> jax.Array:
+    rows = rows.astype(jnp.result_type(rows, layer["weights"]))  # Integers have no tangent.
     product = _cpu_product if jax.default_backend() == "cpu" and len(rows) > 1 else jnp.matmul
     return product(rows, layer["weights"]) + layer["bias"][None]
 

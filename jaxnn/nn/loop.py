@@ -18,6 +18,7 @@ from jaxnn.nn.steps import (
     TrainState,
     assemble,
     copy_state,
+    gather,
     is_float,
     run_steps,
     step_keys,
@@ -105,8 +106,8 @@ def _call(
     if failed.any():
         row = int(failed.argmax())
         step = _count(state.step) - count + row
-        batch = assemble(job, block.examples, shared, order[row], step_keys(job, seed, step)[0])
-        _blame_data(job, state, batch)
+        batch, key = gather(block.examples, order[row]), step_keys(job, seed, step)[0]
+        _blame_data(job, state, assemble(job, batch, order[row] >= 0, shared, key))
         symptom = f"the loss became NaN at step {step + 1}"
     elif broken:
         symptom = f"the parameters became NaN by step {_count(state.step)}"

@@ -16,6 +16,8 @@ from jaxnn.nn.network import Network, Params, join, split
 Prepare = Callable[[Any, Any, Any], tuple[Any, ...]]
 Batch = tuple[Any, Any, jax.Array]  # Inputs, targets and mask.
 
+_GATHER_STEPS, _GATHER_BYTES = 64, 2**17  # The most that one gather takes.
+
 
 class TrainState(NamedTuple):
     """All that training needs in order to go on. It is a pytree of arrays, so it can be saved."""
@@ -24,6 +26,9 @@ class TrainState(NamedTuple):
     optimizer_state: optax.OptState
     step: jax.Array  # The steps taken so far.
     epoch: jax.Array  # The epochs finished so far.
+
+
+_Carry = tuple[TrainState, jax.Array]  # With the tallies so far.
 
 
 class Job(NamedTuple):
@@ -68,22 +73,36 @@ def run_steps(
     """Take a step for each of the first `count` rows of `order`, updating `state` in place.
 
     Returns the state, the tallies [rows, ..., measures, (total, weight)], and whether the
-    parameters hold a NaN. `count` is traced, so one compilation serves any number of steps.
+    parameters hold a NaN. `count` is traced, so one compilation serves any number of steps. In a
+    sweep, every leaf of the state has a leading axis of models.
     """
     models, first = state.step.shape, state.step.ravel()[0]
-    advance = functools.partial(_descend if job.optimizer else _observe, job)
+    one = functools.partial(_descend if job.optimizer else _observe, job)
+    advance = jax.vmap(one, in_axes=(0, 0, None)) if models else one
+    # XLA hands each gather from a large array to its threads, so small batches share one gather.
+    example_bytes = sum(x.size * x.dtype.itemsize // len(x) for x in jax.tree.leaves(examples))
+    group = max(1, min(_GATHER_BYTES // (order.shape[1] * example_bytes), _GATHER_STEPS))
 
-    def step(row: jax.Array, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
-        state, tallies = carry
-        prepare_key, key = step_keys(job, seed, first + row)
-        batch = assemble(job, examples, shared, order[row], prepare_key)
-        if models:  # With a copy of the batch for each, no product needs transposing.
-            batch = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, models), batch)
-        state, tally = (jax.vmap(advance, (0, 0, None)) if models else advance)(state, batch, key)
-        return state, jax.lax.dynamic_update_index_in_dim(tallies, tally.astype(float), row, 0)
+    def group_of_steps(index: jax.Array, carry: _Carry) -> _Carry:
+        start = index * group
+        rows = order.at[start + jnp.arange(group)].get(mode="clip")
+        gathered = gather(examples, rows), rows >= 0
+
+        def step(offset: jax.Array, carry: _Carry) -> _Carry:
+            (state, tallies), row = carry, start + offset
+            prepare_key, key = step_keys(job, seed, first + row)
+            batch, real = jax.tree.map(lambda leaf: leaf[offset], gathered)
+            batch = assemble(job, batch, real, shared, prepare_key)
+            if models:  # With a copy of the batch for each, no product needs transposing.
+                batch = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, models), batch)
+            state, tally = advance(state, batch, key)
+            return state, jax.lax.dynamic_update_index_in_dim(tallies, tally.astype(float), row, 0)
+
+        return jax.lax.fori_loop(0, jnp.minimum(group, count - start), step, carry)
 
     tallies = jnp.zeros((len(order), *models, len(job.measures), 2))
-    state, tallies = jax.lax.fori_loop(0, count, step, (state, tallies))
+    state, tallies = jax.lax.fori_loop(0, -(-count // group), group_of_steps, (state, tallies))
+    # Squares, so that only a NaN makes the sum NaN, and opposite infinities do not.
     broken = [jnp.isnan(jnp.sum(leaf * leaf)) for leaf in jax.tree.leaves(split(state.params)[0])]
     return state._replace(step=state.step + count), tallies, jnp.array(broken).any()
 
@@ -95,16 +114,17 @@ def step_keys(job: Job, seed: Any, step: Any) -> tuple[Any, ...]:
     return tuple(jax.random.split(jax.random.fold_in(jax.random.key(seed), step)))
 
 
-def assemble(job: Job, examples: Any, shared: Any, rows: Any, key: jax.Array | None) -> Batch:
-    """The batch whose indices are `rows` (see `Block`)."""
-    batch = jax.tree.map(lambda leaf: leaf.at[rows].get(mode="promise_in_bounds"), examples)
+def gather(examples: Any, rows: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="promise_in_bounds"), examples)
+
+
+def assemble(job: Job, batch: Any, real: Any, shared: Any, key: jax.Array | None) -> Batch:
+    """What the network trains on, for a batch of the data whose padding is not `real`."""
     inputs, targets, mask = (*(job.prepare(shared, batch, key) if job.prepare else batch), None)[:3]
     if mask is None:
-        return inputs, targets, rows >= 0
-    if mask.shape[:1] != rows.shape:
-        raise InputError(
-            f"a batch of {len(rows)} needs a mask [batch, ...], not {list(mask.shape)}"
-        )
+        return inputs, targets, real
+    if mask.shape[:1] != real.shape:
+        raise InputError(f"the mask must be [{len(real)}, ...], not {list(mask.shape)}")
 
     def clean(leaf: jax.Array) -> jax.Array:
         """Zero for a NaN in the padding, which would otherwise reach the gradient."""
@@ -112,7 +132,7 @@ def assemble(job: Job, examples: Any, shared: Any, rows: Any, key: jax.Array | N
             return leaf
         return jnp.where(jnp.isnan(leaf) & expand_like(mask == 0, leaf), 0, leaf)
 
-    return *jax.tree.map(clean, (inputs, targets)), mask * expand_like(rows >= 0, mask)
+    return *jax.tree.map(clean, (inputs, targets)), mask * expand_like(real, mask)
 
 
 def is_float(leaf: Any) -> bool:

@@ -97,7 +97,7 @@ def train(
     >>> trained.history[-1]["loss"] < 0.01
     True
     """
-    if not isinstance(optimizer, optax.GradientTransformation):
+    if not hasattr(optimizer, "update"):
         raise InputError(f"optimizer must be like optax.adam(1e-3), not {optimizer!r}")
     if patience is not None and (validation is None or patience < 1):
         raise InputError("early stopping needs validation data and a patience of 1 or more")

@@ -106,13 +106,17 @@ def test_equal_arguments_give_the_same_network():
     ("make", "message"),
     [
         (lambda: nn.mlp([3]), "at least the features and the classes"),
+        (lambda: nn.mlp([3, 4, 2]).apply([{}], noise(3)), "2 layers, but its parameters 1"),
         (lambda: nn.mlp([3, 0, 2]), "positive integers"),
         (lambda: nn.mlp([3, 2], activation="rellu"), "unknown activation 'rellu'.*relu"),
         (lambda: nn.mlp([3, 2], dropout=1), "less than 1"),
         (lambda: nn.tdnn([3, 4, 4, 2], dilations=[1, 1]), "5 numbers"),
         (lambda: nn.tdnn([3, 4, 2], dilations=[0]), "dilations must be positive"),
-        (lambda: nn.mlp([3, 2]).apply([], noise(3, 4)), r"\[..., 3\], not \[3, 4\]"),
-        (lambda: nn.tdnn([3, 4, 2], dilations=[2]).apply([], noise(1, 4, 3)), "5 steps or more"),
+        (lambda: nn.mlp([3, 2]).apply([{}], noise(3, 4)), r"\[..., 3\], not \[3, 4\]"),
+        (
+            lambda: nn.tdnn([3, 4, 2], dilations=[2]).apply([{}] * 3, noise(1, 4, 3)),
+            "5 steps or more",
+        ),
     ],
 )
 def test_bad_arguments_are_named(make, message):

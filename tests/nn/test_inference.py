@@ -1,10 +1,12 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from jaxnn import nn
+from jaxnn.errors import InputError
 
 NETWORK = nn.mlp([4, 8, 3], activation="tanh")
 INPUTS = np.random.default_rng(0).standard_normal((40, 4), np.float32)
@@ -25,6 +27,11 @@ def test_posteriors_compile_once_for_each_power_of_two():
     for count in range(5, 41):
         nn.posteriors(echo, (), INPUTS[:count])
     assert traced == [8, 16, 32, 64]
+
+
+def test_one_example_is_not_mistaken_for_many():
+    with pytest.raises(InputError, match="first axis of examples"):
+        nn.posteriors(NETWORK, NETWORK.init(jax.random.key(0)), INPUTS[0])
 
 
 def test_evaluate_weights_every_position_alike():

@@ -182,6 +182,12 @@ def test_a_line_search_fits_the_users_own_network_and_loss():
     assert_allclose(result.params, np.arange(4), atol=1e-3)
 
 
+def test_accumulated_steps_equal_one_large_step(params):
+    halves = nn.train(PLAIN, params, DATA, optimizer=optax.MultiSteps(SGD, 2), batch_size=25)
+    whole, _ = nn.manual.train(params, ["relu", "linear"], *DATA, learning_rate=0.1, batch_size=50)
+    assert_allclose(flat(halves.params), flat(whole), atol=1e-6)
+
+
 def test_a_single_unit_learns_a_conjunction():
     network, data = nn.unit(2), ([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1])
     params = network.init(jax.random.key(0))
@@ -240,3 +246,13 @@ def test_bad_arguments_are_named(params, data, options, message):
 def test_a_state_needs_its_own_kind_of_optimiser(params):
     with pytest.raises(InputError, match="another kind of optimiser"):
         nn.train(NOISY, noisy_run(params), DATA, optimizer=SGD)
+
+
+def test_a_wide_network_takes_the_steps_of_manual_backprop():
+    network, inputs = nn.mlp([400, 200, 3]), np.tile(INPUTS, (4, 100))
+    params, data = network.init(jax.random.key(0)), (inputs, np.tile(CLASSES, 4))
+    result = nn.train(network, params, data, optimizer=optax.sgd(0.01), batch_size=90)
+    expected, _ = nn.manual.train(
+        params, ["relu", "linear"], *data, learning_rate=0.01, batch_size=90
+    )
+    assert_allclose(flat(result.params), flat(expected), atol=1e-5)
