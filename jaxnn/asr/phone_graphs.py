@@ -22,6 +22,7 @@ NO_WORD = -1
 PAUSE = ""  # The label of silence.
 BABBLE = "<speech>"  # The phone that stands in for an unknown word in training.
 _PAUSE_WEIGHT = -0.7
+_LONGEST_MINUTES = 10  # The work of an exact alignment grows with the square of its length.
 
 
 class Sound(NamedTuple):
@@ -102,6 +103,8 @@ def _look_up(
     if len(unknown) > unknown_share * len(words):
         raise InputError(f"not in the lexicon: {some_of(list(dict.fromkeys(unknown)))}")
     words = [Word(label, sounds or [(BABBLE, BABBLE)]) for label, sounds in words]
+    if num_frames > _LONGEST_MINUTES * 60 * FRAMES_PER_SECOND:
+        raise InputError(f"longer than {_LONGEST_MINUTES} minutes: cut it and its text into parts")
     needed = STATES_PER_PHONE * sum(min(map(len, word.pronunciations)) for word in words)
     if num_frames < needed:
         raise InputError(
