@@ -39,7 +39,11 @@ def viterbi(graph: Graph, scores: Array, lengths: Array | None = None) -> Path:
     >>> viterbi(chain([0, 1]), scores, [3, 2]).states.tolist()
     [[0, 0, 1], [0, 1, -1]]
     """
-    return _viterbi(*_checked(graph, scores, lengths))
+    inputs = _checked(graph, scores, lengths)
+    if cpu.takes_now(*inputs):  # Copying the padded scores to XLA can take as long as the search.
+        answer = cpu.answer_now(Query.BEST_PATH, *inputs)
+        return Path(answer.path, answer.total)
+    return _viterbi(*inputs)
 
 
 def log_total(graph: Graph, scores: Array, lengths: Array | None = None) -> jax.Array:

@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logsumexp
 
 from jaxnn import hmm
 from jaxnn.errors import InputError
@@ -26,7 +25,7 @@ def forward_backward(transitions, initial, final, scores):
     for t in range(1, len(scores)):
         alpha[t] = np.logaddexp.reduce(alpha[t - 1][:, None] + transitions, 0) + scores[t]
         beta[-t - 1] = np.logaddexp.reduce(transitions + scores[-t] + beta[-t], 1)
-    total = logsumexp(alpha[-1] + final)
+    total = np.logaddexp.reduce(alpha[-1] + final)
     return np.exp(alpha + beta - total), total
 
 
@@ -124,7 +123,7 @@ def test_a_state_can_have_thousands_of_incoming_arcs():
     graph = hmm.from_arcs([*spokes, -1], *arcs, initial=only_hub, final=only_hub)
     scores = np.random.default_rng(0).normal(size=(1, 5, size)).astype(np.float32)
     assert_array_equal(hmm.viterbi(graph, scores).states, scores.argmax(2))
-    expected = np.exp(scores - logsumexp(scores, 2, keepdims=True))
+    expected = np.exp(scores - np.logaddexp.reduce(scores.astype(float), 2, keepdims=True))
     assert_allclose(np.asarray(hmm.posteriors(graph, scores).states)[..., :size], expected, 1e-4)
 
 
@@ -182,6 +181,15 @@ def test_vmap_over_scores_and_over_graphs(scores):
     gradient = jax.grad(lambda scores: hmm.log_total(graphs[0], scores, LENGTHS).sum())
     expected = hmm.posteriors(graphs[0], -scores, LENGTHS).states
     assert_allclose(jax.jit(jax.vmap(gradient))(both)[1], expected, atol=1e-6)
+
+
+def test_numpy_arrays_give_the_same_path_with_no_compilation(scores, caplog):
+    graphs = hmm.stack([hmm.chain(units) for units in ([0, 1], [1, 0, 1], [0, 1])])
+    with jax.log_compiles():
+        path = hmm.viterbi(graphs, scores, LENGTHS)
+    assert "Compiling" not in caplog.text
+    assert scores.flags.writeable
+    jax.tree.map(assert_array_equal, path, hmm.viterbi(graphs, jnp.asarray(scores), LENGTHS))
 
 
 def test_narrow_floats_are_widened_and_float64_is_kept(scores):
@@ -261,3 +269,14 @@ for found in gradient(graph.weights, split), by_hand(graph.weights, split):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_python_exits_cleanly_with_work_still_queued():
+    program = """
+import jax, numpy as np
+from jaxnn import hmm
+for _ in range(30):
+    hmm.viterbi(hmm.chain(np.arange(1000) % 2), jax.numpy.zeros((8, 4000, 2)))
+"""
+    done = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+    assert b"Traceback" not in done.stderr

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import log_softmax
 
 from jaxnn import hmm
 from jaxnn.errors import InputError
@@ -118,7 +117,8 @@ def test_ctc_alignment_is_the_best_way_to_say_the_labels(classes):
         hmm.ctc_align(logits, lengths, [[1, 1], [2, 1], [2, 0], [1, 1]], [2, 2, 1, 2])
     )
     for item in range(3):
-        scores, length = log_softmax(logits[item], axis=1), lengths[item]
+        scores = logits[item] - np.logaddexp.reduce(logits[item], axis=1, keepdims=True)
+        length = lengths[item]
         score, best = max(
             (scores[range(length), path].sum(), path)
             for path in itertools.product(range(3), repeat=length)

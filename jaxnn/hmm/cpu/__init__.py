@@ -4,6 +4,7 @@ On a CPU, XLA pays for each operation of each frame, gathers one element at a ti
 over padding. The kernels compute what `jaxnn.hmm.recursion` does, in float32, on every core.
 """
 
+import atexit
 import ctypes
 import functools
 import mmap
@@ -18,6 +19,7 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
+from jaxnn.hmm.checks import Array
 from jaxnn.hmm.graph import Graph
 from jaxnn.hmm.query import Answer, Query, varying_like
 
@@ -37,24 +39,50 @@ _FIELDS = {  # Those of an `Answer`, with their axes after the batch.
 
 
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
-    batch, frames, units = scores.shape
-    sizes = {"frames": frames, "units": units}
-    sizes |= {"states": graph.units.shape[-1], "arcs": graph.sources.shape[-1]}
-    outputs = {}
-    for name in query.value:
-        axes, dtype = _FIELDS[name]
-        outputs[name] = jax.ShapeDtypeStruct((batch, *(sizes[axis] for axis in axes)), dtype)
-    solve = functools.partial(_solve_batch, query, graph.structure.depth)
-    call = buffer_callback(solve, outputs, vmap_method="sequential")
+    """The kernels as a JAX operation."""
+    _finish_before_exit()
+    call = buffer_callback(
+        lambda context, *buffers: _solve_batch(query, graph.structure.depth, *buffers),
+        _output_shapes(query, graph, scores),
+        vmap_method="sequential",
+    )
     return varying_like(Answer(**call(scores, lengths, *graph.arrays)), scores)
 
 
-def _solve_batch(
-    query: Query, depth: int, context: Any, buffers: dict[str, Any], *inputs: Any
-) -> None:
+def takes_now(graph: Graph, scores: Array, lengths: Array) -> bool:
+    """Whether these are NumPy arrays just as the kernels need them, and no device is faster."""
+    integers, floats = (lengths, *graph.arrays[:3]), (scores, *graph.arrays[3:])
+    return (
+        all(isinstance(a, np.ndarray) and a.flags.c_contiguous for a in integers + floats)
+        and all(array.dtype == np.int32 for array in integers)
+        and all(array.dtype == np.float32 for array in floats)
+        and jax.default_backend() == "cpu"
+    )
+
+
+def answer_now(query: Query, graph: Graph, scores: np.ndarray, lengths: np.ndarray) -> Answer:
+    """The kernels on NumPy arrays, with no compilation and no copy of the scores."""
+    shapes = _output_shapes(query, graph, scores)
+    outputs = {name: np.empty(like.shape, like.dtype) for name, like in shapes.items()}
+    _solve_batch(query, graph.structure.depth, outputs, scores, lengths, *graph.arrays)
+    return jax.device_put(Answer(**outputs))
+
+
+def _output_shapes(query: Query, graph: Graph, scores: Array) -> dict[str, jax.ShapeDtypeStruct]:
+    batch, frames, units = scores.shape
+    sizes = {"frames": frames, "units": units}
+    sizes |= {"states": graph.units.shape[-1], "arcs": graph.sources.shape[-1]}
+    return {
+        name: jax.ShapeDtypeStruct((batch, *(sizes[axis] for axis in axes)), dtype)
+        for name, (axes, dtype) in _FIELDS.items()
+        if name in query.value
+    }
+
+
+def _solve_batch(query: Query, depth: int, buffers: dict[str, Any], *inputs: Any) -> None:
     from jaxnn.hmm.cpu import dense, sparse  # Numba is slow to import.
 
-    arrays = tuple(map(np.asarray, inputs))
+    arrays = tuple(map(_as_input, inputs))
     scores, lengths, graph = arrays[0], arrays[1], arrays[2:]
     wanted = {name: _as_output(buffer) for name, buffer in buffers.items()}
     outputs = tuple((_no_outputs(len(lengths)) | wanted).values())
@@ -96,6 +124,12 @@ def _no_outputs(batch: int) -> dict[str, np.ndarray]:
     }
 
 
+def _as_input(buffer: Any) -> np.ndarray:
+    array = np.asarray(buffer).view()
+    array.setflags(write=False)  # Numba would compile again for each mix of the two kinds.
+    return array
+
+
 def _as_output(buffer: Any) -> np.ndarray:
     array = np.asarray(buffer)
     # Page faults can cost more than the recursion. NumPy asks the same for its own large arrays.
@@ -104,6 +138,17 @@ def _as_output(buffer: Any) -> np.ndarray:
         start = ctypes.c_void_p(array.ctypes.data + skip)
         ctypes.CDLL(None).madvise(start, ctypes.c_size_t(array.nbytes - skip), mmap.MADV_HUGEPAGE)
     return array
+
+
+@functools.cache
+def _finish_before_exit() -> None:
+    """A callback that is still queued when Python shuts down would abort the process."""
+
+    @atexit.register
+    def wait() -> None:
+        for device in jax.local_devices():
+            if device.platform == "cpu":  # A device runs its work in order.
+                jax.block_until_ready(-jax.device_put(np.float32(0), device))
 
 
 def _cores() -> int:
