@@ -8,7 +8,7 @@ import soundfile
 from benchmarks.harness import cache, corpus, say
 from jaxnn import asr, io, jobs
 from jaxnn.asr.frontend import hear
-from jaxnn.asr.searches import ExactSearch, frame_by_frame
+from jaxnn.asr.searches import ExactSearch
 
 
 def trained(name: str) -> asr.Model | None:
@@ -40,11 +40,8 @@ def as_wav(name: str) -> Path | None:
 def scored(model: asr.Model, speech: list[asr.Utterance]) -> list[np.ndarray]:
     """The scores [frames, units] that the recogniser would search, times the acoustic scale."""
     frames = [clip.frames for clip in model.prepare(hear(speech, {}))]
-    coarse = model.search_scores(frames, model.acoustic.scores(frames, coarse=True))
-    return [
-        frame_by_frame(model.acoustic_scale * rows, model.acoustic.stride, len(own))
-        for rows, own in zip(coarse, frames, strict=True)
-    ]
+    scores = model.search_scores(frames, model.acoustic.scores(frames))
+    return [np.float32(model.acoustic_scale) * rows for rows in scores]
 
 
 def an4_search() -> dict[str, np.ndarray] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -25,7 +26,7 @@ class Gmm:
     log_priors: np.ndarray
     network: Hybrid | None = None  # The source of neural features.
     feature_kind: FeatureKind = "tandem"
-    stride: int = 1  # Only of coarse scores, so that they can match a network's.
+    stride: ClassVar[int] = 1
 
     @classmethod
     def fit(
@@ -57,9 +58,6 @@ class Gmm:
         coarse: bool = False,
     ) -> list[np.ndarray]:
         seen = observations(sequences, self.network, self.feature_kind)
-        if coarse:
-            middles = (np.arange(0, len(rows), self.stride) + self.stride // 2 for rows in seen)
-            seen = [rows.take(at, 0, mode="clip") for rows, at in zip(seen, middles, strict=True)]
         if units is None:
             return _run(partial(_scaled, self._on_device, self.log_priors), seen)
         if len(self.log_priors) <= 2 * _UNITS_PER_CALL:
@@ -70,14 +68,18 @@ class Gmm:
         """Score only the units that one transcript can use, a fixed number at a time."""
         groups = np.resize(wanted, (-(-len(wanted) // _UNITS_PER_CALL), _UNITS_PER_CALL))
         parts = [
-            _run(partial(_unscaled, jax.device_put(self._coefficients[group])), [seen], 256)[0]
+            _run(
+                partial(_unscaled, jax.device_put(self._coefficients.take(group, axis=2))),
+                [seen],
+                256,
+            )[0]
             for group in groups
         ]
         return np.hstack(parts)[:, : len(wanted)]
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
-        return self.mixtures.coefficients()
+        return np.ascontiguousarray(self.mixtures.coefficients().transpose(1, 2, 0))
 
     @cached_property
     def _on_device(self) -> jax.Array:
@@ -102,7 +104,7 @@ def _cosines(bins: int) -> np.ndarray:
 
 
 def _run(
-    compute: Callable[[np.ndarray], jax.Array], seen: Sequence[np.ndarray], block: int = 1024
+    compute: Callable[[np.ndarray], jax.Array], seen: Sequence[np.ndarray], block: int = 512
 ) -> list[np.ndarray]:
     return blockwise(compute, seen, [len(rows) for rows in seen], span=1, block=block)
 

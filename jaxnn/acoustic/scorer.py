@@ -26,7 +26,7 @@ class AcousticModel(Protocol):
 
         Each sequence holds normalised log-mel frames. `units` names the columns wanted for each,
         which are then right up to a constant for each frame. `coarse` gives one row for every
-        `stride` frames, which is enough to find words but not their boundaries.
+        `stride` frames, which is quicker, and enough for adaptation.
         """
 
 

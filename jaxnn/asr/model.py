@@ -61,16 +61,18 @@ class Model:
         return clips
 
     def search_scores(
-        self, sequences: Sequence[np.ndarray], coarse: Sequence[np.ndarray]
+        self, sequences: Sequence[np.ndarray], scores: Sequence[np.ndarray]
     ) -> Sequence[np.ndarray]:
-        """What to search for words, given the acoustic model's `coarse` scores of `sequences`."""
+        """What to search for words, given the acoustic model's `scores` of `sequences`."""
         if self.second_opinion is None:
-            return coarse
+            return scores
         gmm, weight = self.second_opinion
-        others = replace(gmm, stride=self.acoustic.stride).scores(sequences, coarse=True)
-        return [
-            (own + weight * other) / (1 + weight) for own, other in zip(coarse, others, strict=True)
-        ]
+        blends = gmm.scores(sequences)
+        for blend, own in zip(blends, scores, strict=True):  # In place, since they are large.
+            blend *= weight
+            blend += own
+            blend /= 1 + weight
+        return blends
 
     def with_lexicon(self, lexicon: Lexicon | None) -> "Model":
         """This model with more words, or with new pronunciations for its own."""

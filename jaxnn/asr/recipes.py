@@ -28,13 +28,13 @@ class Recipe:
     epochs: int | None = None
     batch: int | None = None  # Chunks of 1.44 s.
     learning_rate: float = 7e-3
-    augmentation: float = 0.6
+    augmentation: float = 1.0
     mmi: float = 2.0  # The weight of the MMI loss beside cross-entropy.
     gmm_weight: float = (
         0.25  # The weight of the first GMM's scores beside the scorer's, in decoding.
     )
-    acoustic_scale: float = 0.14
-    word_weight: float = 1.0
+    acoustic_scale: float = 0.12
+    word_weight: float = 0.0
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(Recipe).items():
@@ -60,7 +60,7 @@ class Recipe:
             gaussians=self.gaussians or (8 if self.scorer == "gmm" else 4),
             width=self.width or grown(176 * self.effort**0.2, 0.3, 96, 768, 32),
             depth=self.depth or grown(3.3, 0.25, 3, 8),
-            epochs=self.epochs or max(1, round(self.effort**0.65 * grown(18, -0.35, 3, 24))),
+            epochs=self.epochs or max(1, round(self.effort**0.65 * grown(18, -0.25, 3, 24))),
             batch=self.batch or grown(26, 0.4, 4, 128, 2),
         )
 
@@ -83,7 +83,7 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
 
 RECIPES = {
     "default": Recipe(),
-    "best": Recipe(effort=4.0, augmentation=0.9),
+    "best": Recipe(effort=4.0, augmentation=1.3),
     "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5, mmi=0.0, gmm_weight=0.0),
     "tandem": Recipe(scorer="tandem", effort=0.5, mmi=0.0, gmm_weight=0.0, acoustic_scale=0.05),
     "gmm": Recipe(scorer="gmm", gmm_weight=0.0, acoustic_scale=0.06),

@@ -10,7 +10,7 @@ from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, hear
 from jaxnn.asr.model import Model
 from jaxnn.asr.paths import batches
 from jaxnn.asr.phone_graphs import Word
-from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence, frame_by_frame
+from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence
 from jaxnn.asr.spans import judged, place_words
 from jaxnn.asr.utterance import Alternative, Progress, Result, Span, Utterance, no_progress
 from jaxnn.errors import InputError
@@ -66,7 +66,13 @@ class Recognizer:
         self.alternatives = alternatives
         self._words, self.unpronounced = _vocabulary(language_model, self.model.lexicon)
         count = max(1, alternatives, _RESCORED if rescorer else 0)
-        parts = self.model, _ties_broken(language_model, model.language_model), self._words
+        parts = (
+            __import__("dataclasses").replace(
+                self.model, acoustic=__import__("types").SimpleNamespace(stride=1)
+            ),
+            _ties_broken(language_model, model.language_model),
+            self._words,
+        )
         exact = ExactSearch.if_small(*parts) if count == 1 else None
         self.search = exact or PrunedSearch.build(*parts, beam, max_tokens, count)
 
@@ -94,15 +100,16 @@ class Recognizer:
     def _decode(self, clips: Sequence[Clip]) -> list[Result]:
         acoustic, lengths = self.model.acoustic, [len(clip.frames) for clip in clips]
         sequences = [clip.frames for clip in clips]
-        scores = acoustic.scores(sequences, coarse=True)
+        scores = acoustic.scores(sequences)
         lists = self._rescored(self.search(self.model.search_scores(sequences, scores), lengths))
         best = [[self._words[word] for word in found[0].words] if found else [] for found in lists]
-        rows = [frame_by_frame(s, acoustic.stride, n) for s, n in zip(scores, lengths, strict=True)]
         return [
             result._replace(alternatives=self._listed(found))
             if found
             else Result.failure(result.id, "no sentence of the language model fits the audio")
-            for result, found in zip(place_words(self.model, clips, best, rows), lists, strict=True)
+            for result, found in zip(
+                place_words(self.model, clips, best, scores), lists, strict=True
+            )
         ]
 
     def _rescored(self, lists: list[list[Sentence]]) -> list[list[Sentence]]:

@@ -27,7 +27,7 @@ def test_em_finds_the_clusters_and_leaves_every_unit_finite(data):
     order = model.means[0, :, 0].argsort()
     np.testing.assert_allclose(model.means[0, order], [[-3, 0], [3, 1]], atol=0.15)
     np.testing.assert_allclose(np.exp(model.log_weights[0, order]), [0.7, 0.3], atol=0.02)
-    scores = mixtures.log_likelihoods(model.coefficients(), data[0])
+    scores = mixtures.log_likelihoods(model.coefficients().transpose(1, 2, 0), data[0])
     np.testing.assert_allclose(scores, logsumexp(densities(model, data[0]), axis=2), atol=1e-3)
     assert np.isfinite(scores).all()
 
