@@ -21,6 +21,7 @@ _ORDERS = 3  # The components, their deltas and their second deltas.
 _PRIOR_FRAMES = 100.0
 _SILENCE_WEIGHT = 0.1
 _FEWEST_FRAMES, _MOST_FRAMES = 400, 6000  # Of one speaker.
+_SHARED_FRAMES = 40_000
 _SWEEPS = 5
 
 
@@ -38,42 +39,24 @@ class Adapter(NamedTuple):
         num_bins: int,
     ) -> tuple["Adapter", list[np.ndarray]]:
         """An adapter, and the map of each speaker's sequences. `silent` is a mask over units."""
-        total_bins = speakers[0][0].shape[1]
-        basis = np.zeros((total_bins, _COMPONENTS), np.float32)
+        basis = np.zeros((speakers[0][0].shape[1], _COMPONENTS), np.float32)
         basis[:num_bins] = features.mfcc(np.eye(num_bins), _COMPONENTS, lifter=0)
         weights = np.where(silent, _SILENCE_WEIGHT, 1).astype(np.float32)
         units = [np.concatenate(own) for own in alignments]
-        seen = np.split(
-            _observe([frames for own in speakers for frames in own], basis),
-            np.cumsum([len(own) for own in units])[:-1],
-        )
-
-        def estimate(
-            adapter: "Adapter", frames: np.ndarray, units: np.ndarray, most: int
-        ) -> np.ndarray:
-            some = slice(None, None, -(-len(units) // most))
-            if len(units) < _FEWEST_FRAMES:
-                return np.eye(_COMPONENTS, _COMPONENTS + 1)
-            return _solve(frames[some], adapter.targets[units[some]], weights[units[some]])
-
-        def refit(frames: Sequence[np.ndarray]) -> "Adapter":
-            rows = np.concatenate(frames).reshape(-1, _ORDERS * _COMPONENTS)
-            _, means, variances = fit_mixtures(rows, np.concatenate(units), len(silent))
-            targets = np.stack([1 / variances, means / variances], axis=1)
-            targets *= weights[:, None, None, None]
-            return cls(basis, targets.reshape(-1, 2, _ORDERS, _COMPONENTS), weights)
+        seen = [_observe(own, basis) for own in speakers]
 
         # What all speakers' maps would share goes into the basis, so that no map is a fair prior.
         for _ in range(2):
-            shared = estimate(refit(seen), np.concatenate(seen), np.concatenate(units), 40_000)
+            adapter = cls(basis, _targets(seen, units, weights), weights)
+            shared = adapter._map(np.concatenate(seen), np.concatenate(units), _SHARED_FRAMES)
             turn = shared[:, :-1].T.astype(np.float32)
             basis, seen = basis @ turn, [own @ turn for own in seen]
         adapted = seen
         for _ in range(2):
-            adapter = refit(adapted)
-            maps = [estimate(adapter, *own, _MOST_FRAMES) for own in zip(seen, units, strict=True)]
+            adapter = cls(basis, _targets(adapted, units, weights), weights)
+            maps = [adapter._map(*own, _MOST_FRAMES) for own in zip(seen, units, strict=True)]
             adapted = [_mapped(own, matrix) for own, matrix in zip(seen, maps, strict=True)]
-        return refit(adapted), maps
+        return cls(basis, _targets(adapted, units, weights), weights), maps
 
     def apply(self, matrix: np.ndarray, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Sequences under a speaker's map [components, components + 1]."""
@@ -102,6 +85,22 @@ class Adapter(NamedTuple):
             matrix = _solve(seen, rows[:, :-1].reshape(-1, *self.targets.shape[1:]), rows[:, -1])
             current = self.apply(matrix, sample)
         return self.apply(matrix, sequences)
+
+    def _map(self, seen: np.ndarray, units: np.ndarray, most: int) -> np.ndarray:
+        """The map for frames whose units are known, from `most` of them at most."""
+        if len(units) < _FEWEST_FRAMES:
+            return np.eye(_COMPONENTS, _COMPONENTS + 1)
+        some = slice(None, None, -(-len(units) // most))
+        return _solve(seen[some], self.targets[units[some]], self.weights[units[some]])
+
+
+def _targets(
+    seen: Sequence[np.ndarray], units: Sequence[np.ndarray], weights: np.ndarray
+) -> np.ndarray:
+    rows = np.concatenate(seen).reshape(-1, _ORDERS * _COMPONENTS)
+    _, means, variances = fit_mixtures(rows, np.concatenate(units), len(weights))
+    targets = np.stack([1 / variances, means / variances], axis=1) * weights[:, None, None, None]
+    return targets.reshape(-1, 2, _ORDERS, _COMPONENTS)
 
 
 def _observe(sequences: Sequence[np.ndarray], basis: np.ndarray) -> np.ndarray:

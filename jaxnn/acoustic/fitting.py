@@ -67,7 +67,7 @@ def fit_hybrid(
         if first and realign:
             alignments = realign(hybrid)
         log_priors = log_priors_of(np.concatenate(alignments), num_units)
-        rivals = Rivals.count(alignments, log_priors, framing.stride) if first and mmi else None
+        rivals = Rivals.fit(alignments, log_priors, framing.stride) if first and mmi else None
         units = np.concatenate([np.pad(a, framing.reach, constant_values=-1) for a in alignments])
         try:
             state = nn.train(

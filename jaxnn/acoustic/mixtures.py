@@ -153,7 +153,7 @@ def _split(mixtures: Mixtures, counts: np.ndarray) -> Mixtures:
     """Twice the components. Each Gaussian with frames enough becomes two, a little apart."""
     log_weights, means, variances = mixtures
     splits = np.exp(log_weights) * counts[:, None] >= 2 * _FRAMES_PER_GAUSSIAN
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), means.shape)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), means.shape)
     shifts = _SPLIT_DISTANCE * np.sqrt(variances) * signs * splits[..., None]
     halved = log_weights - np.float32(np.log(2))
     return Mixtures(

@@ -23,9 +23,7 @@ class Rivals(NamedTuple):
     log_priors: np.ndarray
 
     @classmethod
-    def count(
-        cls, alignments: Sequence[np.ndarray], log_priors: np.ndarray, stride: int
-    ) -> "Rivals":
+    def fit(cls, alignments: Sequence[np.ndarray], log_priors: np.ndarray, stride: int) -> "Rivals":
         """The commonest transitions get arcs. The rest pass through one null state."""
         size = len(log_priors)
         pairs = np.concatenate(

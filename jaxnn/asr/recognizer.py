@@ -153,7 +153,9 @@ def _ties_broken(language_model: LanguageModel, training: NGram) -> Automaton:
     """Where a grammar or a flat n-gram rates homophones alike, the commoner in training wins."""
     known = dict(zip(training.words, training.tables[0].weights[FIRST_WORD:].tolist(), strict=True))
     rarest = min(known.values())
-    nudges = _NUDGE * np.float32([known.get(word, rarest - 1) for word in language_model.words])
+    nudges = _NUDGE * np.array(
+        [known.get(word, rarest - 1) for word in language_model.words], np.float32
+    )
     automaton = language_model.automaton
     return automaton._replace(weights=automaton.weights + nudges[automaton.labels])
 

@@ -67,7 +67,9 @@ def _result(
             confidence = min(
                 1.0, float(np.exp(own + model.acoustic.log_priors[units]).sum()) / len(own)
             )
-            timed.append((sound.word, Span(sound.label, *times[index : index + 2], confidence)))
+            timed.append(
+                (sound.word, Span(sound.label, times[index], times[index + 1], confidence))
+            )
     spans = []
     for word, group in groupby(timed, key=lambda pair: pair[0]):
         phones = [span for _, span in group]

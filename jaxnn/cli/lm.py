@@ -10,7 +10,7 @@ from typer import Argument, Option
 from jaxnn.cli import terminal
 from jaxnn.errors import InputError
 
-app = typer.Typer(help="Train a language model, or measure one.", no_args_is_help=True)
+app: typer.Typer = typer.Typer(help="Train a language model, or measure one.", no_args_is_help=True)
 
 Text = Annotated[Path, Argument(help="UTF-8 text, one sentence a line; may be .gz or .xz.")]
 

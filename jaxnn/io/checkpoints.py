@@ -6,15 +6,13 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, blaming, replacing
+from jaxnn.io.files import StrPath
+from jaxnn.io.tensors import Format
 
 Tree = TypeVar("Tree")
-_FORMAT = "jaxnn-checkpoint"
-_VERSION = 1
+_CHECKPOINT = Format("checkpoint", version=1)
 
 
 def to_arrays(tree: Any, prefix: str = "") -> dict[str, np.ndarray]:
@@ -45,33 +43,13 @@ def from_arrays(arrays: Mapping[str, np.ndarray], template: Tree, prefix: str = 
 
 def save_checkpoint(path: StrPath, tree: Any) -> None:
     """Write a pytree of arrays, such as parameters or a `TrainState`, atomically."""
-    content = safetensors.numpy.save(to_arrays(tree), {"format": _FORMAT, "version": str(_VERSION)})
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+    _CHECKPOINT.write(path, to_arrays(tree))
 
 
 def load_checkpoint(path: StrPath, template: Tree) -> Tree:
     """Read what `save_checkpoint` wrote into the structure of `template` (see `from_arrays`)."""
-    with blaming(path):
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                _check_header(file.metadata() or {})
-                names = file.keys()
-                return from_arrays({name: file.get_tensor(name) for name in names}, template)
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{path}: damaged, or not a checkpoint ({error})") from error
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-
-
-def _check_header(metadata: Mapping[str, str]) -> None:
-    if metadata.get("format") != _FORMAT:
-        raise InputError("not a jaxnn checkpoint")
-    if metadata.get("version") != str(_VERSION):
-        raise InputError(
-            f"a checkpoint of version {metadata.get('version')}, but this release reads version "
-            f"{_VERSION}: upgrade jaxnn"
-        )
+    with _CHECKPOINT.reading(path) as stored:
+        return from_arrays(stored.arrays, template)
 
 
 def _named(tree: Any, prefix: str) -> dict[str, Any]:

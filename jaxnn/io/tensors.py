@@ -18,6 +18,8 @@ import safetensors.numpy
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, blaming, check_writable, replacing
 
+_DAMAGE = safetensors.SafetensorError, ValueError, LookupError, TypeError, ArithmeticError
+
 
 class Stored(NamedTuple):
     settings: dict[str, Any]
@@ -57,7 +59,7 @@ class Format(NamedTuple):
                 yield self._read(path)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
-            except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
+            except _DAMAGE as error:
                 raise InputError(
                     f"{path}: damaged, or not a jaxnn {self.kind} ({error})"
                 ) from error

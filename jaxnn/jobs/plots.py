@@ -22,7 +22,7 @@ def as_png(model: Model, utterance: Utterance, result: Result) -> bytes:
     figure = Figure(figsize=(min(40, 4 + 3 * clip.duration), 7), layout="constrained")
     spectrum, phones, words = figure.subplots(3, sharex=True, height_ratios=[3, 4, 1])
     style = {"aspect": "auto", "origin": "lower", "interpolation": "nearest"}
-    extent = (0, clip.duration, 0, clip.num_bins)
+    extent = (0, clip.duration, 0.0, float(clip.num_bins))
     spectrum.imshow(clip.frames[:, : clip.num_bins].T, extent=extent, cmap="magma", **style)
     spectrum.set_ylabel("mel bin")
     spectrum.set_title(result.id, parse_math=False)

@@ -70,9 +70,9 @@ def with_header(**metadata):
     ("content", "message"),
     [
         (b"", "damaged"),
-        (with_header(format="jaxnn-checkpoint", version="1")[:-1], "damaged"),
+        (with_header(**{"jaxnn-checkpoint": '{"version": 1}'})[:-1], "damaged"),
         (with_header(format="pt"), "not a jaxnn checkpoint"),
-        (with_header(format="jaxnn-checkpoint", version="2"), "version 2.*upgrade"),
+        (with_header(**{"jaxnn-checkpoint": '{"version": 2}'}), "version 2.*upgrade"),
         (None, "No such file"),
     ],
     ids=["empty", "cut", "foreign", "newer", "absent"],

@@ -5,7 +5,7 @@ from safetensors.numpy import load_file, save_file
 
 from jaxnn.errors import InputError
 from jaxnn.io.language_models import (
-    _checksum,
+    _NEURAL,
     read_language_model,
     read_sentences,
     write_language_model,
@@ -50,14 +50,18 @@ def test_every_array_is_checked(path):
     for name, array in arrays.items():
         rest = {other: arrays[other] for other in arrays if other != name}
         for damaged in ({}, {name: array[:1]}, {name: np.full(array.shape, np.nan, np.float32)}):
-            save_file(rest | damaged, path, {FORMAT: f"1 {_checksum(rest | damaged)}"})
+            _NEURAL.write(path, rest | damaged)
             with pytest.raises(InputError, match="model: "):
                 read_language_model(path)
 
 
 @pytest.mark.parametrize(
     ("header", "cause"),
-    [({FORMAT: "2"}, "upgrade"), ({FORMAT: "1 0"}, "checksum"), (None, "not a language model")],
+    [
+        ({FORMAT: '{"version": 2}'}, "upgrade"),
+        ({FORMAT: '{"version": 1}'}, "checksum"),
+        (None, "not a jaxnn neural language model"),
+    ],
 )
 def test_the_header_is_checked(path, header, cause):
     save_file(load_file(path), path, header)
