@@ -1,8 +1,8 @@
 """The searches against Kaldi's `FasterDecoder`: exact Viterbi, then the beam search.
 
-For the beam search both read the same scores, a row for each frame, on one thread, and Kaldi has
-the static graph of `search_graph`. Each runs a range of beams. A row compares the times at which
-their word errors come within a margin of what a very wide beam gives.
+For the beam search both read the same scores on one thread, and Kaldi has the static graph of
+`search_graph`. Each runs a range of beams. A row compares the times at which their word errors
+come within a margin of the worse of their widest beams' errors.
 """
 
 import hashlib
@@ -24,9 +24,9 @@ from jaxnn.asr.searches import PrunedSearch
 from jaxnn.language import UNKNOWN, NGram
 
 MARGIN, CONTEXT_MARGIN = 0.3, 1.0  # Points of word error.
-BEAMS = range(4, 20)
-WIDE = {"beam": 16.0, "max_tokens": 10_000}
-FEWEST_TOKENS, MOST_TOKENS = 200, 7000  # Those of Kaldi's recipes.
+MOST_DISAGREEMENT = 1.0
+# The same beam prunes more in jaxnn. Kaldi's widest and its cap are those that its recipes use.
+BEAMS, KALDI_BEAMS, MAX_TOKENS = range(5, 17), range(5, 14), 7000
 
 
 class Point(NamedTuple):
@@ -41,26 +41,26 @@ class Task:
     def __init__(self, name: str, model: asr.Model, lm: NGram, speech: list[asr.Utterance]) -> None:
         self.words = [Word(w, () if w == UNKNOWN else model.lexicon.pronounce(w)) for w in lm.words]
         self.fst, self.graph_seconds = _cached_graph(name, model, lm, self.words)
-        search = PrunedSearch.build(model, lm.automaton, self.words, **WIDE, count=1)
-        self.search = search._replace(scale=1.0, stride=1)
+        self.search = PrunedSearch.build(model, lm.automaton, self.words, 1, MAX_TOKENS, count=1)
         self.scores, self.texts = tasks.scored(model, speech), [one.text for one in speech]
         self.seconds = sum(map(len, self.scores)) / FRAMES_PER_SECOND
 
-    def jaxnn(self, beam: float, max_tokens: int = MOST_TOKENS) -> Point:
-        search = self.search._replace(beam=beam, max_tokens=max_tokens)
+    def jaxnn(self, beam: float) -> Point:
+        search = self.search._replace(scale=1.0, beam=beam)
+        search.sentences(self.scores[0])  # The first call compiles.
         began = time.thread_time()
-        lists = [search.sentences(rows, len(rows)) for rows in self.scores]
+        lists = [search.sentences(rows) for rows in self.scores]
         seconds = time.thread_time() - began
         return Point(beam, seconds, self._error([one[0].words if one else () for one in lists]))
 
-    def kaldi(self, beam: float, most: int = MOST_TOKENS, fewest: int = FEWEST_TOKENS) -> Point:
+    def kaldi(self, beam: float) -> Point:
         import kaldi_decoder
         import kaldifst
 
-        options = kaldi_decoder.FasterDecoderOptions(beam, most, fewest)
+        options = kaldi_decoder.FasterDecoderOptions(beam=beam, max_active=MAX_TOKENS)
         decoder, found, seconds = kaldi_decoder.FasterDecoder(self.fst, options), [], 0.0
         for rows in self.scores:
-            decodable = kaldi_decoder.DecodableCtc(rows)
+            decodable = kaldi_decoder.DecodableCtc(rows)  # A copy, which is not timed.
             began = time.thread_time()
             decoder.decode(decodable)
             path = decoder.get_best_path()[1]
@@ -82,41 +82,33 @@ def run() -> Iterator[Row]:
         yield from _compare("AN4", Task("an4", model, io.read_arpa(folder / "lm.arpa"), speech))
     if (folder := corpus("librispeech")) and (model := tasks.trained("librispeech")):
         dev, lm = tasks.as_wav("librispeech/dev"), folder / "lm.arpa.xz"
-        task = Task("librispeech", model, io.read_arpa(lm), list(io.read_corpus(dev))[::4])
+        task = Task("librispeech", model, io.read_arpa(lm), list(io.read_corpus(dev))[::6])
         yield from _compare("LibriSpeech", task)
         yield from search_commands.run(cache("librispeech.model"), lm, dev, task.graph_seconds)
 
 
 def _compare(name: str, task: Task) -> Iterator[Row]:
-    wide = task.jaxnn(**WIDE).word_error
     curves = {
-        "jaxnn": _sweep(task.jaxnn, wide + MARGIN),
-        "Kaldi's FasterDecoder": _sweep(task.kaldi, wide + MARGIN),
+        "jaxnn": [task.jaxnn(beam) for beam in BEAMS],
+        "Kaldi's FasterDecoder": [task.kaldi(beam) for beam in KALDI_BEAMS],
     }
-    _draw(curves, name, task.seconds, wide, cache(f"search-{name.lower()}.png"))
+    _draw(curves, name, task.seconds, cache(f"search-{name.lower()}.png"))
+    widest = [curve[-1].word_error for curve in curves.values()]
+    if np.ptp(widest) > MOST_DISAGREEMENT:
+        raise AssertionError(f"at their widest beams the word errors on {name} are {widest}")
     for margin in MARGIN, CONTEXT_MARGIN:
-        ours, theirs = (_reaching(curve, wide + margin) for curve in curves.values())
+        ours, theirs = (_reaching(curve, max(widest) + margin) for curve in curves.values())
         yield {
             "case": f"beam search on {name}, within {margin} points",
             "peer": "kaldi-decoder",
             "ratio": theirs.seconds / ours.seconds,
             "seconds": ours.seconds,
             "peer_seconds": theirs.seconds,
-            "word_error": wide + margin,
+            "word_error": max(widest) + margin,
             "beam": ours.beam,
             "peer_beam": theirs.beam,
             **({} if margin == MARGIN else {"context": True}),
         }
-
-
-def _sweep(decode: Callable[[float], Point], word_error: float) -> list[Point]:
-    """Ever wider beams, until two in a row reach `word_error`, since one may do so by luck."""
-    curve = []
-    for beam in BEAMS:
-        curve.append(decode(float(beam)))
-        if len(curve) > 1 and max(point.word_error for point in curve[-2:]) <= word_error:
-            return curve
-    raise AssertionError(f"no beam reaches a word error of {word_error:.2f}%: {curve}")
 
 
 def _reaching(curve: list[Point], word_error: float) -> Point:
@@ -130,9 +122,7 @@ def _reaching(curve: list[Point], word_error: float) -> Point:
     return Point(before.beam + share * (after.beam - before.beam), seconds, word_error)
 
 
-def _draw(
-    curves: dict[str, list[Point]], name: str, audio_seconds: float, wide: float, path: Path
-) -> None:
+def _draw(curves: dict[str, list[Point]], name: str, audio_seconds: float, path: Path) -> None:
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
     for (label, curve), marker in zip(curves.items(), "os", strict=True):
@@ -140,10 +130,10 @@ def _draw(
         axes.semilogx(*np.transpose(places), marker=marker, label=label)
         for point, place in zip(curve, places, strict=True):
             axes.annotate(f"{point.beam:g}", place, (-6, 6), textcoords="offset points", ha="right")
-    axes.axhline(wide, color="grey", linestyle=":", label="a very wide beam")
     axes.set_title(f"Search on {name}. Each point is marked with its beam.")
     axes.set(xlabel="times real time, on one thread", ylabel="word error (%)")
-    axes.set_ylim(wide - 0.5, wide + 6)
+    lowest = min(point.word_error for curve in curves.values() for point in curve)
+    axes.set_ylim(lowest - 0.5, lowest + 7)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(which="both", alpha=0.2)
     axes.legend()

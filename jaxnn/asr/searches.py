@@ -23,12 +23,7 @@ _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider o
 
 class Sentence(NamedTuple):
     words: tuple[int, ...]  # Labels of the automaton.
-    score: float
-
-
-def frame_by_frame(scores: np.ndarray, stride: int, num_frames: int) -> np.ndarray:
-    """Coarse scores with each row repeated for the frames that it covers."""
-    return scores.repeat(stride, axis=0)[:num_frames]
+    score: float  # Only for comparing the sentences of one list.
 
 
 class ExactSearch(NamedTuple):
@@ -51,12 +46,11 @@ class ExactSearch(NamedTuple):
     def __call__(
         self, scores: Sequence[np.ndarray], lengths: Sequence[int]
     ) -> list[list[Sentence]]:
-        """The best sentence, if there is one, for each of a batch of coarse scores."""
-        scale, stride = self.model.acoustic_scale, self.model.acoustic.stride
-        rows = [frame_by_frame(s, stride, n) for s, n in zip(scores, lengths, strict=True)]
+        """The best sentence, if there is one, in the first `lengths` frames of each of a batch."""
+        rows = [one[:length] for one, length in zip(scores, lengths, strict=True)]
         return [
             [] if path is None else [Sentence(self._words(path), 0.0)]
-            for path in best_paths(self.states.graph, rows, scale)
+            for path in best_paths(self.states.graph, rows, self.model.acoustic_scale)
         ]
 
     def _words(self, path: np.ndarray) -> tuple[int, ...]:
@@ -69,10 +63,9 @@ class PrunedSearch(NamedTuple):
     search: "BeamSearch"
     words: np.ndarray  # The automaton's label for each pronunciation.
     scale: float
-    stride: int
     beam: float
     max_tokens: int
-    count: int  # The most sentences to list.
+    most_sentences: int
 
     @classmethod
     def build(
@@ -84,6 +77,7 @@ class PrunedSearch(NamedTuple):
         max_tokens: int,
         count: int,
     ) -> "PrunedSearch":
+        """A search that lists up to `count` sentences."""
         from jaxnn.hmm.beam import BeamSearch  # Importing Numba takes half a second.
 
         spoken = sorted(
@@ -95,32 +89,32 @@ class PrunedSearch(NamedTuple):
         # In the automaton, the word weight is looked ahead to like any other.
         weighted = automaton._replace(weights=automaton.weights + np.float32(model.word_weight))
         search = BeamSearch(states.graph, states.origins, branches, weighted.relabelled(labels))
-        scale, stride = model.acoustic_scale, model.acoustic.stride
-        return cls(search, labels, scale, stride, beam, max_tokens, count)
+        return cls(search, labels, model.acoustic_scale, beam, max_tokens, count)
 
     def __call__(
         self, scores: Sequence[np.ndarray], lengths: Sequence[int]
     ) -> list[list[Sentence]]:
-        """The best sentences for each of a batch of coarse scores."""
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(self.sentences, scores, lengths))
+        """The best sentences in the first `lengths` frames of each of a batch."""
+        rows = [one[:length] for one, length in zip(scores, lengths, strict=True)]
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        with ThreadPoolExecutor(cores) as pool:
+            return list(pool.map(self.sentences, rows))
 
-    def sentences(self, scores: np.ndarray, num_frames: int) -> list[Sentence]:
+    def sentences(self, scores: np.ndarray) -> list[Sentence]:
         """Those for one utterance, on the calling thread."""
+        count = self.most_sentences
         for widening in _WIDENINGS:
             hypotheses = self.search(
                 scores,
                 scale=self.scale,
-                repeat=self.stride,
-                num_frames=num_frames,
                 beam=widening * self.beam,
                 max_tokens=widening * self.max_tokens,
-                count=self.count if self.count == 1 else 3 * self.count,
+                count=1 if count == 1 else 3 * count,
             )
             if hypotheses:
                 break
-        # Hypotheses that differ only in pronunciation are one sentence.
+        # Hypotheses that differ only in pronunciation are one sentence, so more were asked for.
         best: dict[tuple[int, ...], float] = {}
         for labels, score in hypotheses:
             best.setdefault(tuple(self.words[list(labels)].tolist()), score)
-        return [Sentence(*item) for item in best.items()][: self.count]
+        return [Sentence(*item) for item in best.items()][:count]

@@ -132,7 +132,9 @@ def _bundles(phones: PhoneGraph, tree: Tree, numbers: Mapping[str, int]) -> list
 def _bundle(*blocks: Block) -> _Bundle:
     """Chains share their beginnings for each left phone, and all share their ends."""
     known: dict[tuple[int, tuple[int, ...]], int] = {}
-    states, links, lasts = [], [], []
+    states: list[tuple[int, int]] = []
+    links: list[tuple[int, int]] = []
+    lasts: list[tuple[int, int]] = []
 
     def branch(chains: Iterable[Block], position: int) -> tuple[int, ...]:
         """The states at `position` of chains that agree before it; past the end, right phones."""
@@ -175,7 +177,8 @@ def _gathered(
         arrivals[junction].append(state)
     for junction, states in arrivals.items():
         alike[tuple(states)].append(junction)
-    onward, rows, links = Counter(entries.tolist()), [], []
+    onward, links = Counter(entries.tolist()), []
+    rows: list[tuple[int, int]] = []
     for sources, junctions in alike.items():
         leaving = sum(onward[junction] for junction in junctions)
         if len(sources) * leaving > len(sources) + leaving:

@@ -4,7 +4,10 @@ A token is a state of the graph and a state of the automaton. Each arc that ente
 tree knows the range of labels still possible there, so a token is charged at once the best weight
 that the automaton gives any of them. Where the automaton's state has no arc in that range, every
 label to come must back off, so the token backs off there and then, and merges with its like.
-Nothing is composed beforehand, and with a wide beam the result is exact.
+Nothing is composed beforehand.
+
+A token is also judged by its *outlook*: how well the next few frames suit the units that can follow
+its own. That only steers the pruning, so with a wide beam the result is exact.
 """
 
 from typing import NamedTuple
@@ -13,7 +16,18 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.hmm.beam_kernel import ARC, FAN, STATE, STEP, TOKEN, Memo, Space, pass_tokens
+from jaxnn.hmm.beam_kernel import (
+    ARC,
+    FAN,
+    STATE,
+    STEP,
+    TOKEN,
+    Frames,
+    Memo,
+    Space,
+    foresee,
+    pass_tokens,
+)
 from jaxnn.hmm.beam_lattice import NODE, best_sequences, with_room
 from jaxnn.hmm.graph import Graph
 
@@ -45,7 +59,7 @@ class BeamSearch:
             raise InputError("the last state must be the only null one, and no arc may enter it")
         self._space = _lay_out(graph, origins, branches, automaton)
         self._final, self._num_units = np.asarray(graph.final), int(units.max()) + 1
-        self._most_weight = np.max(graph.weights, where=origins >= 0, initial=0)
+        self._pairs = _unit_pairs(graph)
         self._idle_memos: list[Memo] = []  # Each call borrows what an earlier one worked out.
 
     def __call__(
@@ -55,52 +69,60 @@ class BeamSearch:
         beam: float,
         max_tokens: int,
         scale: float = 1.0,
-        repeat: int = 1,
-        num_frames: int | None = None,
         count: int = 1,
         lattice_beam: float = 6.0,
     ) -> list[Hypothesis]:
         """The best `count` distinct label sequences; none if no path that ends was kept.
 
-        Each row of `scores` [rows, units], times `scale`, serves `repeat` of the `num_frames`.
-        Only paths within `lattice_beam` of the best are listed. Calls may run in parallel threads.
+        `scores` [frames, units] count `scale` times. Only paths within `lattice_beam` of the best
+        are listed. Calls may run in parallel threads.
         """
-        frames = len(scores) * repeat if num_frames is None else num_frames
-        if scores.ndim != 2 or scores.shape[1] < self._num_units or frames > len(scores) * repeat:
+        if scores.ndim != 2 or scores.shape[1] < self._num_units:
             raise InputError(
-                f"scores of shape {list(scores.shape)} cannot serve {frames} frames of "
-                f"{self._num_units} units"
+                f"scores must be [frames, {self._num_units} units], not {list(scores.shape)}"
             )
-        if not (beam > 0 and min(max_tokens, repeat, count) > 0 and lattice_beam >= 0):
-            raise InputError("the beams, max_tokens, repeat and count must be positive")
+        if not (beam > 0 and max_tokens > 0 and scale > 0 and count > 0 and lattice_beam >= 0):
+            raise InputError("the beams, max_tokens, scale and count must be positive")
         scores = np.require(scores, np.float32, "C").view()
-        scores.flags.writeable = False  # Numba would compile once for each kind.
-        max_tokens = min(max_tokens, _MOST_TOKENS)
-        limits = np.float32(beam), max_tokens, np.float32(lattice_beam if count > 1 else 0)
+        scores.flags.writeable = False  # Numba would compile once for each kind of array.
+        frames = Frames(scores, scores.max(axis=1), np.float32(scale))
+        if not (len(scores) and np.isfinite(frames.tops).all()):
+            return []
+        tokens, lattice, total = self._run(
+            frames, beam, max_tokens, lattice_beam if count > 1 else 0
+        )
+        ends = tokens["score"] + self._final[tokens["state"]]
+        ends += self._space.automaton.final[tokens["context"]]
+        if (best := float(ends.max(initial=-np.inf))) == -np.inf:
+            return []
+        found = best_sequences(lattice, tokens["node"], best - ends, count, lattice_beam)
+        return [Hypothesis(labels, total + best - loss) for labels, loss in found]
+
+    def _run(
+        self, frames: Frames, beam: float, max_tokens: int, lattice_beam: float
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The tokens after the last frame, their lattice, and what to add to their scores."""
+        max_tokens = min(int(max_tokens), _MOST_TOKENS)
+        limits = np.float32(beam), max_tokens, np.float32(lattice_beam)
+        outlooks, units = foresee(frames, self._pairs), self._space.states["unit"]
         tokens = np.empty((2, _ROOM * max_tokens + 4096), TOKEN)
-        tokens[0, 0] = len(self._final) - 1, self._space.automaton.start, 0, 0, -1
+        tokens[0, 0] = len(units) - 1, self._space.automaton.start, 0, 0, -1
         slots = np.empty(_power_of_two(2 * tokens.shape[1]), np.int32)
-        most_gains = np.float32(scale) * scores.max(axis=1) + self._most_weight
         memo, lattice = self._borrow_memo(), np.empty(_FIRST_NODES, NODE)
-        frame, alive, size, total = 0, 1, 0, 0.0
+        frame, alive, size = 0, 1, 0
+        total = float(outlooks[0, units[-1]])  # The first token gives back what it was never lent.
         while True:
             frame, alive, size, taken = pass_tokens(
-                self._space, memo, scores, np.float32(scale), most_gains, repeat, frame, frames,
-                *limits, tokens, alive, slots, lattice, size,
+                self._space, memo, frames, outlooks, frame, *limits, tokens, alive, slots, lattice,
+                size,
             )  # fmt: skip
-            total += taken
-            if frame == frames:
+            last, total = tokens[frame % 2, :alive], total + taken
+            if frame == len(frames.scores):
                 break
-            lattice, size = with_room(lattice, size, tokens[frame % 2, :alive]["node"])
+            lattice, size = with_room(lattice, size, last["node"])
         self._idle_memos.append(memo)
-
-        last = tokens[frames % 2, :alive]
-        ends = last["score"] + self._final[last["state"]]
-        ends += self._space.automaton.final[last["context"]]
-        if not (best := ends.max(initial=-np.inf)) > -np.inf:
-            return []
-        found = best_sequences(lattice, last["node"], best - ends, count, lattice_beam)
-        return [Hypothesis(labels, total + float(best) - loss) for labels, loss in found]
+        last["score"] -= outlooks[-1, units[last["state"]]]
+        return last, lattice, total
 
     def _borrow_memo(self) -> Memo:
         try:
@@ -130,6 +152,7 @@ def _lay_out(
     states = np.zeros(len(graph.units), STATE)
     states["end_arc"] = np.bincount(sources, minlength=len(states)).cumsum()
     states["first_arc"][1:] = states["end_arc"][:-1]
+    states["unit"] = np.maximum(graph.units, 0)
     forking = arcs["branch"] >= 0
     states["fork"][sources[forking]] = places[0, origins[forking]]
     return Space(
@@ -138,7 +161,15 @@ def _lay_out(
         np.append(starts, len(order)).astype(np.int32),
         branches[order, 1:].astype(np.int32, order="C"),
         Automaton._make([*map(np.array, automaton[:-1]), int(automaton.start)]),
+        np.max(arcs["weight"], where=forking, initial=0),
     )
+
+
+def _unit_pairs(graph: Graph) -> np.ndarray:
+    """Each unit and another that can follow it. Sorting by the second lets the CPU overlap them."""
+    before, after = np.asarray(graph.units, np.int64)[[graph.sources, graph.targets]]
+    keys = np.unique((after << 32 | before)[(before >= 0) & (before != after)])
+    return np.column_stack([keys & 0xFFFFFFFF, keys >> 32]).astype(np.uint32)
 
 
 def _power_of_two(least: int) -> int:

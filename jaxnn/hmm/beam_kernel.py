@@ -4,6 +4,9 @@ Numba's cache does not notice a change in another file, so all that calls each o
 Indices are unsigned where it matters, which spares the check for a negative one.
 """
 
+# Numba infers its own types, and mypy cannot follow them.
+# mypy: disable-error-code="arg-type, assignment, call-overload, operator, return-value"
+
 from typing import NamedTuple
 
 import numba
@@ -14,12 +17,12 @@ from jaxnn.hmm.beam_lattice import MERGE
 
 # All that a token needs of an arc lies side by side, to cost one cache miss.
 ARC = np.dtype([("target", "u4"), ("unit", "u4"), ("branch", "i4"), ("weight", "f4")])
-STATE = np.dtype([("first_arc", "u4"), ("end_arc", "u4"), ("fork", "i4")])
+STATE = np.dtype([("first_arc", "u4"), ("end_arc", "u4"), ("fork", "i4"), ("unit", "u4")])
 TOKEN = np.dtype(
     [
         ("state", "u4"),
         ("context", "i4"),  # Its state in the automaton.
-        ("score", "f4"),  # Relative to the best of the frame before, with `ahead` included.
+        ("score", "f4"),  # Relative to the best of the frame before, with its outlook and `ahead`.
         ("ahead", "f4"),  # What it has been charged for the label to come.
         ("node", "i4"),  # Its past, in the lattice.
     ]
@@ -34,10 +37,21 @@ _MIX = 0x61C8864680B583EB  # Multiplying by this stirs a key's bits into the upp
 _NEVER, _ZERO = np.float32(-np.inf), np.float32(0)
 _NARROWEST = np.float32(1e-3)
 _SLACK = np.float32(0.5)  # Lets a beam that the cap on tokens has narrowed widen again.
+_SPAN = 3  # The frames that share an outlook: about as long as a state lasts.
+_DISCOUNT = np.float32(0.66)  # What an outlook keeps of a score for each span that it lies ahead.
+_WORST = np.float32(-15)  # The lowest score for a span that an outlook believes.
 _TOO_MANY_TOKENS, _TOO_MANY_NODES = -1, -2
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 _helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class Frames(NamedTuple):
+    """A score counts as `scale * (score - top)`, which is 0 or less."""
+
+    scores: np.ndarray  # float32 [frames, units]
+    tops: np.ndarray  # float32 [frames]
+    scale: np.float32
 
 
 class Space(NamedTuple):
@@ -48,6 +62,7 @@ class Space(NamedTuple):
     forks: np.ndarray  # int32 [forks + 1]: where each one's branches begin in `ranges`.
     ranges: np.ndarray  # int32 [branches, 2]
     automaton: Automaton
+    most_weight: np.float32  # Of any arc into a branch.
 
 
 class Memo(NamedTuple):
@@ -60,7 +75,7 @@ class Memo(NamedTuple):
 
 @_helper
 def _key(high: int, low: int) -> int:
-    return np.int64(high) << 32 | np.int64(low)  # type: ignore[return-value]
+    return np.int64(high) << 32 | np.int64(low)
 
 
 @_helper
@@ -93,6 +108,7 @@ def _look_ahead(space: Space, memo: Memo, context: int, fork: int) -> None:
         start = memo.size[0]
         memo.size[0] += width
 
+        # Find the state's first arc into the fork, then lay its arcs over the steps `below`.
         arc, stop = np.int64(lm.offsets[state]), np.int64(lm.offsets[state + 1])
         above = stop
         while arc < above:
@@ -149,9 +165,8 @@ def _set_node(node: np.record, label: int, previous: int, other: int, loss: floa
 def _advance(
     space: Space,
     memo: Memo,
-    scores: np.ndarray,
-    scale: float,
-    most_gain: float,
+    gains: np.ndarray,
+    lent: np.ndarray,
     tokens: np.ndarray,
     floor: float,
     beam: float,
@@ -163,7 +178,8 @@ def _advance(
 ) -> tuple[int, int]:
     """Pass the `tokens` above `floor` on by a frame: how many are `fresh`, and the lattice's size.
 
-    In both arrays the best token comes first, so that it sets a tight cutoff at once.
+    In both arrays the best token comes first, so that it sets a tight cutoff at once. `gains` are
+    the frame's scores plus its outlook, and `lent` is the outlook that the tokens now give back.
     """
     states, arcs, fans, steps = space.states, space.arcs, memo.fans, memo.steps
     slots[:] = -1
@@ -174,7 +190,8 @@ def _advance(
         token = tokens[turn]
         if token.score < floor:
             continue
-        state, own, start = states[token.state], token.score - shift, -1
+        state = states[token.state]
+        own, start = token.score - shift - lent[state.unit], -1
         label, context, base, ahead = np.int32(-1), token.context, own, token.ahead
         for number in range(state.first_arc, state.end_arc):
             arc = arcs[np.uint32(number)]
@@ -184,14 +201,15 @@ def _advance(
                     if fan.key != _key(context, state.fork):
                         _look_ahead(space, memo, context, state.fork)
                     start, own = fan.start, own - ahead
-                    if own + fan.best + most_gain < cutoff:
+                    if own + fan.best + space.most_weight < cutoff:
                         break
                 step = steps[np.uint32(start + arc.branch)]
                 label, context, base, ahead = step.label, step.context, own + step.best, step.ahead
-            score = base + arc.weight + scale * scores[arc.unit]
+            score = base + arc.weight + gains[arc.unit]
             if not score >= cutoff:
                 continue
 
+            # Find the fresh token of this state and context, or make it.
             slot = _hash(_key(context, arc.target), len(slots))
             index = slots[slot]
             while index >= 0:
@@ -215,6 +233,7 @@ def _advance(
                 held.state, held.context, held.ahead = arc.target, context, ahead
                 made += 1
 
+            # The better past stays, and the lattice remembers the other.
             node, held = token.node, fresh[np.uint32(index)]
             if label >= 0:
                 _set_node(lattice[size], label, node, -1, _ZERO)
@@ -236,42 +255,69 @@ def _advance(
 
 
 @_compiled
+def foresee(frames: Frames, pairs: np.ndarray) -> np.ndarray:
+    """The outlook [spans, units]: a discounted sum of the best scores that can follow each unit.
+
+    From one span to the next a path stays in its unit, or moves along one of `pairs` [pairs, 2].
+    """
+    scores, tops, scale = frames
+    outlooks = np.empty(((len(scores) - 1) // _SPAN + 1, scores.shape[1]), np.float32)
+    future, onward = np.empty(scores.shape[1], np.float32), np.empty(scores.shape[1], np.float32)
+    future[:] = 0
+    for span in range(len(outlooks) - 1, -1, -1):
+        onward[:] = 0
+        for frame in range(span * _SPAN, min(span * _SPAN + _SPAN, len(scores))):
+            row, top = scores[frame], tops[frame]
+            for unit in range(len(future)):
+                onward[unit] += scale * (row[unit] - top)
+        outlook = outlooks[span]
+        for unit in range(len(future)):
+            score = max(onward[unit], _WORST)
+            outlook[unit] = score * np.float32(1 / _SPAN) + future[unit]
+            onward[unit] = future[unit] = _DISCOUNT * (score + future[unit])
+        for pair in range(len(pairs)):
+            future[pairs[pair, 0]] = max(future[pairs[pair, 0]], onward[pairs[pair, 1]])
+    return outlooks
+
+
+@_compiled
 def pass_tokens(
     space: Space,
     memo: Memo,
-    scores: np.ndarray,
-    scale: float,
-    most_gains: np.ndarray,
-    repeat: int,
+    frames: Frames,
+    outlooks: np.ndarray,
     start: int,
-    stop: int,
-    beam: float,
+    beam: np.float32,
     max_tokens: int,
-    lattice_beam: float,
+    lattice_beam: np.float32,
     tokens: np.ndarray,
     count: int,
     slots: np.ndarray,
     lattice: np.ndarray,
     size: int,
 ) -> tuple[int, int, int, float]:
-    """Run from frame `start` to `stop`, or until the lattice is full or no token is left.
+    """Run from frame `start` to the end, or until the lattice is full or no token is left.
 
-    The tokens before a frame are `tokens[frame % 2, :count]`. `most_gains` [rows] bounds what an
-    arc into a branch can add. Returns the frame reached, the new `count`, the lattice's new `size`
-    and what has been taken from all the tokens' scores.
+    The tokens before a frame are `tokens[frame % 2, :count]`. Returns the frame reached, the new
+    `count`, the lattice's new `size` and what has been taken from all the tokens' scores.
     """
-    total = 0.0
-    for frame in range(start, stop):
-        old, fresh, row = tokens[frame & 1, :count], tokens[~frame & 1], frame // repeat
+    scores, tops, scale = frames
+    gains, total = np.empty(scores.shape[1], np.float32), 0.0
+    for frame in range(start, len(scores)):
+        row, top, outlook = scores[frame], tops[frame], outlooks[frame // _SPAN]
+        for unit in range(len(gains)):
+            gains[unit] = scale * (row[unit] - top) + outlook[unit]
+        old, fresh = tokens[frame & 1, :count], tokens[~frame & 1]
+        lent = outlooks[max(frame - 1, 0) // _SPAN]
         width = _beam_that_keeps(old, beam, max_tokens)
         floor, width = old[0].score - width, min(beam, width + _SLACK)
         used = 256
         while used < 8 * count and used < len(slots):
             used *= 2
-        while True:
+        while True:  # A frame that overflows runs again, with more slots or else a narrower beam.
             made, grown = _advance(
-                space, memo, scores[row], scale, most_gains[row], old, floor, width, lattice_beam,
-                fresh, slots[:used], lattice, size,
+                space, memo, gains, lent, old, floor, width, lattice_beam, fresh, slots[:used],
+                lattice, size,
             )  # fmt: skip
             if made != _TOO_MANY_TOKENS:
                 break
@@ -281,7 +327,7 @@ def pass_tokens(
                 width = min(width, np.float32(100)) * np.float32(0.7)
         if made == _TOO_MANY_NODES:
             return frame, count, size, total
-        count, size, total = made, grown, total + old[0].score
+        count, size, total = made, grown, total + old[0].score + scale * top
         if not count:
             break
-    return stop, count, size, total
+    return len(scores), count, size, total

@@ -5,6 +5,9 @@ some margin. Following `previous` alone gives the best path, and each turn to `o
 loss, so a best-first walk backwards finds the sequences in order.
 """
 
+# Numba infers its own types, and mypy cannot follow them.
+# mypy: disable-error-code="assignment, return-value, var-annotated"
+
 import heapq
 from itertools import pairwise
 
@@ -15,7 +18,7 @@ NODE = np.dtype(
     [("label", np.int32), ("previous", np.int32), ("other", np.int32), ("loss", np.float32)]
 )
 MERGE = -1  # The label of a node where two pasts meet.
-_MOST_VISITS = 2_000_000
+_MOST_VISITS = 2_000_000  # Past these a walk gives what it has found.
 
 
 def with_room(lattice: np.ndarray, size: int, held: np.ndarray) -> tuple[np.ndarray, int]:
@@ -26,7 +29,7 @@ def with_room(lattice: np.ndarray, size: int, held: np.ndarray) -> tuple[np.ndar
     nodes, numbers = lattice[:size][kept[:-1]], np.append(kept[:-1].cumsum() - 1, -1)
     for links in nodes["previous"], nodes["other"], held:
         links[:] = numbers[links]
-    if 4 * len(nodes) > len(lattice) or 2 * size < len(lattice) or len(nodes) == size:
+    if 4 * len(nodes) >= size:  # Growing keeps the sweeps rare, and lets any frame fit at last.
         lattice = np.empty(2 * len(lattice), NODE)
     lattice[: len(nodes)] = nodes
     return lattice, len(nodes)
@@ -35,7 +38,7 @@ def with_room(lattice: np.ndarray, size: int, held: np.ndarray) -> tuple[np.ndar
 def best_sequences(
     lattice: np.ndarray, ends: np.ndarray, losses: np.ndarray, count: int, beam: float
 ) -> list[tuple[tuple[int, ...], float]]:
-    """Up to `count` distinct sequences, each with its loss. They start with `losses` at `ends`."""
+    """Up to `count` distinct sequences with their losses, from nodes `ends` that have `losses`."""
     if count == 1:  # This spares compiling the walk.
         labels, at = [], ends[losses.argmin()]
         while at >= 0:
@@ -57,17 +60,16 @@ def _keep_pasts(lattice: np.ndarray, kept: np.ndarray) -> None:
 
 @numba.njit(cache=True, nogil=True)
 def _walk(
-    lattice: np.ndarray, lasts: np.ndarray, firsts: np.ndarray, count: int, beam: float
+    lattice: np.ndarray, ends: np.ndarray, losses: np.ndarray, count: int, beam: float
 ) -> tuple[list[int], list[int], list[float]]:
+    """The labels of all the sequences in a row, where each one stops there, and its loss."""
     # A suffix is a label and the number of the suffix after it. Equal suffixes share a number.
     suffixes, numbers = [np.int64(0)], {np.int64(-1): np.int64(0)}
-    visited, pending = (
-        {np.int64(-1)},
-        [(np.float64(firsts[n]), np.int64(lasts[n]), np.int64(0)) for n in range(len(lasts))],
-    )
+    pending = [(np.float64(losses[n]), np.int64(ends[n]), np.int64(0)) for n in range(len(ends))]
     heapq.heapify(pending)
-    labels, ends, losses = [], [], []
-    while pending and len(ends) < count and len(visited) < _MOST_VISITS:
+    visited = {np.int64(-1)}  # Pairs of a suffix and a node.
+    labels, stops, found = [], [], []
+    while pending and len(stops) < count and len(visited) < _MOST_VISITS:
         loss, at, suffix = heapq.heappop(pending)
         while (suffix << 32 | (at + 1)) not in visited:
             visited.add(suffix << 32 | (at + 1))
@@ -75,8 +77,8 @@ def _walk(
                 while suffix:
                     labels.append(suffixes[suffix] & 0xFFFFFFFF)
                     suffix = suffixes[suffix] >> 32
-                ends.append(len(labels))
-                losses.append(loss)
+                stops.append(len(labels))
+                found.append(loss)
                 break
             node = lattice[at]
             if node.label != MERGE:
@@ -88,4 +90,4 @@ def _walk(
             elif loss + node.loss <= beam:
                 heapq.heappush(pending, (loss + node.loss, np.int64(node.other), suffix))
             at = np.int64(node.previous)
-    return labels, ends, losses  # type: ignore[return-value]
+    return labels, stops, found

@@ -8,7 +8,7 @@ from jaxnn import hmm
 from jaxnn.acoustic import grow_tree
 from jaxnn.asr.model import PhoneNumbers
 from jaxnn.asr.phone_graphs import Word, transcript_graph
-from jaxnn.asr.searches import ExactSearch, PrunedSearch, frame_by_frame
+from jaxnn.asr.searches import ExactSearch, PrunedSearch
 from jaxnn.asr.state_graphs import expand
 from jaxnn.language import jsgf_grammar, phrase_grammar, train_ngram, word_loop
 
@@ -22,7 +22,6 @@ LANGUAGE_MODELS = {
     "phrases": phrase_grammar(["a tool", "a two at", "too", "at a a"]),
     "jsgf": jsgf_grammar("public <s> = [a] (/2/ two | /1/ too | /4/ tool at*) a*;"),
 }
-STRIDE = 2
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +32,6 @@ def model():
     return SimpleNamespace(
         tree=grow_tree(contexts, rng.normal(size=(3000, 2)), 4, max_units=80, min_frames=5),
         phone_numbers=PhoneNumbers("abc"),
-        acoustic=SimpleNamespace(stride=STRIDE),
         acoustic_scale=0.7,
         word_weight=0.5,
     )
@@ -46,8 +44,7 @@ def words_of(language_model):
 def noise(model, lengths):
     rng = np.random.default_rng(1)
     return [
-        3 * rng.standard_normal((-(-length // STRIDE), model.tree.num_units), np.float32)
-        for length in lengths
+        3 * rng.standard_normal((length, model.tree.num_units), np.float32) for length in lengths
     ]
 
 
@@ -56,14 +53,14 @@ def pruned(model, language_model, beam=np.inf, max_tokens=100_000, count=1):
     return PrunedSearch.build(*parts, beam, max_tokens, count)
 
 
-def aligned(model, language_model, sentences, scores, length):
+def aligned(model, language_model, sentences, scores):
     """Each sentence's score, from its own graph and the language model's own scoring."""
     words = words_of(language_model)
     graphs = [
         expand(transcript_graph([words[n] for n in labels]), model.tree, model.phone_numbers).graph
         for labels in sentences
     ]
-    rows = model.acoustic_scale * frame_by_frame(scores, STRIDE, length)
+    rows = model.acoustic_scale * scores
     heard = hmm.viterbi(hmm.stack(graphs), np.tile(rows, (len(graphs), 1, 1))).score
     expected = language_model.score([[words[n].label for n in labels] for labels in sentences])
     return np.asarray(heard) + expected + [model.word_weight * len(one) for one in sentences]
@@ -86,7 +83,7 @@ def test_the_list_equals_an_enumeration_of_sentences(model, name):
     scores /= 6  # Many sentences are close.
     labels = [n for n, word in enumerate(words_of(language_model)) if word.pronunciations]
     sentences = [one for size in range(5) for one in product(labels, repeat=size)]
-    truth = aligned(model, language_model, sentences, scores, length)
+    truth = aligned(model, language_model, sentences, scores)
     best = np.argsort(-truth)[:8]
     [found] = pruned(model, language_model, count=8)([scores], [length])
     assert [sentence.words for sentence in found] == [sentences[index] for index in best]
@@ -100,7 +97,7 @@ def test_tight_limits_give_sentences_of_the_grammar(model, beam, max_tokens):
     lists = pruned(model, language_model, beam, max_tokens, count=3)(scores, lengths)
     assert all(lists)
     for rows, found in zip(scores, lists, strict=True):
-        truth = aligned(model, language_model, [one.words for one in found], rows, 40)
+        truth = aligned(model, language_model, [one.words for one in found], rows)
         assert (np.array([one.score for one in found]) <= truth + 1e-3).all()
 
 

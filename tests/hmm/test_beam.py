@@ -97,7 +97,9 @@ def enumerated(automaton, scores):
 
 def case(seed, frames=7):
     rng = np.random.default_rng(seed)
-    return random_automaton(rng), rng.normal(size=(frames, 4)).astype(np.float32)
+    automaton, scores = random_automaton(rng), rng.normal(size=(frames, 4)).astype(np.float32)
+    scores[:, :FILLER][rng.random((frames, FILLER)) < 0.1] = -np.inf
+    return automaton, scores
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -176,11 +178,12 @@ def test_neither_threads_nor_what_is_remembered_change_a_result(monkeypatch):
     assert any(expected)
 
 
-def test_rows_are_scaled_and_repeated():
-    automaton, scores = case(1)
-    search = tree_search(automaton)
-    found = search(scores.astype(np.float64), **WIDE, scale=0.5, repeat=3, num_frames=19)
-    assert found == search(0.5 * scores.repeat(3, axis=0)[:19], **WIDE) != []
+def test_scores_are_scaled_and_their_level_changes_no_choice():
+    automaton, scores = case(1, frames=40)
+    search, limits = tree_search(automaton), {"beam": 8, "max_tokens": 20}
+    [(labels, score)] = search(0.5 * scores, **limits)
+    found = search(np.asfortranarray(scores, np.float64) - 100, **limits, scale=0.5)
+    assert found == [(labels, pytest.approx(score - 50 * 40, abs=1e-2))]
 
 
 @pytest.mark.parametrize("fill", [-np.inf, np.nan, np.inf])
@@ -193,7 +196,7 @@ def test_a_frame_that_nothing_can_read_gives_no_result(fill):
 
 @pytest.mark.parametrize(
     "change",
-    [{"num_frames": 8}, {"beam": 0}, {"beam": np.nan}, {"max_tokens": 0}, {"count": 0}],
+    [{"scale": 0}, {"beam": 0}, {"beam": np.nan}, {"max_tokens": 0}, {"count": 0}],
 )
 def test_bad_limits_are_refused(change):
     automaton, scores = case(0)
