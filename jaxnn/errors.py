@@ -15,3 +15,8 @@ def some_of(names: Sequence[str], most: int = 8) -> str:
     """
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def printable(text: str) -> str:
+    """Text that may quote a file's name, with any bytes of it that are not UTF-8 escaped."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

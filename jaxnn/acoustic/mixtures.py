@@ -55,7 +55,7 @@ def fit_mixtures(
     iterations: int = 3,
     shared_variance: bool = False,
 ) -> Mixtures:
-    """Fit each unit's mixture to its frames, doubling its Gaussians until it has `components`.
+    """Fit each unit's mixture to its frames, doubling its Gaussians up to `components`.
 
     Each size gets `iterations` of EM. A unit with no frames gets the mean of all frames.
     """
@@ -67,7 +67,7 @@ def fit_mixtures(
         size = mixtures.log_weights.shape[1]
         for _ in range(iterations if size > 1 else 1):
             mixtures = _maximise(_statistics(mixtures, tiles), shared_variance)
-        if size >= components:
+        if 2 * size > components:
             return mixtures
         mixtures = _split(mixtures, counts)
 

@@ -6,7 +6,7 @@ from jaxnn.asr.frontend import hear
 from jaxnn.asr.model import Model
 from jaxnn.asr.paths import batches
 from jaxnn.asr.phone_graphs import look_up_all
-from jaxnn.asr.spans import judged, place_words
+from jaxnn.asr.spans import place_words
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.language.lexicon import Lexicon
 
@@ -31,7 +31,7 @@ class Aligner:
             batch = [clips[index] for index in group]
             scores = model.acoustic.scores([clip.frames for clip in batch])
             placed = place_words(model, batch, [transcripts[index] for index in group], scores)
-            results |= {clip.number: judged(one) for clip, one in zip(batch, placed, strict=True)}
+            results |= {clip.number: one for clip, one in zip(batch, placed, strict=True)}
             done += sum(lengths[index] for index in group)
         on_progress("Aligning", done, sum(lengths))
         return [results[number] for number in sorted(results)]

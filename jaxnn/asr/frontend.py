@@ -18,6 +18,7 @@ from jaxnn.errors import InputError
 BANK = features.Filterbank()
 FRAMES_PER_SECOND = 1000 // BANK.shift_ms
 LOWEST_RATE = 8000
+NO_SPEECH = "the audio holds no speech, only silence or steady noise"
 _SCALE = np.float32(0.3)  # Brings log energies to about unit variance.
 _SAMPLES_PER_CALL = 120 * BANK.sample_rate
 
@@ -36,11 +37,13 @@ class Clip(NamedTuple):
 
 def hear(utterances: Iterable[Utterance], failures: dict[int, Result]) -> list[Clip]:
     """The levelled log-mel frames of each usable utterance. The others go to `failures`."""
-    reference = _bins_at(LOWEST_RATE)
-    return [
-        clip._replace(frames=features.level(clip.frames, reference))
-        for clip in spectra(utterances, failures)
-    ]
+    clips, reference = [], _bins_at(LOWEST_RATE)
+    for clip in spectra(utterances, failures):
+        if features.is_steady(clip.frames[:, :reference]):  # Levelling would make it loud.
+            failures[clip.number] = Result(clip.id, "failed", NO_SPEECH, clip.duration)
+        else:
+            clips.append(clip._replace(frames=features.level(clip.frames, reference)))
+    return clips
 
 
 def spectra(
@@ -91,6 +94,8 @@ def _by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
 
 def _groups(utterances: Iterable[Utterance], failures: dict[int, Result]) -> Iterator[list[Clip]]:
     """Clips that still hold their samples, a couple of minutes at a time."""
+    if isinstance(utterances, Utterance):
+        raise InputError("pass a list of utterances, even for one")
     group, held = [], 0
     for number, utterance in enumerate(utterances):
         name = utterance.id or str(number)
@@ -124,11 +129,8 @@ def _mono(utterance: Utterance) -> np.ndarray:
         raise InputError(f"the audio is too short to hold speech ({len(samples)} samples)")
     mono = samples.mean(axis=1, dtype=np.float32) if samples.ndim == 2 else samples
     mono = mono.astype(np.float32, copy=False)
-    low, high = float(mono.min()), float(mono.max())
-    if not np.isfinite(high - low):
+    if not np.isfinite(mono).all():
         raise InputError("the audio holds samples that are NaN or infinite")
-    if low == high:
-        raise InputError("the audio is digital silence")
     return mono / np.float32(np.iinfo(samples.dtype).max) if samples.dtype.kind == "i" else mono
 
 

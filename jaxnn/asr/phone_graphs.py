@@ -15,8 +15,9 @@ from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.utterance import Result
 from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
+from jaxnn.language import UNKNOWN
 from jaxnn.language.lexicon import Lexicon, Pronunciation
-from jaxnn.language.text import is_tag, strip
+from jaxnn.language.text import fold, is_tag, strip, tokens_of
 
 NO_WORD = -1
 PAUSE = ""  # The label of silence.
@@ -91,10 +92,12 @@ def _look_up(
     if text is None:
         raise InputError("no transcript")
     words = []
-    for token in text.split():
+    for token in tokens_of(text):
         pronunciations = lexicon.pronounce(token)
-        if is_tag(token):
-            words.append(Word(token, [(PAUSE,)]))
+        if is_tag(token):  # A noise, unless the lexicon knows better or it marks unknown speech.
+            tag = fold(strip(token, keep="[]{}"))
+            default = () if tag == UNKNOWN else [(PAUSE,)]
+            words.append(Word(token, lexicon.pronunciations.get(tag, default)))
         elif pronunciations or strip(token):
             words.append(Word(token, pronunciations))
     if not words:

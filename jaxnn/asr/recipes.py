@@ -1,6 +1,7 @@
 """Recipes: what to train, as plain data."""
 
 from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_type_hints
 
 import numpy as np
@@ -74,7 +75,8 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
         return None if isinstance(value, bool) else "true or false"
     if value is None and type(None) in options:
         return None
-    if type(value) not in ((int, float) if kind is float else (int,)) or not np.isfinite(value):
+    numeric = isinstance(value, Real if kind is float else Integral) and not isinstance(value, bool)
+    if not numeric or not np.isfinite(value):
         return "a number" if kind is float else "a whole number"
     if name in ("context", "augmentation", "mmi", "gmm_weight"):
         return None if value >= 0 else "0 or more"

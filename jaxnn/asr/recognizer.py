@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, hear
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, NO_SPEECH, Clip, hear
 from jaxnn.asr.model import Model
 from jaxnn.asr.paths import batches
 from jaxnn.asr.phone_graphs import Word
 from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence
-from jaxnn.asr.spans import judged, place_words
+from jaxnn.asr.spans import place_words
 from jaxnn.asr.utterance import Alternative, Progress, Result, Span, Utterance, no_progress
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
@@ -36,7 +36,7 @@ class Recognizer:
     """Decodes with a model and an n-gram or a grammar; by default the model's own n-gram.
 
     Args:
-        lexicon: Words to add to the model's own. They join an n-gram that lacks them.
+        lexicon: Words to add to the model's own. They also join the model's own n-gram.
         rescorer: A better language model, which chooses among the search's best sentences.
         alternatives: How many sentences each result lists, the best first.
         beam, max_tokens: The limits of the pruned search, which takes over from the exact one
@@ -94,8 +94,15 @@ class Recognizer:
         parts: dict[int, list[Result]] = {clip.number: [] for clip in clips}
         for index, piece in enumerate(pieces):
             parts[piece.number].append(decoded[index])
-        results |= {clip.number: judged(_joined(clip, parts[clip.number])) for clip in clips}
+        for number, failure in results.items():
+            if failure.reason == NO_SPEECH:
+                results[number] = Result(failure.id, duration=failure.duration)
+        results |= {clip.number: _joined(parts[clip.number]) for clip in clips}
         return [results[number] for number in sorted(results)]
+
+    def recognize_in_parts(self, parts: Iterable[Utterance]) -> Result:
+        """The result for one recording that comes a few minutes at a time, in bounded memory."""
+        return _joined([self.recognize([part])[0] for part in parts])
 
     def _decode(self, clips: Sequence[Clip]) -> list[Result]:
         acoustic, lengths = self.model.acoustic, [len(clip.frames) for clip in clips]
@@ -172,31 +179,37 @@ def _cut(clip: Clip, longest: int) -> Iterator[Clip]:
         yield clip._replace(frames=clip.frames[start:end], duration=duration)
 
 
-def _joined(clip: Clip, parts: Sequence[Result]) -> Result:
-    """One result from those of a clip's pieces. An alternative differs in one piece only."""
+def _joined(parts: Sequence[Result]) -> Result:
+    """One result from those of a recording's pieces. An alternative differs in one piece only."""
     if len(parts) == 1:
         return parts[0]
     if failed := [part for part in parts if part.status == "failed"]:
         return failed[0]
     offsets = np.cumsum([0.0] + [part.duration for part in parts]).tolist()
+    duration = offsets[-1]
 
     def moved(tiers: Iterable[Sequence[Span]]) -> tuple[Span, ...]:
         return tuple(
             span._replace(
                 start=round(span.start + offset, 6),
-                end=min(round(span.end + offset, 6), clip.duration),
+                end=min(round(span.end + offset, 6), duration),
             )
             for spans, offset in zip(tiers, offsets, strict=False)
             for span in spans
         )
 
     texts = [part.text for part in parts]
-    changes = [(0, first) for first in parts[0].alternatives[:1]]
-    changes += [(at, other) for at, part in enumerate(parts) for other in part.alternatives[1:]]
+    changes = [(at, other) for at, part in enumerate(parts) for other in part.alternatives[1:]]
     changes.sort(key=lambda change: -change[1].score)
+    changes.insert(0, (0, Alternative(texts[0], 0.0)))
     alternatives = tuple(
         Alternative(" ".join(filter(None, [*texts[:at], text, *texts[at + 1 :]])), score)
         for at, (text, score) in changes[: max(len(part.alternatives) for part in parts)]
     )
-    words, phones = moved(part.words for part in parts), moved(part.phones for part in parts)
-    return Result(clip.id, "ok", "", clip.duration, words, phones, alternatives)
+    worst = next((part for part in parts if part.status == "doubtful"), parts[0])
+    return worst._replace(
+        duration=duration,
+        words=moved(part.words for part in parts),
+        phones=moved(part.phones for part in parts),
+        alternatives=alternatives,
+    )

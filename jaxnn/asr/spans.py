@@ -12,7 +12,7 @@ from jaxnn.asr.phone_graphs import NO_WORD, PAUSE, Word, transcript_graph
 from jaxnn.asr.state_graphs import StateGraph, expand
 from jaxnn.asr.utterance import Result, Span
 
-_DOUBTFUL = 0.3
+_DOUBTFUL = 0.35  # Right transcripts explain about twice this share of the speech.
 
 
 def place_words(
@@ -34,17 +34,6 @@ def place_words(
     ]
 
 
-def judged(result: Result) -> Result:
-    """The result, marked as doubtful if its words fit the audio badly."""
-    if result.status == "failed" or not result.phones:
-        return result
-    fit = np.mean([phone.confidence for phone in result.phones])
-    if fit >= _DOUBTFUL:
-        return result
-    reason = f"the words fit the audio badly (mean confidence {fit:.2f})"
-    return result._replace(status="doubtful", reason=reason)
-
-
 def _result(
     model: Model,
     clip: Clip,
@@ -57,23 +46,27 @@ def _result(
         return Result.failure(clip.id, "no alignment of its words is possible")
     sounds, bounds = graph.segments(states)
     times = np.minimum(bounds / FRAMES_PER_SECOND, clip.duration).tolist()
-    timed = []
+    timed, explained, spoken = [], 0.0, 0.0
     for index, sound in enumerate(sounds):
-        if sound.word != NO_WORD:
-            # A phone's confidence is its mean posterior, whichever of its units has it.
-            phone = model.phone_numbers[sound.label]
-            units = slice(*model.tree.first_units[phone : phone + 2])
-            own = scores[bounds[index] : bounds[index + 1], units]
-            confidence = min(
-                1.0, float(np.exp(own + model.acoustic.log_priors[units]).sum()) / len(own)
-            )
-            timed.append(
-                (sound.word, Span(sound.label, times[index], times[index + 1], confidence))
-            )
+        # A phone's confidence is its mean posterior, whichever of its units has it.
+        phone, frames = model.phone_numbers[sound.label], int(bounds[index + 1] - bounds[index])
+        units = slice(*model.tree.first_units[phone : phone + 2])
+        own = scores[bounds[index] : bounds[index + 1], units] + model.acoustic.log_priors[units]
+        confidence = min(1.0, float(np.exp(own).sum()) / frames)
+        if sound.word == NO_WORD:
+            spoken += frames * (1 - confidence)  # Speech that was passed off as a pause.
+            continue
+        timed.append((sound.word, Span(sound.label, times[index], times[index + 1], confidence)))
+        if sound.label != PAUSE:
+            explained, spoken = explained + frames * confidence, spoken + frames
     spans = []
     for word, group in groupby(timed, key=lambda pair: pair[0]):
         phones = [span for _, span in group]
         confidence = sum(phone.confidence for phone in phones) / len(phones)
         spans.append(Span(words[word].label, phones[0].start, phones[-1].end, confidence))
-    spoken = tuple(span for _, span in timed if span.label != PAUSE)
-    return Result(clip.id, duration=clip.duration, words=tuple(spans), phones=spoken)
+    heard = tuple(span for _, span in timed if span.label != PAUSE)
+    result = Result(clip.id, duration=clip.duration, words=tuple(spans), phones=heard)
+    if explained >= _DOUBTFUL * spoken or not heard:
+        return result
+    reason = f"the words explain only {explained / spoken:.0%} of the speech"
+    return result._replace(status="doubtful", reason=reason)

@@ -22,7 +22,7 @@ from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language import UNKNOWN, NGram, train_ngram
 from jaxnn.language.lexicon import Lexicon, unstressed
-from jaxnn.language.text import is_tag
+from jaxnn.language.text import is_tag, tokens_of
 
 _UNKNOWN_SHARE = 0.2  # With more unknown words than this, too little holds an alignment in place.
 _FINE_TUNING = 0.3  # Of the recipe's epochs and of its learning rate.
@@ -60,7 +60,7 @@ def train(
     if init:
         lexicon = init.lexicon
     elif lexicon is None:
-        tokens = (token for clip in clips for token in (clip.text or "").split())
+        tokens = (token for clip in clips for token in tokens_of(clip.text or ""))
         lexicon = Lexicon.from_letters(token for token in tokens if not is_tag(token))
     tolerance = _UNKNOWN_SHARE if init is None or BABBLE in init.phones else 0
     clips, transcripts = look_up_all(clips, lexicon, failures, tolerance)
@@ -158,7 +158,7 @@ def _fine_tuned(
         # The network still remembers units that the new speech lacks, so the priors must too.
         log_priors = np.logaddexp(tuned.log_priors, acoustic.log_priors) - np.float32(np.log(2))
         acoustic = replace(tuned, log_priors=log_priors)
-    ngram = _ngram(transcripts, init.lexicon).with_words(init.language_model.words)
+    ngram = init.language_model.with_words(_ngram(transcripts, init.lexicon).words)
     second = init.second_opinion and (tuned_gmm(init.second_opinion[0]), init.second_opinion[1])
     return replace(init, acoustic=acoustic, language_model=ngram, second_opinion=second)
 

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxnn.errors import printable
+
 # Called with a stage's name, the work done in it and its total (0 where that is not known).
 Progress = Callable[[str, int, int], None]
 
@@ -59,4 +61,4 @@ class Result(NamedTuple):
 
     @classmethod
     def failure(cls, id: str, cause: object) -> "Result":
-        return cls(id, "failed", str(cause))
+        return cls(id, "failed", printable(str(cause)))

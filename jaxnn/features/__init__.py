@@ -2,7 +2,7 @@
 
 from jaxnn.features.augment import augment
 from jaxnn.features.context import deltas, windows
-from jaxnn.features.normalise import is_loud, level, speech_mean
+from jaxnn.features.normalise import is_loud, is_steady, level, speech_mean
 from jaxnn.features.spectra import Filterbank, extract, log_mel, mfcc
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "deltas",
     "extract",
     "is_loud",
+    "is_steady",
     "level",
     "log_mel",
     "mfcc",

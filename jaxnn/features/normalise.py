@@ -12,6 +12,7 @@ from jaxnn.features.spectra import LOG_FLOOR
 
 _DYNAMIC_RANGE = 14.0  # Detail this far under the speech is rounding and codec noise.
 _PRIOR_FRAMES = 50
+_STEADY_RANGE, _SHORTEST_STEADY = 1.0, 50  # In nats, and in frames.
 
 
 def is_loud(frames: np.ndarray, within: float = 5.0) -> np.ndarray:
@@ -19,6 +20,18 @@ def is_loud(frames: np.ndarray, within: float = 5.0) -> np.ndarray:
     energy = frames.mean(axis=1)
     rank = max(0, len(energy) - 5)  # The peak is the fifth loudest frame: a click is shorter.
     return energy >= np.partition(energy, rank)[rank] - within
+
+
+def is_steady(frames: np.ndarray) -> bool:
+    """Whether log-mel frames are only hiss, hum or digital silence: speech rises and falls.
+
+    >>> is_steady(np.zeros((100, 40))), is_steady(np.arange(100.0)[:, None])
+    (True, False)
+    """
+    if len(frames) < _SHORTEST_STEADY:  # One vowel can be as steady as that.
+        return bool(np.ptp(frames) < 1)
+    energy = np.convolve(frames[2:-2].mean(axis=1), np.ones(5) / 5, "valid")
+    return bool(np.ptp(energy) < _STEADY_RANGE)
 
 
 def level(frames: np.ndarray, reference_bins: int | None = None) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxnn.asr.utterance import Utterance
-from jaxnn.errors import InputError
+from jaxnn.errors import InputError, printable
 from jaxnn.io import audio
 from jaxnn.io.files import StrPath, blaming, read_text
 
@@ -47,7 +47,12 @@ def find_entries(corpus: StrPath, speaker_characters: int | None = None) -> list
     with blaming(root):
         root.stat()
         if root.is_dir():
-            entries = [entry for files in _folders(root) for entry in _pair(root, files)]
+            errors: list[OSError] = []
+            entries = [entry for files in _folders(root, errors) for entry in _pair(root, files)]
+            for closed in (Path(error.filename) for error in errors):  # Reading these says why.
+                entries.append(
+                    Entry(_named(closed.relative_to(root).as_posix()), None, closed, closed)
+                )
         else:
             beside = [path for path in root.parent.iterdir() if path.name.endswith(_CHAPTER)]
             beside += [path for path in root.parent.iterdir() if _stem(path) == _stem(root)]
@@ -72,13 +77,10 @@ def read_corpus(corpus: StrPath) -> Iterator[Utterance]:
             yield entry.load(with_text=entry.transcript is not None)
 
 
-def _folders(root: Path) -> Iterator[list[Path]]:
+def _folders(root: Path, errors: list[OSError]) -> Iterator[list[Path]]:
     """The files of each folder. Links are followed, but never round in a circle."""
 
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}")
-
-    for name, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+    for name, folders, files in os.walk(root, onerror=errors.append, followlinks=True):
         folder = Path(name)
         above = {parent.resolve() for parent in (folder, *folder.parents)}
         folders[:] = [f for f in folders if f[0] != "." and (folder / f).resolve() not in above]
@@ -89,27 +91,40 @@ def _pair(root: Path, files: list[Path]) -> Iterator[Entry]:
     """The entries of one folder."""
     if not files:
         return
-    below = files[0].parent.relative_to(root).parts
+    below = [_named(part) for part in files[0].parent.relative_to(root).parts]
     chapters = [path for path in files if path.name.endswith(_CHAPTER)]
     texts: dict[str, Path | str] = {}
+    unreadable = None
     for chapter in chapters:
-        lines = (line.split() for line in read_text(chapter).splitlines())
-        texts |= {words[0]: " ".join(words[1:]) for words in lines if words}
+        try:
+            lines = (line.split() for line in read_text(chapter).splitlines())
+            texts |= {words[0]: " ".join(words[1:]) for words in lines if words}
+        except InputError:
+            unreadable = chapter  # Each of its recordings fails with the cause, if it needs a text.
     for suffix in reversed(_TRANSCRIPTS):
         texts |= {_stem(p): p for p in files if p.suffix.lower() == suffix and p not in chapters}
-    speaker = (below[0] if chapters else "/".join(below)) if below else None
+    speaker = "/".join((below[:-1] or below) if chapters else below) or None
     recordings = [path for path in files if path.suffix.lower() in _AUDIO]
     uses = Counter(map(_stem, recordings))
     for path in recordings:
         # Two recordings that differ only in their extensions keep them, to stay distinct.
         name = _stem(path) + (path.suffix if uses[_stem(path)] > 1 else "")
-        yield Entry("/".join([*below, name]), speaker, path, texts.get(_stem(path)))
+        yield Entry("/".join([*below, name]), speaker, path, texts.get(_stem(path), unreadable))
     for name, text in texts.items():
-        # A .txt file in a folder with no audio is a README or a licence.
-        stray = not recordings and isinstance(text, Path) and text.suffix.lower() == ".txt"
+        # A lone .txt file is a README or a lexicon, unless its neighbours are transcripts too.
+        stray = _is_txt(text) and not any(_is_txt(texts.get(other)) for other in uses)
         if name not in uses and not stray:
             yield Entry("/".join([*below, name]), speaker, None, text)
 
 
+def _is_txt(transcript: Path | str | None) -> bool:
+    return isinstance(transcript, Path) and transcript.suffix.lower() == ".txt"
+
+
 def _stem(path: Path) -> str:
-    return unicodedata.normalize("NFC", path.stem)
+    return _named(path.stem)
+
+
+def _named(name: str) -> str:
+    """A file's name as part of an id: composed, and with any bytes that are not UTF-8 escaped."""
+    return unicodedata.normalize("NFC", printable(name))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Container
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import jax
 from jaxnn.errors import InputError
 from jaxnn.io import checkpoints
 from jaxnn.io.arpa import read_arpa, write_arpa
-from jaxnn.io.files import StrPath, blaming, read_text
+from jaxnn.io.files import StrPath, blaming, check_writable, read_text
 from jaxnn.io.tensors import Format
 from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram
 from jaxnn.language.text import fold, strip, words_of
@@ -56,6 +57,14 @@ def read_language_model(path: StrPath) -> NGram | NeuralModel:
         template = jax.eval_shape(lambda: initial_weights(jax.random.key(0), num_tokens, recipe))
         weights = checkpoints.from_arrays(arrays, template, "network/")
         return NeuralModel(NGram.from_arrays(stored.under("ngram/")), weights, arrays["shares"])
+
+
+def check_replaceable(path: StrPath) -> None:
+    """Fail before long work unless a model can go to `path` and cost no other kind of file."""
+    with suppress(InputError):
+        if "\\data\\" in read_text(path).split("\\1-grams:")[0].split():
+            return check_writable(path)
+    _NEURAL.check_replaceable(path)
 
 
 def write_language_model(path: StrPath, model: NGram | NeuralModel) -> None:

@@ -8,7 +8,7 @@ from jaxnn.io.files import StrPath, read_text
 from jaxnn.language.lexicon import Lexicon, unstressed
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
-_COMMENT = re.compile(r"^\s*;;;.*|^\s*#+(\s.*)?$|\s#\s.*")
+_COMMENT = re.compile(r"^\s*;;;.*|^\s*#+(\s.*)?$|(?<=\S)\s+#.*")
 _NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
 _PROBABILITY = re.compile(r"[01]|[01]?\.\d+|[\d.]+[eE]-\d+")
 
@@ -21,7 +21,7 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
     lines = [
         (number, fields)
         for number, line in enumerate(read_text(path).split("\n"), 1)
-        if (fields := _COMMENT.sub("", line).split())
+        if (fields := _fields(_COMMENT.sub("", line)))
     ]
     if not lines:
         raise InputError(f"{path}: the lexicon has no entries")
@@ -36,6 +36,17 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
             raise InputError(f"{path}: line {number}: the model has no phone {odd[0]!r}")
         entries.append((_VARIANT.sub("", word), rest))
     return Lexicon.from_entries(entries)
+
+
+def _fields(line: str) -> list[str]:
+    """Where tabs set off the columns, a word may hold spaces and a lone 1 is a probability."""
+    word, *columns = line.strip().split("\t")
+    if not columns:
+        return word.split()
+    rest = " ".join(columns).split()
+    if len(columns) > 1 and columns[0].strip() == "1":
+        rest[0] = "1.0"
+    return ["_".join(word.split()), *rest]
 
 
 def _count_numbers(fields: list[str], numbered: bool) -> int:

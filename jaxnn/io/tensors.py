@@ -44,7 +44,7 @@ class Format(NamedTuple):
         """Write atomically. The same content always gives the same bytes."""
         header = {"version": self.version, **settings}
         header["sha256"] = _digest(header, arrays)
-        content = safetensors.numpy.save(arrays, {self.key: json.dumps(header)})
+        content = safetensors.numpy.save(arrays, {self.key: json.dumps(header, default=_plain)})
         with replacing(path) as scratch:
             scratch.write_bytes(content)
 
@@ -93,9 +93,13 @@ class Format(NamedTuple):
         return Stored(settings, arrays)
 
 
+def _plain(number: np.generic) -> Any:
+    return number.item()
+
+
 def _digest(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> str:
     layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
-    digest = hashlib.sha256(json.dumps([settings, layout], sort_keys=True).encode())
+    digest = hashlib.sha256(json.dumps([settings, layout], sort_keys=True, default=_plain).encode())
     for name in sorted(arrays):
         digest.update(arrays[name].tobytes())
     return digest.hexdigest()

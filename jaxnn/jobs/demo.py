@@ -29,7 +29,7 @@ def demo(
     """Write `demo.model`, `text`, `example.TextGrid` and `example.png` to `out`."""
     from jaxnn.jobs.plots import as_png  # Importing matplotlib is slow.
 
-    folder = OutputFolder(out, overwrite=overwrite)
+    folder = OutputFolder(out, ["text", "example.TextGrid", "example.png"], overwrite=overwrite)
     model = train(
         DEMO_CORPUS / "train",
         folder.path / "demo.model",

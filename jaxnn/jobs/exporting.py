@@ -1,6 +1,7 @@
 """Export features, posteriors or likelihoods for other programs."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,9 @@ def export(
     """
     if format not in ("npz", "ark"):
         raise InputError(f"there is no format {format!r}; there are npz and ark")
-    folder = OutputFolder(out, overwrite=overwrite)
+    folder = OutputFolder(
+        out, [f"{what}.{format}", *[f"{what}.scp"] * (format == "ark")], overwrite=overwrite
+    )
     results: list[Result] = []
     if Path(corpus).suffix.lower() in matrices.SUFFIXES:
         if model is None or isinstance(model, Model):
@@ -54,12 +57,16 @@ def export(
             if matrix is not None:
                 yield result.id, matrix
 
+    stream = named()
+    if (first := next(stream, None)) is None:  # An earlier export is better than an empty one.
+        return folder.report(results)
+    every = chain([first], stream)
     with folder.writing(f"{what}.{format}") as scratch:
         if format == "npz":
-            matrices.write_npz(scratch, named())
+            matrices.write_npz(scratch, every)
         else:
             archive = (folder.path / f"{what}.ark").absolute()
-            offsets = matrices.write_ark(scratch, named()).items()
+            offsets = matrices.write_ark(scratch, every).items()
             folder.put(f"{what}.scp", "".join(f"{key} {archive}:{at}\n" for key, at in offsets))
     return folder.report(results)
 

@@ -2,12 +2,16 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from jaxnn import language
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, check_writable
-from jaxnn.io.language_models import read_language_model, read_sentences, write_language_model
+from jaxnn.io.files import StrPath
+from jaxnn.io.language_models import (
+    check_replaceable,
+    read_language_model,
+    read_sentences,
+    write_language_model,
+)
 from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram, Perplexity
 
 
@@ -27,9 +31,7 @@ def train(
     The model is an n-gram (see `train_ngram`), mixed with a network if `neural` gives a recipe.
     """
     sentences = read_sentences(text)
-    check_writable(out)
-    if Path(out).exists() and Path(out).samefile(text):
-        raise InputError(f"{out}: is the text itself; name another file for the model")
+    check_replaceable(out)
     estimate = functools.partial(
         language.train_ngram, order=order, min_count=min_count, max_words=max_words
     )

@@ -18,12 +18,15 @@ _REPORT = "report.json"
 
 
 class OutputFolder:
-    def __init__(self, path: StrPath, *, overwrite: bool = False) -> None:
+    def __init__(self, path: StrPath, names: Sequence[str], *, overwrite: bool = False) -> None:
+        """Fails now, and not after long work, if one of `names` is there and is the user's."""
         self.path, self.overwrite = Path(path), overwrite
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{path}: the output must be a folder, and this is a file")
         check_writable(self.path / _REPORT)
         self._hashes = self._earlier_hashes()
+        for name in names:
+            self._check(name)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
@@ -34,9 +37,7 @@ class OutputFolder:
         with replacing(path) as scratch:
             yield scratch
             digest = _hash(scratch)
-            ours = self._hashes.get(name), digest
-            if path.exists() and not self.overwrite and _hash(path) not in ours:
-                raise _kept(path)
+            self._check(name, digest)
         self._hashes[name] = digest
 
     def put(self, name: str, content: str | bytes) -> None:
@@ -59,6 +60,15 @@ class OutputFolder:
         ]
         write_text(self.path / _REPORT, json.dumps(entries, ensure_ascii=False, indent=1) + "\n")
         return results
+
+    def _check(self, name: str, new: str | None = None) -> None:
+        path = self.path / name
+        if (
+            path.exists()
+            and not self.overwrite
+            and _hash(path) not in (self._hashes.get(name), new)
+        ):
+            raise _kept(path)
 
     def _earlier_hashes(self) -> dict[str, str]:
         path = self.path / _REPORT

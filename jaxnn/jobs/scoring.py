@@ -30,12 +30,14 @@ def score(reference: StrPath, hypothesis: StrPath) -> asr.Score:
 
 
 def _texts(path: Path) -> dict[str, str]:
-    if not path.is_dir():
+    if not path.is_dir() and path.suffix.lower() not in SUFFIXES:
         texts = read_transcripts(path)
     elif (path / "text").is_file() and not _has_audio(path):
         texts = read_transcripts(path / "text")
     else:
-        texts = {e.id: e.text() for e in find_entries(path) if e.transcript is not None}
+        entries = find_entries(path)
+        recorded = [entry for entry in entries if entry.audio] or entries
+        texts = {entry.id: entry.text() for entry in recorded if entry.transcript is not None}
     if not texts:
         raise InputError(f"{path}: holds no transcripts")
     return texts

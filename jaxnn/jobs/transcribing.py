@@ -7,15 +7,16 @@ from jaxnn import asr, io
 from jaxnn.asr import Model, Result
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError, some_of
-from jaxnn.io import timings
-from jaxnn.io.corpus import find_entries
+from jaxnn.io import audio, timings
+from jaxnn.io.corpus import Entry, find_entries
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
 from jaxnn.language import LanguageModel, NGram
 from jaxnn.language.lexicon import Lexicon
 
-_FORMATS = ("text", "textgrid", "ctm", "json")
+# Each format, with the files that all utterances share.
+_FORMATS = {"text": ["text"], "textgrid": [], "ctm": ["words.ctm", "phones.ctm"], "json": []}
 
 
 def align(
@@ -38,7 +39,7 @@ def align(
         if len(entries) > 1:
             raise InputError(f"{corpus}: --text needs one audio file, and this is a corpus")
         entries = [entries[0]._replace(transcript=text)]
-    folder = OutputFolder(out, overwrite=overwrite)
+    folder = OutputFolder(out, _FORMATS[format], overwrite=overwrite)
     aligner = asr.Aligner(*_model_and_lexicon(model, lexicon))
     speech = Reading(entries, True, channel, on_progress)
     return _write(folder, aligner.align(speech, on_progress) + speech.failures, {format})
@@ -68,7 +69,7 @@ def decode(
     entries = find_entries(corpus, speaker_characters)
     if not any(entry.audio for entry in entries):
         raise InputError(f"{corpus}: holds no audio files")
-    folder = OutputFolder(out, overwrite=overwrite)
+    folder = OutputFolder(out, ["text", *_FORMATS[format]], overwrite=overwrite)
     on_progress("Preparing the search", 0, 1)
     loaded, words = _model_and_lexicon(model, lexicon)
     rescorer = io.read_language_model(rescore) if rescore else None
@@ -78,9 +79,22 @@ def decode(
         message = f"words of the language model that the lexicon lacks: {some_of(missing)}"
         warnings.warn(message, stacklevel=2)
     on_progress("Preparing the search", 1, 1)
-    speech = Reading(entries, False, channel, on_progress)
+    long = {entry for entry in entries if entry.audio and audio.is_long(entry.audio)}
+    speech = Reading([entry for entry in entries if entry not in long], False, channel, on_progress)
     results = recognizer.recognize(speech, on_progress) + speech.failures
+    for done, entry in enumerate(long, 1):
+        results.append(_decode_long(recognizer, entry, channel))
+        on_progress("Decoding long files", done, len(long))
     return _write(folder, results, {"text", format})
+
+
+def _decode_long(recognizer: asr.Recognizer, entry: Entry, channel: int | None) -> Result:
+    assert entry.audio
+    parts = audio.read_in_parts(entry.audio, channel)
+    try:
+        return recognizer.recognize_in_parts(asr.Utterance(*part, id=entry.id) for part in parts)
+    except InputError as error:
+        return Result.failure(entry.id, error)
 
 
 def _check_format(name: str) -> None:

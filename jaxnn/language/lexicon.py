@@ -10,7 +10,7 @@ from jaxnn.language.text import fold, is_punctuation, strip
 
 Pronunciation = tuple[str, ...]
 
-_STRESSED = re.compile(r"(A[AEHOWY]|E[HRY]|I[HY]|O[WY]|U[HW])[012]", re.IGNORECASE)
+_STRESSED = re.compile(r"(A[AEHOWY]|E[HRY]|I[HY]|O[WY]|U[HW])[012]")
 _JOINTS = re.compile(r"[-‐‑–—/_.,;:…]+")
 _MOST_COMBINATIONS = 16
 

@@ -5,6 +5,7 @@ import unicodedata
 
 _APOSTROPHES = str.maketrans("’‘", "''")
 _TAG = re.compile(r"\[[^\[\]]+\]|<[^<>]+>|\{[^{}]+\}")
+_SPACED_TAG = re.compile(r"\[[^\[\]\n]{1,40}\]")
 _SPOKEN_MARKS = "%&@#§"  # Unicode calls these punctuation, but they are read out.
 
 
@@ -37,11 +38,20 @@ def is_tag(token: str) -> bool:
     return not token.isalnum() and bool(_TAG.fullmatch(strip(token, keep="[]{}")))
 
 
+def tokens_of(line: str) -> list[str]:
+    """A line split at whitespace, but for that within a tag.
+
+    >>> tokens_of("so [door slams] then")
+    ['so', '[door_slams]', 'then']
+    """
+    return _SPACED_TAG.sub(lambda tag: "_".join(tag[0].split()), line).split()
+
+
 def words_of(line: str) -> list[str]:
     """The folded words of a line, without punctuation round them and without tags.
 
     >>> words_of("Well - [laughter] “don’t”!")
     ['well', "don't"]
     """
-    words = (strip(token) for token in fold(line).split() if not is_tag(token))
+    words = (strip(token) for token in tokens_of(fold(line)) if not is_tag(token))
     return [word for word in words if word]

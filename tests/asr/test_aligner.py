@@ -41,8 +41,8 @@ def test_the_form_of_the_audio_changes_nothing(tones, model, change):
 
 def test_words_come_back_as_they_were_written(tones, model):
     utterance, _ = tones.say(WORDS, seed=7)
-    (result,) = asr.Aligner(model).align([utterance._replace(text="“EASY,\r\noh-saw - [hm] sea”")])
-    assert [word.label for word in result.words] == ["“EASY,", "oh-saw", "[hm]", "sea”"]
+    (result,) = asr.Aligner(model).align([utterance._replace(text="“EASY,\r\noh-saw - [h m] sea”")])
+    assert [word.label for word in result.words] == ["“EASY,", "oh-saw", "[h_m]", "sea”"]
 
 
 def test_a_wrong_transcript_is_doubtful_and_a_bad_one_fails_alone(tones, model):

@@ -60,3 +60,10 @@ def test_score_counts_each_kind_of_error():
     score = asr.score(["a b c d", "E, f."], ["a x c", "e f g"])
     assert score[:4] == (6, 1, 1, 1) and score.word_error == 50
     assert score.confusions == {("b", "x"): 1, ("d", ""): 1, ("", "g"): 1}
+
+
+def test_silence_and_steady_noise_have_no_words(model):
+    hiss = np.random.default_rng(0).normal(size=48000)
+    clips = [asr.Utterance(gain * hiss, 16000) for gain in (0, 1e-4, 0.1)]
+    results = asr.Recognizer(model).recognize(clips)
+    assert [(r.status, r.text, r.duration) for r in results] == [("ok", "", 3.0)] * 3

@@ -16,6 +16,7 @@ def read(tmp_path, content, **options):
     [
         "read\tR IY1 D\nread\tR EH1 D\na\tAH0",
         "\ufeff;;; CMUdict\r\nREAD  R IY1 D\r\nREAD(2)  R EH1 D # past\r\n\r\nA  AH0\r\n",
+        "read\t1\tR IY1 D #present\nread\tR EH1 D\na AH0",
         "# words\nread 1.0 R IY1 D\nread 0.5 R EH1 D\na AH0\n",
         "read\t1\tR IY1 D\nread\t1e-2\tR EH1 D\na\t1\tAH0\n",
         "read\t0.99\t0.2\t1.0\t1.1\tR IY1 D\nread\t1\t0.1\t2\t0.9\tR EH1 D\na\tAH0\n",

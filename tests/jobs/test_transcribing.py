@@ -1,5 +1,7 @@
 import json
+import os
 
+import numpy as np
 import pytest
 from praatio import textgrid
 
@@ -70,6 +72,8 @@ def test_a_users_own_file_is_never_replaced(model, folder, tmp_path, name):
         jobs.decode(folder, tmp_path, model)
     with pytest.raises(InputError, match="not a jaxnn model"):
         jobs.train(folder, tmp_path / name)
+    with pytest.raises(InputError, match="so it was kept"):
+        jobs.lm.train(folder / "speaker0/000.lab", tmp_path / name)
     assert (tmp_path / name).read_text() == "mine"
 
 
@@ -81,3 +85,27 @@ def test_a_missing_hypothesis_counts_as_deleted(tmp_path):
     (tmp_path / "heard").write_text("x one\n")
     with pytest.raises(InputError, match="no id in common"):
         jobs.score(tmp_path / "said", tmp_path / "heard")
+
+
+def test_odd_names_and_a_bad_chapter_cost_nothing_else(model, folder, tmp_path):
+    (folder / "speaker0/000.wav").rename(folder / os.fsdecode(b"speaker0/caf\xe9.wav"))
+    (folder / "speaker1/001.lab").unlink()
+    (folder / "speaker1/1.trans.txt").write_bytes(b"001 caf\xe9")
+    (folder / "speaker2/lexicon.txt").write_text("not a transcript")
+    assert [result.status for result in jobs.decode(folder, tmp_path / "a", model)] == ["ok"] * 6
+    results = jobs.align(folder, tmp_path / "b", model)
+    failed = {result.id: result.reason for result in results if result.status == "failed"}
+    assert list(failed) == ["speaker0/000", "speaker0/caf\\xe9", "speaker1/001"]
+    assert "1.trans.txt: not UTF-8" in failed["speaker1/001"]
+
+
+def test_a_long_file_is_decoded_in_parts(tones, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxnn.io.audio._PART_SECONDS", 5)
+    monkeypatch.setattr("jaxnn.io.audio._BLOCK", 16000)
+    utterance, truth = tones.say(["easy", "saw", "ace"] * 60, id="long")
+    gap = slice(round(16000 * truth[40][1]) + 400, round(16000 * truth[43][0]) - 400)
+    utterance.samples[gap] = 0.003 * np.random.default_rng(0).normal(size=gap.stop - gap.start)
+    del truth[41:43]
+    (result,) = jobs.decode(tones.write(tmp_path, [utterance]), tmp_path / "out", model)
+    assert result.duration == pytest.approx(len(utterance.samples) / 16000)
+    np.testing.assert_allclose([(word.start, word.end) for word in result.words], truth, atol=0.07)
