@@ -175,7 +175,8 @@ def _cut(clip: Clip, longest: int) -> Iterator[Clip]:
         energy = np.convolve(clip.frames[first:last].mean(axis=1), np.ones(_PAUSE_FRAMES), "valid")
         cuts.append(first + int(energy.argmin()) + _PAUSE_FRAMES // 2)
     for start, end in pairwise([*cuts, len(clip.frames)]):
-        duration = min(end / FRAMES_PER_SECOND, clip.duration) - start / FRAMES_PER_SECOND
+        stop = clip.duration if end == len(clip.frames) else end / FRAMES_PER_SECOND
+        duration = stop - start / FRAMES_PER_SECOND
         yield clip._replace(frames=clip.frames[start:end], duration=duration)
 
 

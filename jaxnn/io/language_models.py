@@ -61,10 +61,13 @@ def read_language_model(path: StrPath) -> NGram | NeuralModel:
 
 def check_replaceable(path: StrPath) -> None:
     """Fail before long work unless a model can go to `path` and cost no other kind of file."""
+    check_writable(path)
+    if not Path(path).exists() or not Path(path).stat().st_size or _NEURAL.matches(path):
+        return
     with suppress(InputError):
-        if "\\data\\" in read_text(path).split("\\1-grams:")[0].split():
-            return check_writable(path)
-    _NEURAL.check_replaceable(path)
+        if "\\1-grams:" in read_text(path):
+            return
+    raise InputError(f"{path}: exists and is not a language model, so it was kept")
 
 
 def write_language_model(path: StrPath, model: NGram | NeuralModel) -> None:

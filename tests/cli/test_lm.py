@@ -36,7 +36,7 @@ def test_train_then_measure(options):
     ("command", "cause"),
     [
         ("train absent lm", "absent: No such file"),
-        ("train text text", "the text itself"),
+        ("train text text", "not a language model, so it was kept"),
         ("train text lm --epochs 2", "needs --neural"),
         ("perplexity text lm", "text: not an ARPA"),
         ("perplexity lm foreign", "foreign: .* knows none"),
