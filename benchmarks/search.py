@@ -26,7 +26,7 @@ from jaxnn.language import UNKNOWN, NGram
 MARGIN, CONTEXT_MARGIN = 0.3, 1.0  # Points of word error.
 MOST_DISAGREEMENT = 1.0
 # The same beam prunes more in jaxnn. Kaldi's widest and its cap are those that its recipes use.
-BEAMS, KALDI_BEAMS, MAX_TOKENS = range(5, 17), range(5, 14), 7000
+BEAMS, KALDI_BEAMS, MAX_TOKENS = (*range(5, 15), 16), (*range(5, 11), 11.5, 13), 7000
 
 
 class Point(NamedTuple):
@@ -41,7 +41,7 @@ class Task:
     def __init__(self, name: str, model: asr.Model, lm: NGram, speech: list[asr.Utterance]) -> None:
         self.words = [Word(w, () if w == UNKNOWN else model.lexicon.pronounce(w)) for w in lm.words]
         self.fst, self.graph_seconds = _cached_graph(name, model, lm, self.words)
-        self.search = PrunedSearch.build(model, lm.automaton, self.words, 1, MAX_TOKENS, count=1)
+        self.search = PrunedSearch.build(model, lm.automaton, self.words, BEAMS[0], MAX_TOKENS, 1)
         self.scores, self.texts = tasks.scored(model, speech), [one.text for one in speech]
         self.seconds = sum(map(len, self.scores)) / FRAMES_PER_SECOND
 
@@ -82,7 +82,7 @@ def run() -> Iterator[Row]:
         yield from _compare("AN4", Task("an4", model, io.read_arpa(folder / "lm.arpa"), speech))
     if (folder := corpus("librispeech")) and (model := tasks.trained("librispeech")):
         dev, lm = tasks.as_wav("librispeech/dev"), folder / "lm.arpa.xz"
-        task = Task("librispeech", model, io.read_arpa(lm), list(io.read_corpus(dev))[::6])
+        task = Task("librispeech", model, io.read_arpa(lm), list(io.read_corpus(dev))[::8])
         yield from _compare("LibriSpeech", task)
         yield from search_commands.run(cache("librispeech.model"), lm, dev, task.graph_seconds)
 
@@ -129,11 +129,11 @@ def _draw(curves: dict[str, list[Point]], name: str, audio_seconds: float, path:
         places = [(audio_seconds / point.seconds, point.word_error) for point in curve]
         axes.semilogx(*np.transpose(places), marker=marker, label=label)
         for point, place in zip(curve, places, strict=True):
-            axes.annotate(f"{point.beam:g}", place, (-6, 6), textcoords="offset points", ha="right")
+            axes.annotate(f"{point.beam:g}", place, (4, -11), textcoords="offset points")
     axes.set_title(f"Search on {name}. Each point is marked with its beam.")
     axes.set(xlabel="times real time, on one thread", ylabel="word error (%)")
     lowest = min(point.word_error for curve in curves.values() for point in curve)
-    axes.set_ylim(lowest - 0.5, lowest + 7)
+    axes.set_ylim(lowest - 0.7, lowest + 7)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(which="both", alpha=0.2)
     axes.legend()

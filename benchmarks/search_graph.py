@@ -21,10 +21,6 @@ from jaxnn.hmm.automaton import Automaton
 def make_graph(model: asr.Model, automaton: Automaton, words: Sequence[Word]) -> Any:
     import kaldifst
 
-    def optimised(name: str, fst: Any) -> Fst:
-        kaldifst.determinize_star(fst, use_log=True)
-        return minimised(name, fst)
-
     def minimised(name: str, fst: Any) -> Fst:
         kaldifst.minimize_encoded(fst)
         arrays = Fst.of_kaldi(fst)
@@ -33,8 +29,9 @@ def make_graph(model: asr.Model, automaton: Automaton, words: Sequence[Word]) ->
 
     lexicon, marks = _lexicon(model, words)
     grammar = _grammar(automaton, words, model.word_weight)
-    lg = optimised("LG", kaldifst.compose(lexicon.to_kaldi("olabel"), grammar.to_kaldi())).pushed()
-    fst, windows = kaldifst.compose_context(marks, 3, 1, lg.to_kaldi())
+    fst = kaldifst.compose(lexicon.to_kaldi("olabel"), grammar.to_kaldi())
+    kaldifst.determinize_star(fst, use_log=True)
+    fst, windows = kaldifst.compose_context(marks, 3, 1, minimised("LG", fst).pushed().to_kaldi())
     hmms, numbers, units = _hmms(model.tree, windows)
     fst = Fst.of_kaldi(fst).with_inputs(numbers).to_kaldi()
     fst = kaldifst.compose(hmms.to_kaldi("olabel"), fst)

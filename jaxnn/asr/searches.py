@@ -17,7 +17,8 @@ from jaxnn.hmm.automaton import Automaton
 if TYPE_CHECKING:
     from jaxnn.hmm.beam import BeamSearch
 
-_MOST_WORDS, _MOST_PHONE_ARCS = 400, 3000  # Past these the beam search is the faster.
+# Up to these sizes, being sure of the best sentence costs little time beside the beam search.
+_MOST_WORDS, _MOST_PHONE_ARCS = 400, 3000
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 
 

@@ -113,9 +113,10 @@ def _look_ahead(space: Space, memo: Memo, context: int, fork: int) -> None:
         above = stop
         while arc < above:
             middle = (arc + above) >> 1
-            arc, above = (
-                (middle + 1, above) if lm.labels[middle] < ranges[first, 0] else (arc, middle)
-            )
+            if lm.labels[middle] < ranges[first, 0]:
+                arc = middle + 1
+            else:
+                above = middle
         top, price = _NEVER, lm.backoff_weights[state]
         for branch in range(width):
             onward, best, ahead = np.int32(-1), _NEVER, _ZERO
