@@ -21,8 +21,7 @@ from benchmarks.harness import Row, race, row
 from jaxnn import hmm
 
 BATCHES, FRAMES = (1, 64), (100, 1000)
-MODELS = ("dense", 32), ("dense", 256), ("left-to-right", 32), ("left-to-right", 500)
-TINY_MODEL = "dense", 8  # For context: here a short call is mostly its fixed cost.
+MODELS = ("dense", 8), ("dense", 32), ("dense", 256), ("left-to-right", 32), ("left-to-right", 500)
 MOST_PEER_WORK = 1e8  # Items × frames × states², for the peers that loop over those.
 
 
@@ -32,7 +31,6 @@ def compare(
     contenders: dict[str, peers.Contender | None],
     check: Callable,
     batch: int,
-    **extra: object,
 ) -> Iterator[Row]:
     present = {name: contender for name, contender in contenders.items() if contender}
     calls = {name: contender.call for name, contender in present.items()}
@@ -45,7 +43,7 @@ def compare(
         check(first_items, theirs.result)
         scaled = theirs._replace(seconds=theirs.seconds * batch / items)
         sample = {"peer_items": items} if items < batch else {}
-        yield row(case, name, timings["jaxnn"], scaled, **sample, **extra)
+        yield row(case, name, timings["jaxnn"], scaled, **sample)
 
 
 def check_totals_and_posteriors(ours: tuple, theirs: tuple) -> None:
@@ -92,7 +90,7 @@ def sample_scores(
     return scores
 
 
-def hmm_rows(kind: str, size: int, batch: int, frames: int, **extra: object) -> Iterator[Row]:
+def hmm_rows(kind: str, size: int, batch: int, frames: int) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     model = random_model(kind, size, rng)
     scores = sample_scores(model, batch, frames, rng)
@@ -110,7 +108,6 @@ def hmm_rows(kind: str, size: int, batch: int, frames: int, **extra: object) -> 
         },
         check_totals_and_posteriors,
         batch,
-        **extra,
     )
     yield from compare(
         f"Viterbi, {case}",
@@ -121,7 +118,6 @@ def hmm_rows(kind: str, size: int, batch: int, frames: int, **extra: object) -> 
         },
         check_paths,
         batch,
-        **extra,
     )
 
 
@@ -132,5 +128,3 @@ def run() -> Iterator[Row]:
     yield from ctc_rows(batch=64, frames=200, classes=1000)
     for (kind, size), shape in itertools.product(MODELS, shapes):
         yield from hmm_rows(kind, size, *shape)
-    for shape in shapes:
-        yield from hmm_rows(*TINY_MODEL, *shape, context=True)

@@ -96,6 +96,23 @@ def test_the_engines_agree_on_graphs_of_many_blocks(random_graph, seed):
         jax.tree.map(functools.partial(assert_allclose, atol=1e-4), ours, theirs)
 
 
+@pytest.mark.parametrize("states", [1, 5, 8, 9, 24])
+@pytest.mark.parametrize("query", [Query.BEST_PATH, Query.SCORE_GRADIENT])
+def test_the_engines_agree_on_dense_models(query, states):
+    """Small calls run no Python, unless the transitions are too far apart for matrix products."""
+    rng = np.random.default_rng(states)
+    scores = 3 * rng.normal(size=(11, FRAMES, states + 2)).astype(np.float32)
+    scores[rng.random(scores.shape) < 0.01], scores[3, 1] = -np.inf, -np.inf
+    lengths = np.array([5, 0, 1, FRAMES, FRAMES, *rng.integers(FRAMES, size=6)], np.int32)
+    scores[np.arange(FRAMES) >= lengths[:, None]], scores[..., states:] = np.nan, np.nan
+    for scale in 2, 50:
+        initial, final, *matrix = scale * rng.normal(size=(states + 2, states))
+        inputs = query, hmm.from_dense(matrix, initial=initial, final=final), scores, lengths
+        expected = compiled(recursion)(*inputs)
+        for found in compiled(cpu)(*inputs), cpu.answer_now(*inputs):
+            jax.tree.map(functools.partial(assert_allclose, rtol=1e-5, atol=1e-4), found, expected)
+
+
 @engines
 def test_a_tie_gives_one_whole_path(engine):
     graphs, scores = [hmm.chain([0, 1, 2])] * 4, [np.zeros((9, UNITS))] * 4

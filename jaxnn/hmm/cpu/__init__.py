@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
@@ -26,7 +27,6 @@ from jaxnn.hmm.query import Answer, Query, varying_like
 _ROW_BUDGET = 1 << 23  # The floats of forward values that a thread keeps before it checkpoints.
 _HUGE_OUTPUT = 1 << 22  # Bytes.
 _WORK_FOR_A_THREAD = 300_000  # Frames × arcs that take longer than waking a thread does.
-_DENSE_QUERIES = Query.TOTAL, Query.POSTERIORS, Query.SCORE_GRADIENT
 _FIELDS = {  # Those of an `Answer`, with their axes after the batch.
     "total": ((), np.float32),
     "path": (("frames",), np.int32),
@@ -41,6 +41,8 @@ _FIELDS = {  # Those of an `Answer`, with their axes after the batch.
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
     """The kernels as a JAX operation."""
     _finish_before_exit()
+    if _may_be_dense(query, graph.arrays) and _threads(graph.arrays, scores) < 2:
+        return varying_like(_answer_without_python(query, graph, scores, lengths), scores)
     call = buffer_callback(
         lambda context, *buffers: _solve_batch(query, graph.structure.depth, *buffers),
         _output_shapes(query, graph, scores),
@@ -68,6 +70,30 @@ def answer_now(query: Query, graph: Graph, scores: np.ndarray, lengths: np.ndarr
     return jax.device_put(Answer(**outputs))
 
 
+def _answer_without_python(query: Query, graph: Graph, scores: Array, lengths: Array) -> Answer:
+    from jaxnn.hmm.cpu import handler  # Numba is slow to import.
+
+    shapes = _no_outputs(len(lengths)) | _output_shapes(query, graph, scores)
+    call = jax.ffi.ffi_call(handler.NAME, list(shapes.values()), vmap_method="sequential")
+    summing = query is not Query.BEST_PATH
+    settings = np.array([graph.structure.depth, summing, _ROW_BUDGET], np.int32)
+    longest_first = jnp.argsort(lengths, descending=True).astype(np.int32)
+    graphs = (array[None] for array in graph.arrays)
+    outputs = Answer(*call(settings, longest_first, scores, lengths, *graphs))
+    return Answer(**{name: getattr(outputs, name) for name in query.value})
+
+
+def _may_be_dense(query: Query, graph: tuple[Array, ...]) -> bool:
+    """What shapes can tell of whether the dense kernels will do."""
+    units, sources = graph[:2]
+    return sources.shape == (units.size**2,) and query is not Query.WHOLE_GRADIENT
+
+
+def _threads(graph: tuple[Array, ...], scores: Array) -> int:
+    """How many the work could keep busy."""
+    return scores.shape[0] * scores.shape[1] * graph[1].shape[-1] // _WORK_FOR_A_THREAD
+
+
 def _output_shapes(query: Query, graph: Graph, scores: Array) -> dict[str, jax.ShapeDtypeStruct]:
     batch, frames, units = scores.shape
     sizes = {"frames": frames, "units": units}
@@ -86,14 +112,11 @@ def _solve_batch(query: Query, depth: int, buffers: dict[str, Any], *inputs: Any
     scores, lengths, graph = arrays[0], arrays[1], arrays[2:]
     wanted = {name: _as_output(buffer) for name, buffer in buffers.items()}
     outputs = tuple((_no_outputs(len(lengths)) | wanted).values())
-    states, arcs, shared = graph[0].shape[-1], graph[1].shape[-1], graph[0].ndim == 1
-    threads = scores.shape[0] * scores.shape[1] * arcs // _WORK_FOR_A_THREAD
-    is_matrix = shared and arcs == states**2
-    if is_matrix and query in _DENSE_QUERIES and dense.suits(graph, scores, lengths):
-        _share_out(dense.solve_items, lengths, threads, graph, scores, lengths, outputs)
+    graphs = tuple(array[None] for array in graph) if graph[0].ndim == 1 else graph
+    threads, summing = _threads(graph, scores), query is not Query.BEST_PATH
+    if _may_be_dense(query, graph) and dense.suits(graphs, scores, lengths):
+        _share_out(dense.solve_items, lengths, threads, graphs, scores, lengths, summing, outputs)
     else:
-        graphs = tuple(array[None] for array in graph) if shared else graph
-        summing = query is not Query.BEST_PATH
         arguments = graphs, depth, scores, lengths, summing, _ROW_BUDGET, outputs
         _share_out(sparse.solve_items, lengths, threads, *arguments)
 
@@ -105,7 +128,7 @@ def _share_out(solve: Callable, lengths: np.ndarray, threads: int, *arguments: A
     jobs = []
     try:
         for thread in reversed(range(threads)):
-            items = longest_first[thread::threads].copy()
+            items = _as_input(longest_first[thread::threads].astype(np.int32))
             # The pool takes no work once Python is exiting, though JAX may still have some queued.
             if thread and threading.main_thread().is_alive():
                 jobs.append(_pool().submit(solve, items, *arguments))

@@ -1,7 +1,7 @@
 """What the kernels share.
 
-Numba's cache watches only the file that holds an `entry`. After a change to this file, `layout.py`
-or `simd.py`, delete the `__pycache__` beside them.
+Numba's cache does not watch the files that a function calls into. After a change to any file here,
+delete the `__pycache__` beside it.
 """
 
 from typing import NamedTuple
