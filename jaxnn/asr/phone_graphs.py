@@ -57,17 +57,6 @@ class PhoneGraph:
             node = self.add_node()
             self.arcs.append((node, node, Sound(NO_WORD, PAUSE, 0), _PAUSE_WEIGHT))
 
-    def add_word(
-        self, sources: Iterable[tuple[int, float]], target: int, word: int, phones: Pronunciation
-    ) -> None:
-        """One copy of a pronunciation, which each of `sources` enters with its own weight."""
-        for index, label in enumerate(phones):
-            last = index == len(phones) - 1
-            node = target if last else self.add_node()
-            sound = Sound(word, label, FIRST * (index == 0) + LAST * last)
-            self.arcs += [(source, node, sound, weight) for source, weight in sources]
-            sources = [(node, 0.0)]
-
 
 def look_up_all(
     clips: Iterable[Clip], lexicon: Lexicon, failures: dict[int, Result], unknown_share: float = 0.0
@@ -123,7 +112,9 @@ def transcript_graph(words: Sequence[Word]) -> PhoneGraph:
     graph.add_pauses(len(words) + 1)
     for index, word in enumerate(words):
         for phones in word.pronunciations:
-            graph.add_word([(index, 0.0)], index + 1, index, phones)
+            nodes = [index, *(graph.add_node() for _ in phones[1:]), index + 1]
+            for at, sound in enumerate(_sounds(index, phones)):
+                graph.arcs.append((nodes[at], nodes[at + 1], sound, 0.0))
     return graph
 
 
@@ -132,7 +123,8 @@ def automaton_graph(
 ) -> PhoneGraph | None:
     """All of an automaton's sentences, or None if that takes more than `max_arcs` arcs.
 
-    A sound's word is its label in the automaton.
+    A word's first sound has its label in the automaton. The rest have none, so that words can
+    share their endings.
     """
     nodes, states = {automaton.start: 0}, [automaton.start]
     entries: dict[tuple[int, int], list[tuple[int, float]]] = {}
@@ -151,10 +143,22 @@ def automaton_graph(
             return None
     graph = PhoneGraph(final=dict(enumerate(automaton.final[states].tolist())))
     graph.add_pauses(len(states))
+    endings: dict[tuple[Sound, int], int] = {}  # The node from which a sound leads to a node.
     for (label, target), sources in entries.items():
         for phones in words[label].pronunciations:
-            graph.add_word(sources, target, label, phones)
+            first, node = _sounds(label, phones)[0], target
+            for sound in _sounds(NO_WORD, phones)[:0:-1]:
+                if (sound, node) not in endings:
+                    endings[sound, node] = graph.add_node()
+                    graph.arcs.append((endings[sound, node], node, sound, 0.0))
+                node = endings[sound, node]
+            graph.arcs += [(source, node, first, weight) for source, weight in sources]
     return graph
+
+
+def _sounds(word: int, phones: Pronunciation) -> list[Sound]:
+    last = len(phones) - 1
+    return [Sound(word, p, FIRST * (at == 0) + LAST * (at == last)) for at, p in enumerate(phones)]
 
 
 def prefix_tree(pronunciations: Sequence[Pronunciation]) -> tuple[PhoneGraph, np.ndarray]:

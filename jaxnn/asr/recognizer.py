@@ -66,13 +66,7 @@ class Recognizer:
         self.alternatives = alternatives
         self._words, self.unpronounced = _vocabulary(language_model, self.model.lexicon)
         count = max(1, alternatives, _RESCORED if rescorer else 0)
-        parts = (
-            __import__("dataclasses").replace(
-                self.model, acoustic=__import__("types").SimpleNamespace(stride=1)
-            ),
-            _ties_broken(language_model, model.language_model),
-            self._words,
-        )
+        parts = self.model, _ties_broken(language_model, model.language_model), self._words
         exact = ExactSearch.if_small(*parts) if count == 1 else None
         self.search = exact or PrunedSearch.build(*parts, beam, max_tokens, count)
 
@@ -105,10 +99,9 @@ class Recognizer:
         return _joined([self.recognize([part])[0] for part in parts])
 
     def _decode(self, clips: Sequence[Clip]) -> list[Result]:
-        acoustic, lengths = self.model.acoustic, [len(clip.frames) for clip in clips]
         sequences = [clip.frames for clip in clips]
-        scores = acoustic.scores(sequences)
-        lists = self._rescored(self.search(self.model.search_scores(sequences, scores), lengths))
+        scores = self.model.acoustic.scores(sequences)
+        lists = self._rescored(self.search(self.model.search_scores(sequences, scores)))
         best = [[self._words[word] for word in found[0].words] if found else [] for found in lists]
         return [
             result._replace(alternatives=self._listed(found))

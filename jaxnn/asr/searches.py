@@ -1,6 +1,5 @@
 """The two ways to find words in scores: exactly in a small graph, and with a beam in any."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +12,7 @@ from jaxnn.asr.paths import best_paths
 from jaxnn.asr.phone_graphs import Word, automaton_graph, prefix_tree
 from jaxnn.asr.state_graphs import StateGraph, expand
 from jaxnn.hmm.automaton import Automaton
+from jaxnn.machine import usable_cores
 
 if TYPE_CHECKING:
     from jaxnn.hmm.beam import BeamSearch
@@ -44,14 +44,11 @@ class ExactSearch(NamedTuple):
             return None
         return cls(model, expand(phones, model.tree, model.phone_numbers, null_junctions=True))
 
-    def __call__(
-        self, scores: Sequence[np.ndarray], lengths: Sequence[int]
-    ) -> list[list[Sentence]]:
-        """The best sentence, if there is one, in the first `lengths` frames of each of a batch."""
-        rows = [one[:length] for one, length in zip(scores, lengths, strict=True)]
+    def __call__(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
+        """The best sentence, if there is one, for each of a batch."""
         return [
             [] if path is None else [Sentence(self._words(path), 0.0)]
-            for path in best_paths(self.states.graph, rows, self.model.acoustic_scale)
+            for path in best_paths(self.states.graph, scores, self.model.acoustic_scale)
         ]
 
     def _words(self, path: np.ndarray) -> tuple[int, ...]:
@@ -92,14 +89,10 @@ class PrunedSearch(NamedTuple):
         search = BeamSearch(states.graph, states.origins, branches, weighted.relabelled(labels))
         return cls(search, labels, model.acoustic_scale, beam, max_tokens, count)
 
-    def __call__(
-        self, scores: Sequence[np.ndarray], lengths: Sequence[int]
-    ) -> list[list[Sentence]]:
-        """The best sentences in the first `lengths` frames of each of a batch."""
-        rows = [one[:length] for one, length in zip(scores, lengths, strict=True)]
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        with ThreadPoolExecutor(cores) as pool:
-            return list(pool.map(self.sentences, rows))
+    def __call__(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
+        """The best sentences for each of a batch."""
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(pool.map(self.sentences, scores))
 
     def sentences(self, scores: np.ndarray) -> list[Sentence]:
         """Those for one utterance, on the calling thread."""

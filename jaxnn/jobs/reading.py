@@ -1,6 +1,5 @@
 """Read a corpus in parallel, setting aside what cannot be read."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +9,7 @@ from jaxnn.asr import Result, Utterance
 from jaxnn.asr.utterance import Progress
 from jaxnn.errors import InputError
 from jaxnn.io.corpus import Entry
+from jaxnn.machine import usable_cores
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[Utterance]:
         entries = [entry for entry in self.entries if entry.audio or self.with_text]
-        workers = os.cpu_count() or 1
+        workers = usable_cores()
         ahead: deque[Future[Utterance]] = deque()
         with ThreadPoolExecutor(workers) as pool:
             for done, entry in enumerate(entries):

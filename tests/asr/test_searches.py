@@ -71,7 +71,7 @@ def test_a_wide_beam_equals_the_exact_search(model, name):
     language_model, lengths = LANGUAGE_MODELS[name], [2, 6, 15, 30, 41, 64, 99, 200]
     scores = noise(model, lengths)
     exact = ExactSearch.if_small(model, language_model.automaton, words_of(language_model))
-    expected, found = exact(scores, lengths), pruned(model, language_model)(scores, lengths)
+    expected, found = exact(scores), pruned(model, language_model)(scores)
     assert [len(one) for one in expected] == [0] + [1] * 7
     assert [[s.words for s in one] for one in found] == [[s.words for s in one] for one in expected]
 
@@ -85,7 +85,7 @@ def test_the_list_equals_an_enumeration_of_sentences(model, name):
     sentences = [one for size in range(5) for one in product(labels, repeat=size)]
     truth = aligned(model, language_model, sentences, scores)
     best = np.argsort(-truth)[:8]
-    [found] = pruned(model, language_model, count=8)([scores], [length])
+    [found] = pruned(model, language_model, count=8)([scores])
     assert [sentence.words for sentence in found] == [sentences[index] for index in best]
     assert [sentence.score for sentence in found] == pytest.approx(truth[best], abs=1e-4)
 
@@ -94,7 +94,7 @@ def test_the_list_equals_an_enumeration_of_sentences(model, name):
 def test_tight_limits_give_sentences_of_the_grammar(model, beam, max_tokens):
     language_model, lengths = LANGUAGE_MODELS["jsgf"], [40] * 4
     scores = noise(model, lengths)
-    lists = pruned(model, language_model, beam, max_tokens, count=3)(scores, lengths)
+    lists = pruned(model, language_model, beam, max_tokens, count=3)(scores)
     assert all(lists)
     for rows, found in zip(scores, lists, strict=True):
         truth = aligned(model, language_model, [one.words for one in found], rows)
