@@ -67,7 +67,7 @@ def _place(row: int, column: int, width: int) -> int:
 
 @kernel
 def _panels(
-    model: _Model, weights: np.ndarray, transposed: bool, base: float, summing: bool
+    model: _Model, weights: np.ndarray, transposed: bool | np.bool_, base: float, summing: bool
 ) -> np.ndarray:
     """The matrix less `base`, padded with -inf. For `summing` it is the exp of that."""
     size, width = model.size, model.width
@@ -349,7 +349,7 @@ def solve_items(
     for weight in weights:
         base = min(base, weight)
     goes_back = posteriors.size > 0 or not summing
-    ahead = _panels(model, weights, np.bool_(False), base, summing)
+    ahead = _panels(model, weights, np.False_, base, summing)  # `False` would compile a copy.
     back = _panels(model, weights, goes_back, base, summing) if goes_back else ahead
     frames = lengths[items[0]] if goes_back else 1
     trail = np.empty((frames, min(len(items), _GROUP), 1 + summing, model.span), np.float32)

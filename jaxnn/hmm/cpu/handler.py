@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from jaxnn.hmm.cpu import dense, sparse
+from jaxnn.hmm.cpu import dense, simd, sparse
 from jaxnn.hmm.cpu.common import entry, fill
 
 NAME = "jaxnn_hmm_solve"
@@ -29,12 +29,14 @@ _DATA, _SHAPE = 3, 5  # In XLA_FFI_Buffer.
 _WORDS = types.CPointer(types.int64)
 
 
-@intrinsic
-def _words(_: Any, address: types.Type) -> tuple:
+def _type_words(_: Any, address: types.Type) -> tuple:
     def emit(context: Any, builder: IRBuilder, signature: Any, values: list) -> Value:
         return builder.inttoptr(values[0], context.get_value_type(_WORDS))
 
     return _WORDS(address), emit
+
+
+_words: Any = intrinsic(_type_words)  # From an address to the words there.
 
 
 def _reader(*forms: tuple[types.Type, int], readonly: bool) -> Any:
@@ -46,7 +48,7 @@ def _reader(*forms: tuple[types.Type, int], readonly: bool) -> Any:
             words = builder.inttoptr(address, address.type.as_pointer())
             return builder.load(builder.gep(words, [address.type(index)]))
 
-        def view(buffer: Value, kind: types.Array) -> Value:
+        def view(buffer: Value, kind: Any) -> Value:
             array = context.make_array(kind)(context, builder)
             shape = [word(word(buffer, _SHAPE), axis) for axis in range(kind.ndim)]
             strides = [buffer.type(kind.dtype.bitwidth // 8)]
@@ -72,7 +74,7 @@ _outputs = _reader((_FLOAT, 1), (_INT, 2), *[(_FLOAT, 3)] * 2, *[(_FLOAT, 2)] * 
 def _solve_sparse(arguments: int, results: int) -> None:
     inputs = _inputs(arguments)
     (settings, items, scores, lengths), graphs = inputs[:4], inputs[4:]
-    depth, summing, budget = np.intp(settings[0]), settings[1] != 0, np.intp(settings[2])
+    depth, summing, budget = simd.read(settings, 0), settings[1] != 0, simd.read(settings, 2)
     sparse.solve_items(items, graphs, depth, scores, lengths, summing, budget, _outputs(results))
 
 
