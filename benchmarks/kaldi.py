@@ -1,7 +1,6 @@
 """Kaldi's `FasterDecoder` on a jaxnn graph, with a process for each core as in Kaldi's recipes."""
 
 import multiprocessing
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnn import hmm
+from jaxnn.machine import usable_cores
 
 _worker: dict[str, Any] = {}  # What a process was given when it started.
 
@@ -49,7 +49,7 @@ def on_every_core(
 
     Threads would not do, since the decoder keeps Python's lock.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = usable_cores()
     longest_first = np.argsort([-len(rows) for rows in scores])
     shares = [longest_first[core::cores] for core in range(cores)]
     context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork.

@@ -72,7 +72,7 @@ def test_bad_utterances_cost_only_themselves(tones):
     assert training.unknown_words == {"one-unknown": ["zebra"]}
     assert training.unheard_phones == ["U", "Z"]
     assert tones.word_error(training.model) < 10
-    with pytest.raises(InputError, match="no utterance to train on.*short"):
+    with pytest.raises(InputError, match=r"no utterance to train on.*short"):
         asr.train(bad[:4], lexicon)
 
 

@@ -8,7 +8,6 @@ import atexit
 import ctypes
 import functools
 import mmap
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -23,6 +22,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxnn.hmm.checks import Array
 from jaxnn.hmm.graph import Graph
 from jaxnn.hmm.query import Answer, Query, varying_like
+from jaxnn.machine import usable_cores
 
 _ROW_BUDGET = 1 << 23  # The floats of forward values that a thread keeps before it checkpoints.
 _HUGE_OUTPUT = 1 << 22  # Bytes.
@@ -123,7 +123,7 @@ def _solve_batch(query: Query, depth: int, buffers: dict[str, Any], *inputs: Any
 
 def _share_out(solve: Callable, lengths: np.ndarray, threads: int, *arguments: Any) -> None:
     """Call `solve(items, *arguments)` on up to `threads` threads, each with its longest first."""
-    threads = max(1, min(threads, len(lengths), _cores())) if threads > 1 else 1
+    threads = max(1, min(threads, len(lengths), usable_cores())) if threads > 1 else 1
     longest_first = lengths.argsort()[::-1]
     jobs = []
     try:
@@ -174,10 +174,6 @@ def _finish_before_exit() -> None:
                 jax.block_until_ready(-jax.device_put(np.float32(0), device))
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), thread_name_prefix="jaxnn.hmm")
+    return ThreadPoolExecutor(usable_cores(), thread_name_prefix="jaxnn.hmm")
