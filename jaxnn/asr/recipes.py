@@ -34,8 +34,8 @@ class Recipe:
     gmm_weight: float = (
         0.25  # The weight of the first GMM's scores beside the scorer's, in decoding.
     )
-    acoustic_scale: float = 0.12
-    word_weight: float = 0.0
+    acoustic_scale: float = 0.13
+    word_weight: float = -1.0
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(Recipe).items():
