@@ -31,7 +31,7 @@ class Arrays:
         self.size = count_examples(examples)
         self.batch_size = min(batch_size, self.size)
         self.steps: int = -(-self.size // self.batch_size)
-        self.examples = jax.device_put(examples)
+        self.examples = jax.device_put(jax.tree.map(_aligned, examples))
 
     def blocks(self, epochs: range, seed: int | None) -> Iterator[Block]:
         """The steps of those epochs, which are shuffled unless `seed` is None."""
@@ -40,6 +40,19 @@ class Arrays:
             row[: self.size] = epoch_order(self.size, seed if self.steps > 1 else None, epoch)
         order[:, self.size :] = order[:, : order.shape[1] - self.size] - self.size
         yield Block(self.examples, order.reshape(-1, self.batch_size))
+
+
+def _aligned(leaf: Any) -> Any:
+    """A large NumPy array, moved to where a CPU device can use it in place.
+
+    XLA would copy it too, but into small pages, which take several times as long to obtain.
+    """
+    if not isinstance(leaf, np.ndarray) or leaf.nbytes < 2**22 or jax.default_backend() != "cpu":
+        return leaf
+    raw = np.empty(leaf.nbytes + 64, np.uint8)
+    moved = raw[-raw.ctypes.data % 64 :][: leaf.nbytes].view(leaf.dtype).reshape(leaf.shape)
+    moved[...] = leaf
+    return moved
 
 
 class Stream:

@@ -1,8 +1,8 @@
 """Run a trained network over any amount of data."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from jaxnn.nn.network import Network, Params
 from jaxnn.nn.steps import Job, Prepare
 
 # Small batches go several to a call, but large buffers are slow to allocate and miss the cache.
-_CALL_EXAMPLES, _CALL_BYTES = 4096, 2**19
+_CALL_EXAMPLES, _CALL_BYTES = 4096, 2**21
 
 
 def evaluate(
@@ -59,25 +59,31 @@ def posteriors(
         raise InputError(f"batch_size must be at least 1, not {batch_size}")
     inputs = as_arrays(inputs)
     size = count_examples(inputs)
-    parts = (_run(network.apply, log, params, group) for group in _groups(inputs, size, batch_size))
-    first, start = next(parts), 0
+    groups = list(_groups(inputs, size, batch_size))
+    first = _run(network.apply, log, params, groups[0][1])
     result = np.empty((size, *first.shape[1:]), first.dtype)
-    # Looking ahead starts the next call, which then runs while this part is copied.
-    for part, _ in itertools.pairwise(itertools.chain([first], parts, [first])):
-        result[start : start + len(part)] = np.asarray(part)[: size - start]
-        start += len(part)
+    result[: len(first)] = np.asarray(first)[:size]
+
+    def fill(start: int, group: Any) -> None:
+        part = np.asarray(_run(network.apply, log, params, group))
+        result[start : start + len(part)] = part[: size - start]
+
+    # With several calls under way, one computes while another waits for its threads or is copied.
+    if groups[1:]:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fill, *zip(*groups[1:], strict=True)))
     return result
 
 
-def _groups(inputs: Any, size: int, batch_size: int) -> Iterator[Any]:
-    """[batches, examples, ...] for each call, in powers of two. The last may be padded."""
+def _groups(inputs: Any, size: int, batch_size: int) -> Iterator[tuple[int, Any]]:
+    """Each call's first example, and [batches, examples, ...] in powers of two, perhaps padded."""
     leaves, structure = jax.tree.flatten(inputs)
     leaves, start = [np.asarray(leaf) for leaf in leaves], 0
     most = min(_CALL_EXAMPLES, _CALL_BYTES // max(1, sum(leaf[:1].nbytes for leaf in leaves)))
     while (left := size - start) > 0:
         batches = max(1, min(left, most) // batch_size)
         shape = 1 << (batches.bit_length() - 1), min(batch_size, 1 << (left - 1).bit_length())
-        yield jax.tree.unflatten(structure, [_cut(leaf[start:], shape) for leaf in leaves])
+        yield start, jax.tree.unflatten(structure, [_cut(leaf[start:], shape) for leaf in leaves])
         start += shape[0] * shape[1]
 
 
