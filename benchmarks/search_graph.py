@@ -14,7 +14,7 @@ from benchmarks.harness import say
 from benchmarks.search_fsts import Fst
 from jaxnn import asr
 from jaxnn.acoustic.tree import NUM_PLACES, SILENCE, STATES_PER_PHONE, Tree
-from jaxnn.asr.phone_graphs import PhoneGraph, Word, transcript_graph
+from jaxnn.asr.phone_graphs import Word, transcript_graph, word_sounds
 from jaxnn.hmm.automaton import Automaton
 
 
@@ -72,9 +72,7 @@ def _lexicon(model: asr.Model, words: Sequence[Word]) -> tuple[Fst, list[int]]:
     spoken = []
     for number, word in enumerate(words, 1):
         for phones in word.pronunciations:
-            chain = PhoneGraph()
-            chain.add_word([(0, 0.0)], 0, number, phones)
-            sounds = [sound for _, _, sound, _ in chain.arcs]
+            sounds = word_sounds(number, phones)
             spoken.append(
                 (number, *(_label(model.phone_numbers[s.label], s.place) for s in sounds))
             )

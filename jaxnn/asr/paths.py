@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxnn import hmm
@@ -37,11 +38,12 @@ def best_paths(
     graphs: hmm.Graph | list[hmm.Graph], scores: Sequence[np.ndarray], scale: float
 ) -> list[np.ndarray | None]:
     """The states of the best path, or None where there is none, for one group from `batches`."""
-    frames = _bucket(max(map(len, scores)), _FEWEST_FRAMES)
-    size = 1 if len(scores) == 1 else max(len(scores), _batch_size(frames))
+    size, frames = len(scores), max(map(len, scores))
     width = max(rows.shape[1] for rows in scores)
+    if jax.default_backend() != "cpu":  # On a CPU, Viterbi compiles nothing for a new shape.
+        frames, width = _bucket(frames, _FEWEST_FRAMES), _bucket(width, 128)
+        size = 1 if size == 1 else max(size, _batch_size(frames))
     if isinstance(graphs, list):
-        width = _bucket(width, 128)
         graphs = hmm.stack(graphs + graphs[-1:] * (size - len(graphs)))
     padded, lengths = np.zeros((size, frames, width), np.float32), np.zeros(size, np.int32)
     for item, rows in enumerate(scores):

@@ -113,7 +113,7 @@ def transcript_graph(words: Sequence[Word]) -> PhoneGraph:
     for index, word in enumerate(words):
         for phones in word.pronunciations:
             nodes = [index, *(graph.add_node() for _ in phones[1:]), index + 1]
-            for at, sound in enumerate(_sounds(index, phones)):
+            for at, sound in enumerate(word_sounds(index, phones)):
                 graph.arcs.append((nodes[at], nodes[at + 1], sound, 0.0))
     return graph
 
@@ -146,8 +146,8 @@ def automaton_graph(
     endings: dict[tuple[Sound, int], int] = {}  # The node from which a sound leads to a node.
     for (label, target), sources in entries.items():
         for phones in words[label].pronunciations:
-            first, node = _sounds(label, phones)[0], target
-            for sound in _sounds(NO_WORD, phones)[:0:-1]:
+            first, node = word_sounds(label, phones)[0], target
+            for sound in word_sounds(NO_WORD, phones)[:0:-1]:
                 if (sound, node) not in endings:
                     endings[sound, node] = graph.add_node()
                     graph.arcs.append((endings[sound, node], node, sound, 0.0))
@@ -156,7 +156,7 @@ def automaton_graph(
     return graph
 
 
-def _sounds(word: int, phones: Pronunciation) -> list[Sound]:
+def word_sounds(word: int, phones: Pronunciation) -> list[Sound]:
     last = len(phones) - 1
     return [Sound(word, p, FIRST * (at == 0) + LAST * (at == last)) for at, p in enumerate(phones)]
 

@@ -90,7 +90,10 @@ def expand(
         exits, lasts, gathering, count = _gathered(exits, lasts, entries, count)
         links = np.hstack([links, gathering])
     out, into = matches(exits, entries)
-    parts = [(*links, np.full(links.shape[1], -1)), (lasts[out], firsts[into], entered[into])]
+    crossings = np.stack([lasts[out], firsts[into], entered[into]])
+    if null_junctions:
+        crossings, count = _factored(crossings, count)
+    parts = [(*links, np.full(links.shape[1], -1)), tuple(crossings)]
 
     weights = np.array([*(arc[3] for arc in phones.arcs), 0], np.float32)  # Origin -1 weighs 0.
     initial, final = np.full((2, count + null_start), -np.inf, np.float32)
@@ -111,6 +114,23 @@ def expand(
     sounds = [sound for sound, _ in places]
     owners = [sounds[home] for home in homes.tolist()] + [_NO_SOUND] * len(nulls)
     return StateGraph(graph, owners, np.append(positions, nulls), origins)
+
+
+def _factored(arcs: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+    """Arcs [3, arcs] (source, target, origin), with a null state for a shared set of sources."""
+    sources: dict[tuple[int, int], set[int]] = defaultdict(set)
+    for source, target, origin in arcs.T.tolist():
+        sources[target, origin].add(source)
+    sharing: dict[tuple[int, ...], list[tuple[int, int]]] = defaultdict(list)
+    for entry, own in sources.items():
+        sharing[tuple(sorted(own))].append(entry)
+    rows = []
+    for before, entries in sharing.items():
+        if len(before) * len(entries) > len(before) + len(entries):
+            rows += [(source, count, -1) for source in before]
+            before, count = (count,), count + 1
+        rows += [(source, *entry) for source in before for entry in entries]
+    return np.array(rows).T, count
 
 
 def _bundles(phones: PhoneGraph, tree: Tree, numbers: Mapping[str, int]) -> list[_Bundle]:
