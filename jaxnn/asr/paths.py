@@ -1,4 +1,4 @@
-"""Exact best paths for utterances of any lengths, in batches of a few fixed shapes."""
+"""Exact best paths for utterances of any lengths, in batches of like length."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
