@@ -75,9 +75,11 @@ class Recognizer:
     ) -> list[Result]:
         """A result for each utterance, in order. One that fails costs only itself."""
         results: dict[int, Result] = {}
-        clips = self.model.prepare(hear(utterances, results), on_progress)
+        clips = hear(utterances, results)
         longest = _NGRAM_PIECE if isinstance(self.language_model, NGram) else _GRAMMAR_PIECE
+        # Cut first: with no speaker named, each piece may be another voice, and adapts by itself.
         pieces = [piece for clip in clips for piece in _cut(clip, longest)]
+        pieces = self.model.prepare(pieces, on_progress)
         lengths, done = [len(piece.frames) for piece in pieces], 0
         decoded: dict[int, Result] = {}
         for group in batches(lengths):
