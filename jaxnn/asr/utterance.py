@@ -54,6 +54,7 @@ class Result(NamedTuple):
     words: tuple[Span, ...] = ()
     phones: tuple[Span, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
+    guessed: tuple[tuple[str, str], ...] = ()  # Words outside the lexicon, each with its phones.
 
     @property
     def text(self) -> str:

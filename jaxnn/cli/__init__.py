@@ -7,7 +7,7 @@ import warnings
 import platformdirs
 import typer
 
-from jaxnn.cli import lm, speech
+from jaxnn.cli import lm, speech, training
 from jaxnn.cli.terminal import say
 from jaxnn.errors import InputError
 
@@ -17,7 +17,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in speech.demo, speech.train, speech.align, speech.decode, speech.export, speech.score:
+for command in (
+    speech.demo,
+    training.train,
+    speech.align,
+    speech.decode,
+    speech.export,
+    speech.score,
+):
     app.command()(command)
 app.add_typer(lm.app, name="lm")
 

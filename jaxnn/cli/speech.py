@@ -1,6 +1,5 @@
 """The commands on speech. Each imports the library only once it runs, so that --help is quick."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,7 +8,6 @@ import typer
 from typer import Argument, Option
 
 from jaxnn.cli.terminal import progress, say
-from jaxnn.errors import some_of
 
 if TYPE_CHECKING:
     from jaxnn.asr import Result, Score
@@ -36,66 +34,6 @@ def demo(out: Out = Path("jaxnn-demo"), overwrite: Overwrite = False) -> None:
     say(f"Heard, for example: {result.example.text}")
     say(f"Wrote demo.model, text, example.TextGrid and example.png in {out}")
     _print_score(result.score, confusions=0)
-
-
-def train(
-    corpus: Corpus,
-    model: Annotated[Path, Argument(help="The model file to write.")],
-    lexicon: Annotated[
-        Path | None, Option(help="Pronunciations. Without them, letters are the phones.")
-    ] = None,
-    recipe: Annotated[
-        str, Option(help="default, best, mlp, tandem, gmm, or a .toml file.")
-    ] = "default",
-    init: Annotated[Path | None, Option(help="A model to fine-tune.")] = None,
-    labels: Annotated[
-        Path | None, Option(help="Frame labels (.npz or .ark). CORPUS is then a file of features.")
-    ] = None,
-    seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
-    channel: Channel = None,
-    speaker_characters: SpeakerCharacters = None,
-) -> None:
-    """Train a recogniser from audio and transcripts."""
-    from jaxnn import jobs
-
-    if labels:
-        if lexicon or init:
-            raise typer.BadParameter("--labels goes with neither --lexicon nor --init")
-        with progress() as on_progress:
-            hybrid = jobs.train_on_frames(
-                corpus, labels, model, recipe=recipe, seed=seed, on_progress=on_progress
-            )
-        say(f"Wrote {model}: a network with {len(hybrid.log_priors):,} units, for `jaxnn export`")
-        return
-    began = time.monotonic()
-    with progress() as on_progress:
-        training = jobs.train(
-            corpus,
-            model,
-            lexicon=lexicon,
-            recipe=recipe,
-            init=init,
-            seed=seed,
-            channel=channel,
-            speaker_characters=speaker_characters,
-            on_progress=on_progress,
-        )
-    for result in training.left_out:
-        say(f"left out: {result.id}: {result.reason}", "yellow")
-    if unknown := training.unknown_words:
-        examples = [f"{', '.join(words)} ({name})" for name, words in unknown.items()]
-        say(
-            f"note: {len(unknown):,} utterances were used although a few of their words are not in "
-            f"the lexicon: {some_of(examples, _MOST_LISTED)}",
-            "yellow",
-        )
-    if training.unheard_phones:
-        say(f"note: no transcript uses the phones {' '.join(training.unheard_phones)}", "yellow")
-    say(
-        f"Wrote {model}: {len(training.model.phones)} phones and "
-        f"{training.model.tree.num_units:,} units, from {60 * training.hours:,.1f} min of speech "
-        f"({len(training.left_out):,} utterances left out), in {time.monotonic() - began:.0f} s"
-    )
 
 
 def align(

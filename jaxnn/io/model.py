@@ -1,6 +1,7 @@
 """A whole model as one file, and likewise a network that was trained on a user's own features."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,6 +21,7 @@ from jaxnn.language.lexicon import Lexicon
 
 MODEL = Format("model", version=1)
 HYBRID = Format("frame classifier", version=1)
+ENGLISH = Path(__file__).parent.parent / "models" / "english.model"
 
 _Parts = tuple[dict[str, Any], dict[str, Any]]  # A tree of arrays, and settings.
 
@@ -53,8 +55,11 @@ def save_model(path: StrPath, model: Model) -> None:
     MODEL.write(path, to_arrays(arrays), settings)
 
 
-def load_model(path: StrPath, network: NetworkMaker | None = None) -> Model:
-    """Read a model. One that was trained with the user's own `network` needs that again."""
+def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> Model:
+    """Read a model; by default the English one that ships in the package.
+
+    One that was trained with the user's own `network` needs that again.
+    """
     with MODEL.reading(path) as stored:
         settings, arrays = stored
         lines = (line.rpartition("\t") for line in arrays["lexicon"].tobytes().decode().split("\n"))
