@@ -1,5 +1,6 @@
 """Differentiable inference on sparse graphs, for batches of unequal length."""
 
+from jaxnn.hmm.bigram import Bigram
 from jaxnn.hmm.builders import chain, ctc_graph, from_dense
 from jaxnn.hmm.formats import from_openfst, to_graphviz, to_openfst
 from jaxnn.hmm.graph import Graph, from_arcs, stack
@@ -7,6 +8,7 @@ from jaxnn.hmm.inference import Path, Posteriors, log_total, posteriors, viterbi
 from jaxnn.hmm.losses import CtcAlignment, ctc_align, ctc_loss, mmi_loss
 
 __all__ = [
+    "Bigram",
     "CtcAlignment",
     "Graph",
     "Path",

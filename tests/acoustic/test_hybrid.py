@@ -51,9 +51,9 @@ def test_neural_features_are_decorrelated(hybrid, kind):
 def test_the_mmi_loss_equals_a_sum_over_all_sequences():
     random = np.random.default_rng(0)
     rivals = Rivals.fit([np.array([0, 0, 1, 2, 2, 3, 0, 1, 1])], PRIORS, stride=1)
-    graph, moves = rivals.graph, np.zeros((5, 5))
-    np.add.at(moves, (graph.sources, graph.targets), np.exp(graph.weights))
-    moves = moves[:4, :4] + np.outer(moves[:4, 4], moves[4, :4])
+    sources, targets, shares, back_offs, priors = rivals.bigram
+    moves = np.outer(back_offs, priors)
+    moves[sources, targets] += shares
     np.testing.assert_allclose(moves.sum(axis=1), 1, atol=1e-5)
 
     logits = random.normal(size=(1, 3, 4)).astype(np.float32)

@@ -45,6 +45,22 @@ def _all_paths(graph, scores):
         yield from extend(state, 0, float(weight), [], [])
 
 
+def _forward_backward(transitions, initial, final, scores):
+    """The textbook recursion, on logs in float64."""
+    alpha, beta = np.zeros((2, *scores.shape))
+    alpha[0], beta[-1] = initial + scores[0], final
+    for t in range(1, len(scores)):
+        alpha[t] = np.logaddexp.reduce(alpha[t - 1][:, None] + transitions, 0) + scores[t]
+        beta[-t - 1] = np.logaddexp.reduce(transitions + scores[-t] + beta[-t], 1)
+    total = np.logaddexp.reduce(alpha[-1] + final)
+    return np.exp(alpha + beta - total), total
+
+
+@pytest.fixture(scope="session")
+def forward_backward():
+    return _forward_backward
+
+
 @pytest.fixture(scope="session")
 def random_graph():
     return _random_graph

@@ -18,17 +18,6 @@ def scores():
     return np.random.default_rng(0).normal(size=(3, 6, 2)).astype(np.float32)
 
 
-def forward_backward(transitions, initial, final, scores):
-    """The textbook recursion, on logs in float64."""
-    alpha, beta = np.zeros((2, *scores.shape))
-    alpha[0], beta[-1] = initial + scores[0], final
-    for t in range(1, len(scores)):
-        alpha[t] = np.logaddexp.reduce(alpha[t - 1][:, None] + transitions, 0) + scores[t]
-        beta[-t - 1] = np.logaddexp.reduce(transitions + scores[-t] + beta[-t], 1)
-    total = np.logaddexp.reduce(alpha[-1] + final)
-    return np.exp(alpha + beta - total), total
-
-
 @pytest.mark.parametrize("hard_zeros", [0, 0.5])
 def test_agrees_with_hmmlearn(hard_zeros):
     hmmlearn = pytest.importorskip("hmmlearn.hmm")
@@ -53,7 +42,7 @@ def test_agrees_with_hmmlearn(hard_zeros):
 
 
 @pytest.mark.parametrize("spread", [1, 29, 31, 300, np.inf])
-def test_peaked_scores_stay_right_over_thousands_of_frames(spread):
+def test_peaked_scores_stay_right_over_thousands_of_frames(spread, forward_backward):
     """Up to 30 nats between transitions takes the path of matrix products, and more does not."""
     rng = np.random.default_rng(0)
     ring = np.eye(10) + np.roll(np.eye(10), 1, axis=1)
@@ -68,7 +57,7 @@ def test_peaked_scores_stay_right_over_thousands_of_frames(spread):
     assert_allclose(np.sum(np.asarray(found.states), axis=2), 1, atol=1e-5)
 
 
-def test_a_dense_model_keeps_odd_items_apart():
+def test_a_dense_model_keeps_odd_items_apart(forward_backward):
     graph = hmm.from_dense(np.log([[0.9, 0.1], [0.4, 0.6]]))
     scores = np.random.default_rng(0).normal(size=(5, 4, 2)).astype(np.float32)
     scores[1, 2], scores[2, 1, 0], scores[4, 3] = -np.inf, np.nan, np.nan
@@ -195,7 +184,7 @@ def test_numpy_arrays_give_the_same_path_with_no_compilation(scores, caplog):
     jax.tree.map(assert_array_equal, path, hmm.viterbi(graphs, jnp.asarray(scores), LENGTHS))
 
 
-def test_narrow_floats_are_widened_and_float64_is_kept(scores):
+def test_narrow_floats_are_widened_and_float64_is_kept(scores, forward_backward):
     graph = hmm.from_dense([[-0.5, -1.0], [-2.0, -0.25]])
     assert hmm.log_total(graph, scores.astype(jnp.bfloat16)).dtype == np.float32
     wide = scores.astype(np.float64)

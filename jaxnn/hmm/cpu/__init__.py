@@ -70,6 +70,26 @@ def answer_now(query: Query, graph: Graph, scores: np.ndarray, lengths: np.ndarr
     return jax.device_put(Answer(**outputs))
 
 
+def solve_bigram(bigram: tuple[jax.Array, ...], scores: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The totals and the posteriors of a `Bigram`, as a JAX operation."""
+    _finish_before_exit()
+    shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in (scores.shape[:1], scores.shape)]
+    call = buffer_callback(_solve_bigram, tuple(shapes), vmap_method="sequential")
+    return varying_like(call(scores, *bigram), scores)
+
+
+def _solve_bigram(_: Any, buffers: tuple, *inputs: Any) -> None:
+    from jaxnn.hmm.cpu import lanes  # Numba is slow to import.
+
+    scores, *bigram = map(_as_input, inputs)
+    totals, posteriors = map(_as_output, buffers)
+    if any(((ends < 0) | (ends >= scores.shape[2])).any() for ends in bigram[:2]):
+        totals[:], posteriors[:] = np.nan, 0
+        return
+    lengths, threads = np.full(len(scores), scores.shape[1]), -(-len(scores) // lanes.GROUP)
+    _share_out(lanes.solve_items, lengths, threads, tuple(bigram), scores, totals, posteriors)
+
+
 def _answer_without_python(query: Query, graph: Graph, scores: Array, lengths: Array) -> Answer:
     from jaxnn.hmm.cpu import handler  # Numba is slow to import.
 
