@@ -20,6 +20,7 @@ SMALL = {"width": 32, "depth": 1, "epochs": 12, "batch": 4, "units": 30, "gaussi
 
 class Tones:
     lexicon = Lexicon.from_entries(WORDS.items())
+    sizes = SMALL
     recipe = asr.Recipe(**SMALL, mmi=0.0)
 
     def say(self, words, seed=0, speaker=None, rate=16000, tract=1.0, id=""):

@@ -4,6 +4,7 @@ from jaxnn.acoustic.adaptation import Adapter
 from jaxnn.acoustic.fitting import fit_hybrid
 from jaxnn.acoustic.gmm import Gmm
 from jaxnn.acoustic.hybrid import Framing, Hybrid
+from jaxnn.acoustic.lessons import Lesson
 from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures
 from jaxnn.acoustic.scorer import AcousticModel
 from jaxnn.acoustic.tree import Tree
@@ -15,6 +16,7 @@ __all__ = [
     "Framing",
     "Gmm",
     "Hybrid",
+    "Lesson",
     "Mixtures",
     "Tree",
     "fit_hybrid",

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import nn
-from jaxnn.acoustic import Framing, Hybrid, fit_hybrid
+from jaxnn.acoustic import Framing, Hybrid, Lesson, fit_hybrid
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.asr.frontend import FRAMES_PER_SECOND
 from jaxnn.asr.recipes import Recipe, as_recipe
@@ -34,6 +34,7 @@ def untrained(
     assert recipe.depth
     inputs = (2 * recipe.context + 1) * dim
     architecture: dict[str, Any] = {"kind": recipe.network, "activation": recipe.activation}
+    architecture |= {"dropout": recipe.dropout}
     if recipe.network == "tdnn":
         dilations = [min(3, 1 + layer // 2) for layer in range(recipe.depth)]
         architecture |= {"sizes": [inputs, recipe.width, num_units], "dilations": dilations}
@@ -58,8 +59,7 @@ def untrained(
 
 def fit(
     hybrid: Hybrid,
-    sequences: Sequence[np.ndarray],
-    alignments: Sequence[np.ndarray],
+    lessons: Sequence[Lesson],
     recipe: Recipe,
     seed: int,
     on_progress: Progress,
@@ -69,12 +69,12 @@ def fit(
     assert recipe.epochs and recipe.batch
     return fit_hybrid(
         hybrid,
-        sequences,
-        alignments,
+        lessons,
         epochs=recipe.epochs,
         batch_size=recipe.batch * _TDNN_STRIDE // hybrid.stride,
         learning_rate=recipe.learning_rate,
         augmentation=recipe.augmentation,
+        noise=recipe.noise,
         mmi=recipe.mmi,
         seed=seed,
         on_progress=partial(on_progress, "Training the network"),
@@ -109,12 +109,13 @@ def train_on_frames(
             raise InputError(f"utterance {names[index] if names else index}: {problem}")
     every = np.concatenate(sequences)
     moments = np.stack([every.mean(axis=0, dtype=float), every.std(axis=0, dtype=float) + 1e-6])
-    recipe = replace(recipe.sized(len(every) / FRAMES_PER_SECOND / 3600), augmentation=0.0)
+    recipe = replace(
+        recipe.sized(len(every) / FRAMES_PER_SECOND / 3600), augmentation=0.0, noise=0.0
+    )
     num_units = max(2, 1 + max(int(units.max()) for units in alignments))
     hybrid = untrained(recipe, network, every.shape[1], num_units, seed)
     hybrid = replace(hybrid, moments=moments.astype(np.float32))
-    alignments = [units.astype(np.int32) for units in alignments]
-    return fit(hybrid, sequences, alignments, recipe, seed, on_progress)
+    return fit(hybrid, list(map(Lesson.of, sequences, alignments)), recipe, seed, on_progress)
 
 
 def _problem(rows: np.ndarray, units: np.ndarray, dim: int) -> str | None:

@@ -30,10 +30,10 @@ class Recipe:
     batch: int | None = None  # Chunks of 1.44 s.
     learning_rate: float = 7e-3
     augmentation: float = 1.0
+    noise: float = 0.0  # The share of chunks that get reverberation, and likewise noise.
+    dropout: float = 0.0
     mmi: float = 2.0  # The weight of the MMI loss beside cross-entropy.
-    gmm_weight: float = (
-        0.25  # The weight of the first GMM's scores beside the scorer's, in decoding.
-    )
+    gmm_weight: float = 0.25  # Of the first GMM's scores beside the scorer's, in decoding.
     acoustic_scale: float = 0.13
     word_weight: float = -1.0
 
@@ -78,7 +78,7 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
     numeric = isinstance(value, Real if kind is float else Integral) and not isinstance(value, bool)
     if not numeric or not np.isfinite(value):
         return "a number" if kind is float else "a whole number"
-    if name in ("context", "augmentation", "mmi", "gmm_weight"):
+    if name in ("context", "augmentation", "noise", "dropout", "mmi", "gmm_weight"):
         return None if value >= 0 else "0 or more"
     return None if value > 0 or name == "word_weight" else "above 0"
 

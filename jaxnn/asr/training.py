@@ -5,17 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from jaxnn.acoustic import AcousticModel, Gmm, Hybrid, Tree
+import jaxnn
+from jaxnn.acoustic import Gmm, Hybrid, Tree
 from jaxnn.acoustic.gmm import observations
 from jaxnn.acoustic.mixtures import tune_mixtures
 from jaxnn.asr import networks
 from jaxnn.asr.bootstrap import bootstrap
-from jaxnn.asr.frontend import BANK, Clip, Frontend, hear
+from jaxnn.asr.checkpoints import Checkpoints, Store, digest, from_every_process
+from jaxnn.asr.course import Course
+from jaxnn.asr.frontend import BANK, Frontend, listen
 from jaxnn.asr.model import Model, PhoneNumbers
 from jaxnn.asr.networks import NetworkMaker
 from jaxnn.asr.phone_graphs import BABBLE, PAUSE, Word, look_up_all
+from jaxnn.asr.portions import Portion, stow
 from jaxnn.asr.recipes import Recipe, as_recipe
 from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
@@ -44,73 +49,58 @@ def train(
     network: NetworkMaker | None = None,
     init: Model | None = None,
     seed: int = 0,
+    store: Store | None = None,
     on_progress: Progress = no_progress,
 ) -> Training:
     """Train a model on transcribed utterances. Without a lexicon, letters are the phones.
 
-    `network` replaces the recipe's own network, and is run on the recipe's windows. `init` is a
-    model to fine-tune: it keeps its phones, units and kind, and `lexicon` adds to its words.
+    Args:
+        network: Replaces the recipe's own network, and is run on the recipe's windows.
+        init: A model to fine-tune. It keeps its phones, units and kind, and `lexicon` adds to its
+            words.
+        store: Where to keep frames and checkpoints; by default, in memory. With an `io.Workspace`,
+            the corpus may be larger than memory, and a run resumes from one that had the same
+            inputs (a `network` is taken on trust). Under `jax.distributed`, each process passes
+            its own share of the utterances, and all pass the same workspace.
     """
-    recipe = as_recipe(recipe)
+    recipe, store = as_recipe(recipe), {} if store is None else store
     if network and (init or recipe.scorer == "gmm"):
         raise InputError("a GMM or a model to fine-tune has no use for another network")
     init = init and init.with_lexicon(lexicon)
     failures: dict[int, Result] = {}
-    clips = hear(utterances, failures)
-    if init:
-        lexicon = init.lexicon
-    elif lexicon is None:
-        tokens = (token for clip in clips for token in tokens_of(clip.text or ""))
-        lexicon = Lexicon.from_letters(token for token in tokens if not is_tag(token))
-    tolerance = _UNKNOWN_SHARE if init is None or BABBLE in init.phones else 0
-    clips, transcripts = look_up_all(clips, lexicon, failures, tolerance)
-    left_out = [failures[number] for number in sorted(failures)]
-    if not clips:
-        raise nothing_usable(left_out)
+    shares = stow(listen(utterances, failures), store)
+    keys = [[portion.key for portion in share] for share in shares]
+    checkpoints = Checkpoints(store, digest(jaxnn.__version__, keys, init or lexicon, recipe, seed))
+    first = init or (checkpoints["first"] if "first" in checkpoints else None)
+    from_every_process()  # So that all have looked before one writes.
+    lexicon = first.lexicon if first else lexicon or _letters(shares)
 
-    hours = sum(clip.duration for clip in clips) / 3600
+    tolerance = _UNKNOWN_SHARE if init is None or BABBLE in init.phones else 0
+    course = Course(_usable(shares, lexicon, tolerance, failures), checkpoints, on_progress)
+    left_out = [failures[number] for number in sorted(failures)]
+    if not course.portions:
+        raise nothing_usable(left_out)
     unknown = {
         clip.id: found
-        for clip, words in zip(clips, transcripts, strict=True)
+        for portion in course.portions
+        for clip, words in zip(portion.clips, portion.transcripts, strict=True)
         if (found := [word.label for word in words if BABBLE in word.pronunciations[0]])
     }
     if init:
-        model = _fine_tuned(init, clips, transcripts, recipe, hours, seed, on_progress)
-        return Training(model, left_out, hours, unknown, [])
-    phones = (*lexicon.phones, *[BABBLE] * bool(unknown))
-    graphs = Transcripts(transcripts, PhoneNumbers(phones), Tree.monophones(len(phones) + 1))
-    recipe, frontend = recipe.sized(hours), Frontend.fit(clips)
-    clips = frontend.normalise(clips)
-    plain = [clip.frames for clip in clips]
-    graphs, gmm, adapter, sequences, units = bootstrap(
-        graphs, plain, frontend.adaptable(clips), frontend.num_bins, recipe, on_progress
-    )
-    acoustic: AcousticModel = gmm
-    if recipe.scorer != "gmm":
-        hybrid = networks.untrained(recipe, network, BANK.num_bins, graphs.tree.num_units, seed)
-        realign = partial(graphs.align, sequences=sequences) if recipe.realignment else None
-        adapted = sequences if adapter else None
-        acoustic = hybrid = networks.fit(
-            hybrid, plain, units, recipe, seed, on_progress, adapted=adapted, realign=realign
+        return Training(
+            _fine_tuned(init, course, recipe, seed), left_out, course.hours, unknown, []
         )
-        if recipe.scorer != "network":
-            acoustic = _tandem(hybrid, graphs, sequences, recipe)
-    model = Model(
-        frontend=frontend,
-        phones=phones,
-        tree=graphs.tree,
-        acoustic=acoustic,
-        adapter=adapter,
-        lexicon=lexicon,
-        language_model=_ngram(transcripts, lexicon),
-        acoustic_scale=recipe.acoustic_scale,
-        word_weight=recipe.word_weight,
-        second_opinion=(gmm, recipe.gmm_weight) if recipe.gmm_weight else None,
-    )
-    said = {sounds for words in transcripts for word in words for sounds in word.pronunciations}
+
+    recipe, phones = recipe.sized(course.hours), (*lexicon.phones, *[BABBLE] * bool(unknown))
+    model = first or _first_model(course, lexicon, phones, recipe)
+    if recipe.scorer != "gmm":
+        model = _with_network(model, course, recipe, network, seed)
+    said = {
+        sounds for words in course.transcripts for word in words for sounds in word.pronunciations
+    }
     heard = {unstressed(label) for sounds in said for label in sounds}
     unheard = [phone for phone in phones if phone not in heard]
-    return Training(model, left_out, hours, unknown, unheard)
+    return Training(model, left_out, course.hours, unknown, unheard)
 
 
 def nothing_usable(failures: Sequence[Result]) -> InputError:
@@ -118,47 +108,115 @@ def nothing_usable(failures: Sequence[Result]) -> InputError:
     return InputError(f"there is no utterance to train on{example}")
 
 
-def _tandem(
-    hybrid: Hybrid, graphs: Transcripts, sequences: Sequence[np.ndarray], recipe: Recipe
-) -> Gmm:
+def _letters(shares: Sequence[Sequence[Portion]]) -> Lexicon:
+    texts = (clip.text or "" for share in shares for portion in share for clip in portion.clips)
+    return Lexicon.from_letters(one for text in texts for one in tokens_of(text) if not is_tag(one))
+
+
+def _usable(
+    shares: Sequence[Sequence[Portion]],
+    lexicon: Lexicon,
+    tolerance: float,
+    failures: dict[int, Result],
+) -> list[Portion]:
+    """The clips that can be aligned, with their words. This process's others go to `failures`."""
+    usable, known = [], dict[str, Word]()
+    for process, share in enumerate(shares):
+        for portion in share:
+            own = failures if process == jax.process_index() else {}
+            clips, transcripts = look_up_all(portion.clips, lexicon, own, tolerance)
+            if clips:  # With one object for each spelling, a thousand hours' words are small.
+                words = [[known.setdefault(one.label, one) for one in line] for line in transcripts]
+                usable.append(Portion(portion.key, clips, words))
+    return usable
+
+
+def _first_model(
+    course: Course, lexicon: Lexicon, phones: tuple[str, ...], recipe: Recipe
+) -> Model:
+    """A whole model with a GMM as its scorer, trained on a sample of the corpus."""
+    sample = course.sample()
+    clips = list(sample.clips())
+    frontend = Frontend.fit(clips)
+    clips = frontend.normalise(clips)
+    plain = [clip.frames for clip in clips]
+    graphs = Transcripts(sample.transcripts, PhoneNumbers(phones), Tree.monophones(len(phones) + 1))
+    found = bootstrap(
+        graphs, plain, frontend.adaptable(clips), frontend.num_bins, recipe, course.on_progress
+    )
+    if jax.process_index() == 0:  # The others' work may differ in its rounding.
+        sample.keep(plain, found.sequences, found.units)
+        course.checkpoints["first"] = Model(
+            frontend=frontend,
+            phones=phones,
+            tree=found.transcripts.tree,
+            acoustic=found.gmm,
+            adapter=found.adapter,
+            lexicon=lexicon,
+            language_model=_ngram(course.transcripts, lexicon),
+            acoustic_scale=recipe.acoustic_scale,
+            word_weight=recipe.word_weight,
+        )
+    from_every_process()
+    return course.checkpoints["first"]
+
+
+def _with_network(
+    first: Model, course: Course, recipe: Recipe, network: NetworkMaker | None, seed: int
+) -> Model:
+    assert isinstance(first.acoustic, Gmm)
+    hybrid = networks.fit(
+        networks.untrained(recipe, network, BANK.num_bins, first.tree.num_units, seed),
+        course.aligned(first),
+        recipe,
+        seed,
+        course.on_progress,
+        realign=partial(course.realigned, first) if recipe.realignment else None,
+        checkpoints=course.checkpoints,
+    )
+    return replace(
+        first,
+        acoustic=hybrid if recipe.scorer == "network" else _tandem(first, hybrid, course, recipe),
+        second_opinion=(first.acoustic, recipe.gmm_weight) if recipe.gmm_weight else None,
+    )
+
+
+def _tandem(first: Model, hybrid: Hybrid, course: Course, recipe: Recipe) -> Gmm:
     """A GMM on the network's features."""
     assert recipe.gaussians and recipe.scorer in ("tandem", "bottleneck")
+    sample = course.sample()
+    sequences = [rows for lesson in sample.aligned(first) for rows in lesson.sequences()]
     seen = np.concatenate(observations(sequences, hybrid, recipe.scorer))
-    units = np.concatenate(graphs.align(hybrid, sequences))
-    gmm = Gmm.fit(seen, units, graphs.tree.num_units, recipe.gaussians)
+    units = Transcripts(sample.transcripts, first.phone_numbers, first.tree).align(
+        hybrid, sequences
+    )
+    gmm = Gmm.fit(seen, np.concatenate(units), first.tree.num_units, recipe.gaussians)
     return replace(gmm, network=hybrid, feature_kind=recipe.scorer)
 
 
-def _fine_tuned(
-    init: Model,
-    clips: Sequence[Clip],
-    transcripts: Sequence[Sequence[Word]],
-    recipe: Recipe,
-    hours: float,
-    seed: int,
-    on_progress: Progress,
-) -> Model:
-    graphs, acoustic = Transcripts(transcripts, init.phone_numbers, init.tree), init.acoustic
-    adapted = [clip.frames for clip in init.prepare(clips, on_progress)]
-    units = graphs.align(acoustic, adapted)
+def _fine_tuned(init: Model, course: Course, recipe: Recipe, seed: int) -> Model:
+    lessons, sample, acoustic = course.aligned(init), course.sample().aligned(init), init.acoustic
 
     def tuned_gmm(gmm: Gmm) -> Gmm:
-        seen = np.concatenate(observations(adapted, gmm.network, gmm.feature_kind))
-        return replace(gmm, mixtures=tune_mixtures(gmm.mixtures, seen, np.concatenate(units)))
+        sequences = [rows for lesson in sample for rows in lesson.sequences()]
+        seen = np.concatenate(observations(sequences, gmm.network, gmm.feature_kind))
+        units = np.concatenate([lesson.units() for lesson in sample])
+        return replace(gmm, mixtures=tune_mixtures(gmm.mixtures, seen, units))
 
     if isinstance(acoustic, Gmm):
         acoustic = tuned_gmm(acoustic)
     else:
         assert isinstance(acoustic, Hybrid)
-        sized = recipe.sized(hours)
+        sized = recipe.sized(course.hours)
         epochs = recipe.epochs or int(np.ceil(_FINE_TUNING * (sized.epochs or 1)))
         gentle = replace(sized, epochs=epochs, learning_rate=_FINE_TUNING * recipe.learning_rate)
-        plain = [clip.frames for clip in init.frontend.normalise(clips)]
-        tuned = networks.fit(acoustic, plain, units, gentle, seed, on_progress, adapted=adapted)
+        tuned = networks.fit(
+            acoustic, lessons, gentle, seed, course.on_progress, checkpoints=course.checkpoints
+        )
         # The network still remembers units that the new speech lacks, so the priors must too.
         log_priors = np.logaddexp(tuned.log_priors, acoustic.log_priors) - np.float32(np.log(2))
         acoustic = replace(tuned, log_priors=log_priors)
-    ngram = init.language_model.with_words(_ngram(transcripts, init.lexicon).words)
+    ngram = init.language_model.with_words(_ngram(course.transcripts, init.lexicon).words)
     second = init.second_opinion and (tuned_gmm(init.second_opinion[0]), init.second_opinion[1])
     return replace(init, acoustic=acoustic, language_model=ngram, second_opinion=second)
 

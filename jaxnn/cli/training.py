@@ -2,14 +2,15 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from jaxnn.cli.speech import Channel, Corpus, SpeakerCharacters
 from jaxnn.cli.terminal import progress, say
-from jaxnn.errors import some_of
+from jaxnn.errors import InputError, some_of
+from jaxnn.machine import describe_devices
 
 _MOST_LISTED = 20
 
@@ -30,8 +31,22 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
+    distributed: Annotated[
+        bool, Option("--distributed", help="Be one of the processes that Slurm or MPI started.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, Option(help="HOST:PORT of process 0, to start several processes by hand.")
+    ] = None,
+    processes: Annotated[int | None, Option(min=1, help="With --coordinator: how many.")] = None,
+    process: Annotated[int | None, Option(min=0, help="With --coordinator: which, from 0.")] = None,
 ) -> None:
-    """Train a recogniser from audio and transcripts."""
+    """Train a recogniser from audio and transcripts. If it is stopped, the same command resumes."""
+    if distributed or (coordinator, processes, process) != (None, None, None):
+        if labels:
+            raise typer.BadParameter("--labels trains in one process")
+        _join(coordinator, processes, process)
+    import jax
+
     from jaxnn import jobs
 
     if labels:
@@ -58,6 +73,8 @@ def train(
         )
     for result in training.left_out:
         say(f"left out: {result.id}: {result.reason}", "yellow")
+    if jax.process_index():
+        return
     if unknown := training.unknown_words:
         examples = [f"{', '.join(words)} ({name})" for name, words in unknown.items()]
         say(
@@ -70,5 +87,23 @@ def train(
     say(
         f"Wrote {model}: {len(training.model.phones)} phones and "
         f"{training.model.tree.num_units:,} units, from {60 * training.hours:,.1f} min of speech "
-        f"({len(training.left_out):,} utterances left out), in {time.monotonic() - began:.0f} s"
+        f"({len(training.left_out):,} utterances left out), in {time.monotonic() - began:.0f} s "
+        f"on {describe_devices()}"
     )
+
+
+def _join(coordinator: str | None, processes: int | None, process: int | None) -> None:
+    """Connect to the other processes. The coordinator listens only on the address given."""
+    import jax
+
+    if (coordinator, processes, process) == (None, None, None):
+        settings: dict[str, Any] = {}
+    elif coordinator and processes and process is not None and process < processes:
+        settings = {"coordinator_bind_address": coordinator}
+        settings |= {"cluster_detection_method": "deactivate"}
+    else:
+        raise typer.BadParameter("give --coordinator, --processes N and a --process under N")
+    try:
+        jax.distributed.initialize(coordinator, processes, process, **settings)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"cannot join the other processes: {error}") from error

@@ -1,6 +1,6 @@
 """Samples to frames: filterbank, MFCC, deltas, normalisation, context windows, augmentation."""
 
-from jaxnn.features.augment import augment
+from jaxnn.features.augment import augment, degrade
 from jaxnn.features.context import deltas, windows
 from jaxnn.features.normalise import is_loud, is_steady, level, speech_mean
 from jaxnn.features.spectra import Filterbank, extract, log_mel, mfcc
@@ -8,6 +8,7 @@ from jaxnn.features.spectra import Filterbank, extract, log_mel, mfcc
 __all__ = [
     "Filterbank",
     "augment",
+    "degrade",
     "deltas",
     "extract",
     "is_loud",

@@ -10,8 +10,10 @@ from jaxnn.io.lexicon import read_lexicon
 from jaxnn.io.matrices import read_features, read_labels
 from jaxnn.io.model import load_hybrid, load_model, save_hybrid, save_model
 from jaxnn.io.recipes import read_recipe
+from jaxnn.io.workspace import Workspace
 
 __all__ = [
+    "Workspace",
     "load_checkpoint",
     "load_hybrid",
     "load_model",

@@ -1,15 +1,18 @@
 """Train a model file from a corpus, or from files of features and labels."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import jax
 
 from jaxnn import asr, io
 from jaxnn.acoustic import Hybrid
 from jaxnn.asr import Model, Recipe, Training, Utterance
+from jaxnn.asr.checkpoints import from_every_process
 from jaxnn.asr.training import nothing_usable
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError, some_of
-from jaxnn.io.corpus import find_entries
+from jaxnn.io.corpus import Entry, find_entries
 from jaxnn.io.files import StrPath
 from jaxnn.io.model import HYBRID, MODEL
 from jaxnn.jobs.reading import Reading
@@ -27,23 +30,50 @@ def train(
     speaker_characters: int | None = None,
     on_progress: Progress = no_progress,
 ) -> Training:
-    """Train on a corpus and write the model. It replaces an earlier model, but no other file."""
-    reading = Reading(find_entries(corpus, speaker_characters), True, channel, on_progress)
+    """Train on a corpus and write the model. It replaces an earlier model, but no other file.
+
+    Until then the folder `MODEL.work` holds frames and checkpoints, from which the same call
+    resumes. Under `jax.distributed`, each process reads its share, and the first writes the model.
+    """
+    entries = _share(find_entries(corpus, speaker_characters))
+    reading = Reading(entries, True, channel, on_progress)
     start = init if init is None or isinstance(init, Model) else io.load_model(init)
     words = io.read_lexicon(lexicon, start.phones if start else None) if lexicon else None
     recipe = recipe if isinstance(recipe, Recipe) else io.read_recipe(recipe)
     MODEL.check_replaceable(model)
+    workspace, writes = io.Workspace(f"{model}.work"), jax.process_index() == 0
 
     def speech() -> Iterator[Utterance]:
         yield from reading
-        if len(reading.failures) == len(reading.entries):
+        if len(reading.failures) == len(entries) and jax.process_count() == 1:
             raise nothing_usable(reading.failures)
 
-    training = asr.train(
-        speech(), words, recipe=recipe, init=start, seed=seed, on_progress=on_progress
-    )
-    io.save_model(model, training.model)
+    try:
+        training = asr.train(
+            speech(),
+            words,
+            recipe=recipe,
+            init=start,
+            seed=seed,
+            store=workspace,
+            on_progress=on_progress,
+        )
+    except BaseException:
+        if writes and not workspace.has_checkpoints():
+            workspace.remove()
+        raise
+    from_every_process()
+    if writes:
+        io.save_model(model, training.model)
+        workspace.remove()
     return training._replace(left_out=sorted(training.left_out + reading.failures))
+
+
+def _share(entries: Sequence[Entry]) -> list[Entry]:
+    """This process's entries, with each speaker's together."""
+    entries = sorted(entries, key=lambda entry: entry.speaker or "")
+    index, count = jax.process_index(), jax.process_count()
+    return entries[len(entries) * index // count : len(entries) * (index + 1) // count]
 
 
 def train_on_frames(

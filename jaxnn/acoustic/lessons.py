@@ -1,0 +1,100 @@
+"""Aligned speech of any amount, as shuffled blocks of one size that each fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxnn.features.blocks import repeat_edges
+
+FRAMES_IN_MEMORY = 2_200_000  # About six hours.
+
+
+class Lesson(NamedTuple):
+    """A few minutes of utterances end to end, which are fetched only when they are needed."""
+
+    lengths: np.ndarray  # [utterances]
+    frames: Callable[[], np.ndarray]  # [frames, versions, dim]: plain first, and adapted last.
+    units: Callable[[], np.ndarray]  # [frames]
+
+    @classmethod
+    def of(cls, frames: np.ndarray, units: np.ndarray) -> "Lesson":
+        """One utterance that is in memory: frames [frames, dim] and the unit of each."""
+        return cls(np.array([len(units)]), lambda: frames[:, None], lambda: units)
+
+    def sequences(self) -> list[np.ndarray]:
+        """The adapted frames of each utterance."""
+        return self.split(self.frames()[:, -1].astype(np.float32))
+
+    def alignments(self) -> list[np.ndarray]:
+        return self.split(self.units().astype(np.int32))
+
+    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.split(rows, self.lengths.cumsum()[:-1])
+
+
+def sample(sizes: Sequence[int], most: int | None = None) -> list[int]:
+    """The indices of all items, or of a random few whose sizes reach `most` frames.
+
+    >>> sample([5, 5, 5]), len(sample([5] * 100, most=12))
+    ([0, 1, 2], 3)
+    """
+    order = np.random.default_rng(0).permutation(len(sizes))
+    reached = np.searchsorted(np.cumsum(np.take(sizes, order)), most or FRAMES_IN_MEMORY)
+    return sorted(order[: reached + 1].tolist())
+
+
+class Blocks:
+    """Each epoch lays the lessons end to end in a new order, and cuts that into equal blocks.
+
+    A *round* is one block for each process. Every utterance gets `margin` frames on each side,
+    which repeat its edges and have the unit -1.
+    """
+
+    def __init__(self, lessons: Sequence[Lesson], margin: int, seed: int) -> None:
+        self.lessons, self.margin, self.seed = lessons, margin, seed
+        self.sizes = np.array([(lesson.lengths + 2 * margin).sum() for lesson in lessons])
+        self.row = lessons[0].frames().shape[1:]
+        share = -(-int(self.sizes.sum()) // jax.process_count())
+        self.rounds_per_epoch = -(-share // FRAMES_IN_MEMORY)
+        self.size = -(-share // self.rounds_per_epoch)
+
+    def read_ahead(
+        self, rounds: Iterable[int], convert: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """This process's frames and units for each round. The next is read while one is in use."""
+        with ThreadPoolExecutor(1) as reader:
+            coming = None
+            for number in rounds:
+                ready = coming and coming.result()
+                coming = reader.submit(self._read, number, convert)
+                if ready:
+                    yield ready
+            if coming:
+                yield coming.result()
+
+    def _read(
+        self, number: int, convert: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        epoch, within = divmod(number, self.rounds_per_epoch)
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.lessons))
+        first = (within * jax.process_count() + jax.process_index()) * self.size
+        ends = self.sizes[order].cumsum() - first
+        frames, units = (
+            np.zeros((self.size, *self.row), np.float16),
+            np.full(self.size, -1, np.int32),
+        )
+        for index, start, end in zip(order, ends - self.sizes[order], ends, strict=True):
+            if end > 0 and start < self.size:
+                lesson, margin = self.lessons[index], self.margin
+                padded = (
+                    repeat_edges(one, margin, margin) for one in lesson.split(lesson.frames())
+                )
+                rows = convert(np.concatenate(list(padded)))
+                labels = [np.pad(one, margin, constant_values=-1) for one in lesson.alignments()]
+                inside = slice(max(0, -start), self.size - start)
+                frames[max(0, start) : end] = rows[inside]
+                units[max(0, start) : end] = np.concatenate(labels)[inside]
+        return frames, units
