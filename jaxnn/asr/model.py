@@ -13,7 +13,8 @@ from jaxnn.asr.phone_graphs import PAUSE
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language import NGram
-from jaxnn.language.lexicon import Lexicon, unstressed
+from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.phones import unstressed
 
 
 class PhoneNumbers(dict[str, int]):

@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text
-from jaxnn.language.lexicon import Lexicon, unstressed
+from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.phones import unstressed
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _COMMENT = re.compile(r"^\s*;;;.*|^\s*#+(\s.*)?$|(?<=\S)\s+#.*")

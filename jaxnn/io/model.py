@@ -1,6 +1,7 @@
 """A whole model as one file, and likewise a network that was trained on a user's own features."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,44 +16,46 @@ from jaxnn.asr.networks import NetworkMaker
 from jaxnn.errors import InputError
 from jaxnn.io.checkpoints import from_arrays, to_arrays
 from jaxnn.io.files import StrPath
+from jaxnn.io.model_checks import check_gmm, check_model, check_network
 from jaxnn.io.tensors import Format, Stored
-from jaxnn.language import NGram
+from jaxnn.language import NGram, packing
+from jaxnn.language.guesser import Guesser
+from jaxnn.language.letter_network import Weights
 from jaxnn.language.lexicon import Lexicon
 
 MODEL = Format("model", version=1)
 HYBRID = Format("frame classifier", version=1)
 ENGLISH = Path(__file__).parent.parent / "models" / "english.model"
 
+_HALVED = re.compile(r"network/|projections/|.*/(means|variances|log_weights)$")
 _Parts = tuple[dict[str, Any], dict[str, Any]]  # A tree of arrays, and settings.
 
 
-def save_model(path: StrPath, model: Model) -> None:
-    """Write a model atomically."""
-    lexicon = model.lexicon
-    entries = "\n".join(
-        f"{lexicon.spelling(word)}\t{' '.join(phones)}"
-        for word, pronunciations in lexicon.pronunciations.items()
-        for phones in pronunciations
-    )
+def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
+    """Write a model atomically.
+
+    With `half`, network weights, projections and mixtures are rounded to float16 in the file.
+    """
     arrays, settings = _acoustic_parts(model.acoustic)
     arrays |= {
         "mean": model.frontend.mean,
         "tree": dataclasses.asdict(model.tree),
         "adapter": model.adapter and model.adapter._asdict(),
-        "lexicon": np.frombuffer(entries.encode(), np.uint8),
         "ngram": model.language_model.to_arrays(),
     }
     settings |= {
         "num_bins": model.frontend.num_bins,
         "phones": model.phones,
-        "letters": sorted(lexicon.letters),
         "acoustic_scale": model.acoustic_scale,
         "word_weight": model.word_weight,
     }
     if model.second_opinion:
         gmm, settings["second_opinion"] = model.second_opinion
         arrays["second_opinion"] = _gmm_arrays(gmm)
-    MODEL.write(path, to_arrays(arrays), settings)
+    arrays["lexicon"], settings["lexicon"] = _lexicon_parts(model.lexicon)
+    named = to_arrays(arrays)
+    halved = _halved(named) if half else {}
+    MODEL.write(path, named | halved, settings | {"halved": sorted(halved)})
 
 
 def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> Model:
@@ -62,21 +65,22 @@ def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> 
     """
     with MODEL.reading(path) as stored:
         settings, arrays = stored
-        lines = (line.rpartition("\t") for line in arrays["lexicon"].tobytes().decode().split("\n"))
-        lexicon = Lexicon.from_entries((word, phones) for word, _, phones in lines)
+        arrays |= {name: arrays[name].astype(np.float32) for name in settings["halved"]}
         adapter, second = stored.under("adapter/"), stored.under("second_opinion/")
-        return Model(
+        model = Model(
             frontend=Frontend(arrays["mean"], settings["num_bins"]),
             phones=tuple(settings["phones"]),
             tree=Tree(**stored.under("tree/")),
             acoustic=_acoustic(stored, network),
             adapter=Adapter(**adapter) if adapter else None,
-            lexicon=dataclasses.replace(lexicon, letters=frozenset(settings["letters"])),
+            lexicon=_lexicon(stored),
             language_model=NGram.from_arrays(stored.under("ngram/")),
             acoustic_scale=settings["acoustic_scale"],
             word_weight=settings["word_weight"],
             second_opinion=(_gmm(second), settings["second_opinion"]) if second else None,
         )
+        check_model(model)
+        return model
 
 
 def save_hybrid(path: StrPath, hybrid: Hybrid) -> None:
@@ -89,6 +93,39 @@ def load_hybrid(path: StrPath, network: NetworkMaker | None = None) -> Hybrid:
     """Read what `save_hybrid` wrote. `network` is as for `load_model`."""
     with HYBRID.reading(path) as stored:
         return _hybrid(stored, network)
+
+
+def _halved(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Those large arrays whose values float16 can hold, in float16."""
+    halves, limits = {}, np.finfo(np.float16)
+    for name, array in arrays.items():
+        if _HALVED.match(name) and array.dtype == np.float32:
+            sizes = np.abs(array[np.isfinite(array)])
+            least = limits.tiny if name.endswith("variances") else 0
+            if ((least <= sizes) & (sizes <= limits.max)).all():
+                halves[name] = array.astype(np.float16)
+    return halves
+
+
+def _lexicon_parts(lexicon: Lexicon) -> _Parts:
+    symbols = sorted(lexicon.symbols)
+    entries = packing.pack(lexicon.pronunciations, lexicon.spellings, symbols)
+    arrays: dict[str, Any] = {"entries": np.frombuffer(entries, np.uint8)}
+    settings: dict[str, Any] = {"symbols": symbols, "letters": sorted(lexicon.letters)}
+    if guesser := lexicon.guesser:
+        arrays["guesser"], settings["guesser"] = guesser.weights, [guesser.alphabet, guesser.phones]
+    return arrays, settings
+
+
+def _lexicon(stored: Stored) -> Lexicon:
+    settings, guesser = stored.settings["lexicon"], None
+    if "guesser" in settings:
+        alphabet, phones = settings["guesser"]
+        guesser = Guesser(alphabet, tuple(phones), Weights(**stored.under("lexicon/guesser/")))
+    entries = packing.unpack(stored.arrays["lexicon/entries"].tobytes(), settings["symbols"])
+    return Lexicon(
+        *entries, frozenset(settings["symbols"]), frozenset(settings["letters"]), guesser
+    )
 
 
 def _acoustic_parts(acoustic: AcousticModel) -> _Parts:
@@ -118,17 +155,20 @@ def _gmm_arrays(gmm: Gmm) -> dict[str, np.ndarray]:
 
 
 def _gmm(arrays: dict[str, np.ndarray]) -> Gmm:
-    return Gmm(Mixtures(*(arrays[name] for name in Mixtures._fields)), arrays["log_priors"])
+    gmm = Gmm(Mixtures(*(arrays[name] for name in Mixtures._fields)), arrays["log_priors"])
+    check_gmm(gmm)
+    return gmm
 
 
 def _hybrid(stored: Stored, make: NetworkMaker | None) -> Hybrid:
     settings, arrays = stored
     architecture, framing = settings["network"], Framing(**settings["framing"])
     log_priors, moments = arrays["log_priors"], arrays.get("moments")
+    dim = BANK.num_bins if moments is None else moments.shape[1]
+    check_network(architecture, framing, dim, len(log_priors))
     if architecture:
         network = build_network(architecture)
     elif make:
-        dim = BANK.num_bins if moments is None else moments.shape[1]
         network = make((2 * framing.context + 1) * dim, len(log_priors))
     else:
         raise InputError("it was trained with your own network, which loading needs as `network`")

@@ -1,23 +1,19 @@
 """How words are pronounced."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice, product
 
 from jaxnn.errors import InputError
-from jaxnn.language.text import fold, is_punctuation, strip
+from jaxnn.language.guesser import Guesser
+from jaxnn.language.guessing import guess
+from jaxnn.language.letter_network import Plan
+from jaxnn.language.phones import Pronunciation, unstressed
+from jaxnn.language.text import JOINTS, fold, is_punctuation, strip
 
-Pronunciation = tuple[str, ...]
-
-_STRESSED = re.compile(r"(A[AEHOWY]|E[HRY]|I[HY]|O[WY]|U[HW])[012]")
-_JOINTS = re.compile(r"[-‐‑–—/_.,;:…]+")
 _MOST_COMBINATIONS = 16
-
-
-def unstressed(phone: str) -> str:
-    """The phone that is modelled for a lexicon's phone: ARPAbet vowels lose their stress digit."""
-    return phone[:2] if _STRESSED.fullmatch(phone) else phone
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,9 @@ class Lexicon:
 
     pronunciations: Mapping[str, tuple[Pronunciation, ...]]
     spellings: Mapping[str, str]  # Each word as it was first written.
+    symbols: frozenset[str]  # The phones as they are written, with stress.
     letters: frozenset[str] = frozenset()  # Where letters are the phones: the alphabet.
+    guesser: Guesser | None = field(default=None, compare=False)
 
     @classmethod
     def from_entries(cls, entries: Iterable[tuple[str, Sequence[str]]]) -> "Lexicon":
@@ -46,28 +44,64 @@ class Lexicon:
             spellings.setdefault(word, spelling)
             known = pronunciations.get(word, ())
             pronunciations[word] = known if sounds in known else (*known, sounds)
-        return cls(pronunciations, spellings)
+        symbols = frozenset(chain.from_iterable(chain.from_iterable(pronunciations.values())))
+        return cls(pronunciations, spellings, symbols)
 
     @classmethod
     def from_letters(cls, tokens: Iterable[str]) -> "Lexicon":
         """Letters as phones, for these words and any other in the same alphabet."""
         words = [word for word in dict.fromkeys(map(strip, tokens)) if word]
         spelt = cls.from_entries((word, _spell(word)) for word in words)
-        return cls(spelt.pronunciations, spelt.spellings, frozenset(spelt.phones))
+        return replace(spelt, letters=spelt.symbols)
 
     @property
     def phones(self) -> list[str]:
         """The phones to model, sorted."""
-        written = set(chain.from_iterable(chain.from_iterable(self.pronunciations.values())))
-        return sorted({unstressed(phone) for phone in written})
+        return sorted({unstressed(phone) for phone in self.symbols})
 
     def updated(self, other: "Lexicon") -> "Lexicon":
         """With the words of `other` added. For a word in both, `other` decides."""
         return Lexicon(
-            {**self.pronunciations, **other.pronunciations},
-            {**self.spellings, **other.spellings},
+            ChainMap(other.pronunciations, self.pronunciations),  # type: ignore[arg-type]
+            ChainMap(other.spellings, self.spellings),  # type: ignore[arg-type]
+            self.symbols | other.symbols,
             self.letters,
+            self.guesser or other.guesser,
         )
+
+    def with_guesser(
+        self,
+        seed: int = 0,
+        effort: float = 1.0,
+        on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    ) -> "Lexicon":
+        """With a letter-to-sound network, trained on these entries, for `guesses` to ask.
+
+        The time taken grows with `effort`, and the network with it. `on_progress` gets the stage's
+        name, the steps done and the steps in all. Letters as phones need no network.
+        """
+        if not 0 < effort < float("inf"):
+            raise InputError(f"the effort must be above 0, not {effort}")
+        if self.letters:
+            return self
+        plan, report = (
+            partial(Plan.suiting, effort=effort),
+            partial(on_progress, "Learning letter-to-sound"),
+        )
+        return replace(self, guesser=Guesser.train(self.pronunciations, seed, plan, report))
+
+    def guesses(self, tokens: Iterable[str]) -> dict[str, tuple[Pronunciation, ...]]:
+        """Ways to say those tokens, as written, that `pronounce` cannot: the likeliest first.
+
+        English numerals are spoken out, the known parts of a word come from the lexicon, acronyms
+        are spelled, and the rest is left to the network of `with_guesser`. Tags, punctuation and
+        tokens that cannot be guessed, such as those in another alphabet, are absent.
+
+        >>> lexicon = Lexicon.from_entries([("cafe", "K AE F EY"), ("u", "Y UW"), ("k", "K EY")])
+        >>> lexicon.guesses(["cafe", "Café!", "UK", "кафе"])
+        {'Café!': (('K', 'AE', 'F', 'EY'),), 'UK': (('Y', 'UW', 'K', 'EY'),)}
+        """
+        return guess(self, tokens)
 
     def headwords(self, token: str) -> list[str]:
         """The entries that a token stands for: it is tried as written, stripped, then split."""
@@ -75,7 +109,7 @@ class Lexicon:
         for form in (word, strip(word, keep="':"), strip(word, keep="'"), strip(word)):
             if form in self.pronunciations:
                 return [form]
-        parts = [part for part in _JOINTS.split(strip(word)) if strip(part)]
+        parts = [part for part in JOINTS.split(strip(word)) if strip(part)]
         if len(parts) > 1 and not self.letters:
             return [found for part in parts for found in self.headwords(part)]
         clitic, apostrophe, rest = strip(word).partition("'")

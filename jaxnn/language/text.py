@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+JOINTS = re.compile(r"[-‐‑–—/_.,;:…]+")  # What stands between the parts of a compound.
 _APOSTROPHES = str.maketrans("’‘", "''")
 _TAG = re.compile(r"\[[^\[\]]+\]|<[^<>]+>|\{[^{}]+\}")
 _SPACED_TAG = re.compile(r"\[[^\[\]\n]{1,40}\]")

@@ -1,0 +1,157 @@
+"""How a token outside the lexicon may be said. The network is asked only as a last resort."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import TYPE_CHECKING
+
+from jaxnn.language import numerals
+from jaxnn.language.phones import Pronunciation, unstressed
+from jaxnn.language.text import JOINTS, fold, is_punctuation, is_tag, strip
+
+if TYPE_CHECKING:
+    from jaxnn.language.lexicon import Lexicon
+
+Ways = tuple[Pronunciation, ...]  # The likeliest first.
+
+_MOST_WAYS = 12
+_LONGEST_TOKEN = 200
+_SHORTEST_PART = 4  # Of a compound that is written as one word.
+_LEADING_SIGN = re.compile(r"(?<![-.])(-?\.|-)$")
+_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+_ENDING = re.compile(r"(.+)('[sS])|([A-Z]{2,})(s)")
+_BASE_LETTER = re.compile(
+    r"LATIN SMALL (?:LETTER|LIGATURE) (?:DOTLESS )?([A-Z]|AE|OE)(?: WITH .*)?"
+)
+_PLAIN = {"ß": "ss", "þ": "th", "ð": "th", "ŋ": "ng", "ʼ": "'"}
+_HISSES = {"S", "Z", "SH", "ZH", "CH", "JH", "s", "z", "ʃ", "ʒ", "tʃ", "dʒ"}
+_VOICELESS = {"P", "T", "K", "F", "TH", "p", "t", "k", "f", "θ"}
+_ESSES = ("IH0", "Z", "S"), ("IH", "Z", "S"), ("ɪ", "z", "s")  # In ARPAbet and in IPA.
+
+
+def guess(lexicon: "Lexicon", tokens: Iterable[str]) -> dict[str, Ways]:
+    """See `Lexicon.guesses`."""
+    unknown = [
+        token
+        for token in dict.fromkeys(tokens)
+        if strip(token) and len(token) <= _LONGEST_TOKEN and not is_tag(token)
+        if not lexicon.pronounce(token)
+    ]
+    reader = _Reader(lexicon)
+    if lexicon.guesser:  # A first reading finds what to ask the network.
+        for token in unknown:
+            reader.token(token)
+        reader.sounded |= lexicon.guesser(list(reader.sounded))
+    return {token: ways for token in unknown if (ways := reader.token(token))}
+
+
+class _Reader:
+    """Each method gives the ways to say some text, or none."""
+
+    def __init__(self, lexicon: "Lexicon") -> None:
+        self.lexicon = lexicon
+        self.sounded: dict[str, Ways] = defaultdict(tuple)  # What the network said, or is to say.
+        self.alphabet = lexicon.letters or set(lexicon.guesser.alphabet if lexicon.guesser else "")
+        self.is_english = sum(word in lexicon.pronunciations for word in numerals.DIGITS) >= 7
+
+    def token(self, token: str) -> Ways:
+        token = unicodedata.normalize("NFC", token).replace("’", "'")
+        text = strip(token)
+        if not self.is_english:
+            return _in_turn(self.word(strip(part)) for part in JOINTS.split(text) if strip(part))
+        if sign := text[0].isdigit() and _LEADING_SIGN.search(token[: token.index(text)]):
+            text = sign[0] + text
+        return _in_turn(_any_of(map(self.phrase, piece)) for piece in numerals.spoken(text))
+
+    def phrase(self, phrase: str) -> Ways:
+        words = (word for word in phrase.split() if strip(word) and word.isprintable())
+        return _in_turn(map(self.word, words), empty=((),))
+
+    def word(self, written: str) -> Ways:
+        lexicon, word = self.lexicon, _respelt(fold(written), self.alphabet)
+        if known := lexicon.pronounce(written) or lexicon.pronounce(word):
+            return known
+        if self.is_english and (ways := self.with_ending(written)):
+            return ways
+        if len(parts := _HUMP.split(written)) > 1:
+            return _in_turn(map(self.word, parts))
+        # An odd letter is passed over, but a number or a word in another alphabet is not.
+        readable = "".join(c for c in word if _is_in(c, self.alphabet))
+        lost = [c for c in word if not _is_in(c, self.alphabet) and not is_punctuation(c)]
+        sounded: Ways = ()
+        if 2 * len(lost) < len(readable) and not any(c.isnumeric() for c in lost):
+            sounded = lexicon.pronounce(readable) if lexicon.letters else self.sounded[readable]
+        if lexicon.letters:
+            return sounded
+        voiceless = word.isascii() and not set(word) & set("aeiouy")
+        short = len(word) <= (6 if written.isupper() else 3)
+        spelt = self.spelt(word) if short or voiceless else ()
+        if voiceless or (len(word) <= 3 and written.isupper()):
+            return _any_of([spelt, sounded])
+        return _any_of([sounded, self.compound(word), spelt])
+
+    def with_ending(self, written: str) -> Ways:
+        """A possessive, or the plural of an acronym."""
+        match = _ENDING.fullmatch(written)
+        phones = next((own for own in _ESSES if self.lexicon.symbols.issuperset(own)), None)
+        if not match or not phones or self.lexicon.letters:
+            return ()
+        ways = []
+        for stem in self.word(match[1] or match[3]):
+            last = unstressed(stem[-1])
+            ending = (
+                phones[:2] if last in _HISSES else phones[2:] if last in _VOICELESS else phones[1:2]
+            )
+            ways.append(stem + ending)
+        return tuple(ways)
+
+    def spelt(self, word: str) -> Ways:
+        known = self.lexicon.pronunciations
+        return _in_turn(known.get(f"{letter}.") or known.get(letter, ()) for letter in word)
+
+    def compound(self, word: str) -> Ways:
+        known = self.lexicon.pronunciations
+        return _any_of(
+            _in_turn([known[word[:cut]][:1], known[word[cut:]][:1]])
+            for cut in range(len(word) - _SHORTEST_PART, _SHORTEST_PART - 1, -1)
+            if word[:cut] in known and word[cut:] in known
+        )[:1]
+
+
+def _is_in(letter: str, alphabet: Container[str]) -> bool:
+    return letter in alphabet or all(c in alphabet for c in unicodedata.normalize("NFD", letter))
+
+
+def _respelt(word: str, alphabet: Container[str]) -> str:
+    """A folded word with plain letters in place of those that the alphabet lacks."""
+
+    def plain(letter: str) -> str:
+        if _is_in(letter, alphabet):
+            return letter
+        if base := _BASE_LETTER.fullmatch(unicodedata.name(letter, "")):
+            return base[1].lower()
+        parts = _PLAIN.get(letter) or unicodedata.normalize("NFKD", letter).lower()
+        return "".join(
+            c for c in parts if c in alphabet or unicodedata.category(c) not in ("Mn", "Cf")
+        )
+
+    return "".join(map(plain, word))
+
+
+def _any_of(choices: Iterable[Ways]) -> Ways:
+    """The best of each choice, then the second best of each, and so on."""
+    mixed = (way for way in chain.from_iterable(zip_longest(*choices)) if way is not None)
+    return tuple(dict.fromkeys(mixed))[:_MOST_WAYS]
+
+
+def _in_turn(parts: Iterable[Ways], empty: Ways = ()) -> Ways:
+    """One part after another. Those ways come first that stray least from each part's best."""
+    ranked: Sequence[tuple[int, Pronunciation]] = [(0, ())]
+    for ways in parts:
+        longer = [(rank + at, said + way) for rank, said in ranked for at, way in enumerate(ways)]
+        ranked = sorted(longer, key=lambda pair: pair[0])[:_MOST_WAYS]
+    return (
+        tuple(dict.fromkeys(said for _, said in ranked if said)) if ranked != [(0, ())] else empty
+    )

@@ -1,0 +1,12 @@
+"""Phones as lexicons write them."""
+
+import re
+
+Pronunciation = tuple[str, ...]
+
+_STRESSED = re.compile(r"(A[AEHOWY]|E[HRY]|I[HY]|O[WY]|U[HW])[012]")
+
+
+def unstressed(phone: str) -> str:
+    """The phone that is modelled for a lexicon's phone: ARPAbet vowels lose their stress digit."""
+    return phone[:2] if _STRESSED.fullmatch(phone) else phone
