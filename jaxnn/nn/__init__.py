@@ -3,6 +3,7 @@
 from jaxnn.nn import manual
 from jaxnn.nn.activations import ACTIVATIONS
 from jaxnn.nn.architectures import mlp, tdnn, unit
+from jaxnn.nn.devices import fast_products
 from jaxnn.nn.flax_adapter import from_linen, from_nnx
 from jaxnn.nn.inference import evaluate, posteriors
 from jaxnn.nn.losses import accuracy, cross_entropy, masked_mean, squared_error
@@ -22,6 +23,7 @@ __all__ = [
     "accuracy",
     "cross_entropy",
     "evaluate",
+    "fast_products",
     "from_linen",
     "from_nnx",
     "initial_state",

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 
 from jaxnn.errors import InputError
 from jaxnn.nn.activations import Activation, find_activation, gain, linear
+from jaxnn.nn.devices import is_split
 from jaxnn.nn.layers import Dense, dense, drop, init_dense, rms_normalise
 from jaxnn.nn.network import Network
 from jaxnn.nn.splicing import splice, splice_for_training
@@ -142,10 +143,12 @@ def _tdnn(
             return drop(rms_normalise(activation(rows)), dropout, key, index)
 
         def by_item(rows: jax.Array) -> jax.Array:
-            return jnp.moveaxis(rows.reshape(-1, *leading, rows.shape[1]), 0, -2)
+            return jnp.moveaxis(rows.reshape(-1, *leading, rows.shape[-1]), 0, -2)
 
         # Rows are ordered by step and then by item, so that a shift in time is a plain slice.
-        rows = jnp.moveaxis(inputs, -2, 0).reshape(-1, widths[0])
+        # Items that are split among devices must keep an axis of their own.
+        rows = jnp.moveaxis(inputs, -2, 0)
+        rows = rows if is_split(inputs) else rows.reshape(-1, widths[0])
         items = len(rows) // inputs.shape[-2]
         rows = finish(dense(params[0], rows), 0)
         outputs = [by_item(rows)]
@@ -155,10 +158,11 @@ def _tdnn(
             if rows.shape == middle.shape:
                 rows += middle
             outputs.append(by_item(rows))
-        rows = outputs[-1].reshape(rows.shape)  # Back in order before the widest layer.
+        # Back in order before the widest layer.
+        rows = outputs[-1] if is_split(inputs) else outputs[-1].reshape(rows.shape)
         for layer in params[depth:]:
             rows = dense(layer, rows)
-            outputs.append(rows.reshape(*leading, -1, rows.shape[1]))
+            outputs.append(rows.reshape(*leading, -1, rows.shape[-1]))
         return outputs
 
     return _network(init, forward, len(widths) - 1)

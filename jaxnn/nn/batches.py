@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxnn.errors import InputError
+from jaxnn.nn.devices import Devices
 
 _STREAM_STEPS, _STREAM_BYTES = 64, 2**22  # The most that a block of streamed batches holds.
 
@@ -25,21 +26,32 @@ class Block(NamedTuple):
 
 
 class Arrays:
-    """Examples that are all in memory."""
+    """Examples that are all in memory. Processes take turns to fill the places of a batch."""
 
-    def __init__(self, examples: Any, batch_size: int) -> None:
-        self.size = count_examples(examples)
-        self.batch_size = min(batch_size, self.size)
-        self.steps: int = -(-self.size // self.batch_size)
-        self.examples = jax.device_put(jax.tree.map(_aligned, examples))
+    def __init__(self, examples: Any, batch_size: int, devices: Devices) -> None:
+        self.size, self.devices = count_examples(examples), devices
+        self.longest = int(devices.exchange(self.size).max())
+        places = self.longest * devices.processes
+        self.batch_size = min(batch_size, places)
+        self.steps: int = -(-places // self.batch_size)
+        if self.size < self.longest:
+            examples = jax.tree.map(lambda x: np.resize(x, (self.longest, *x.shape[1:])), examples)
+        if devices == Devices("cpu"):
+            examples = jax.tree.map(_aligned, examples)
+        self.examples = devices.put_own(examples)
 
     def blocks(self, epochs: range, seed: int | None) -> Iterator[Block]:
         """The steps of those epochs, which are shuffled unless `seed` is None."""
-        order = np.empty((len(epochs), self.steps * self.batch_size), np.int32)
-        for row, epoch in zip(order, epochs, strict=True):
-            row[: self.size] = epoch_order(self.size, seed if self.steps > 1 else None, epoch)
-        order[:, self.size :] = order[:, : order.shape[1] - self.size] - self.size
-        yield Block(self.examples, order.reshape(-1, self.batch_size))
+        process, processes = self.devices.process, self.devices.processes
+        edges = -((process - self.batch_size * np.arange(self.steps + 1)) // processes)
+        places = edges[:-1, None] + np.arange(-(-self.batch_size // processes))
+        order = np.empty((len(epochs), *places.shape), np.int32)
+        for steps, epoch in zip(order, epochs, strict=True):
+            shuffled = epoch_order(self.size, seed if self.steps > 1 else None, epoch)
+            steps[...] = shuffled.take(places, mode="wrap")
+        padding = places >= np.minimum(edges[1:, None], self.size)
+        np.subtract(order, self.longest, out=order, where=padding)
+        yield Block(self.examples, order.reshape(-1, places.shape[1]))
 
 
 def _aligned(leaf: Any) -> Any:
@@ -47,7 +59,7 @@ def _aligned(leaf: Any) -> Any:
 
     XLA would copy it too, but into small pages, which take several times as long to obtain.
     """
-    if not isinstance(leaf, np.ndarray) or leaf.nbytes < 2**22 or jax.default_backend() != "cpu":
+    if not isinstance(leaf, np.ndarray) or leaf.nbytes < 2**22:
         return leaf
     raw = np.empty(leaf.nbytes + 64, np.uint8)
     moved = raw[-raw.ctypes.data % 64 :][: leaf.nbytes].view(leaf.dtype).reshape(leaf.shape)
@@ -60,8 +72,8 @@ class Stream:
 
     steps = None  # Unknown.
 
-    def __init__(self, batches: Callable[[int], Iterable[Any]]) -> None:
-        self.batches = batches
+    def __init__(self, batches: Callable[[int], Iterable[Any]], devices: Devices) -> None:
+        self.batches, self.devices = batches, devices
 
     def blocks(self, epochs: range, seed: int | None) -> Iterator[Block]:
         """The steps of one epoch, in the user's order."""
@@ -69,7 +81,7 @@ class Stream:
         block = None
         for _, run in itertools.groupby(self.batches(epoch), key=_example_shapes):
             for block in _pack(run):
-                yield block
+                yield block._replace(examples=self.devices.put_own(block.examples))
         if block is None:
             raise InputError(f"the data gave no batches for epoch {epoch + 1}")
 
@@ -77,23 +89,33 @@ class Stream:
 Source = Arrays | Stream
 
 
-def open_source(data: Any, batch_size: int, passes: int, prepared: bool) -> Source:
+def open_source(
+    data: Any, batch_size: int, passes: int, prepared: bool, devices: Devices
+) -> Source:
     """`data` in any form that `train` takes, to be read `passes` times."""
     convert = as_arrays if prepared else _as_triple
-    if batch_size < 1:
-        raise InputError(f"batch_size must be at least 1, not {batch_size}")
-    if isinstance(data, Iterator) and passes > 1:
-        raise InputError(
-            "an iterator lasts for one epoch: give a list of batches, or a function from the "
-            "epoch's number to an iterator"
-        )
-    if callable(data):
-        return Stream(lambda epoch: map(convert, data(epoch)))
-    listed = isinstance(data, list) and all(map(_is_batch, data))
-    opaque = jax.tree_util.all_leaves([data]) and not hasattr(data, "shape")
-    if listed or (opaque and isinstance(data, Iterable)):
-        return Stream(lambda epoch: map(convert, data))
-    return Arrays(convert(data), batch_size)
+    with devices.agreeing("the shape and type of an example") as facts:
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {batch_size}")
+        if isinstance(data, Iterator) and passes > 1:
+            raise InputError(
+                "an iterator lasts for one epoch: give a list of batches, or a function from the "
+                "epoch's number to an iterator"
+            )
+        listed = isinstance(data, list) and all(map(_is_batch, data))
+        opaque = jax.tree_util.all_leaves([data]) and not hasattr(data, "shape")
+        if callable(data) or listed or (opaque and isinstance(data, Iterable)):
+            if devices.processes > 1:
+                raise InputError(
+                    "several processes need their data as arrays, so as to agree on the steps: "
+                    "for more than fits in memory, go on training with one part after another"
+                )
+            batches = data if callable(data) else lambda epoch: data
+            return Stream(lambda epoch: map(convert, batches(epoch)), devices)
+        examples = convert(data)
+        count_examples(examples)
+        facts += _example_shapes(examples)[1]
+    return Arrays(examples, batch_size, devices)
 
 
 def epoch_order(size: int, seed: int | None, epoch: int) -> np.ndarray:
@@ -170,4 +192,4 @@ def _pack(batches: Iterator[Any]) -> Iterator[Block]:
             places = np.arange(width)
             order.append(filled + places % size - capacity * (places >= size))
             batch, filled = next(batches, None), filled + width
-        yield Block(jax.device_put(room), np.array(order, np.int32))
+        yield Block(room, np.array(order, np.int32))

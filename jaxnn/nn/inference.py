@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.nn.batches import as_arrays, count_examples, open_source
+from jaxnn.nn.devices import Devices
 from jaxnn.nn.loop import Record, measure, named_measures
 from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params
@@ -32,15 +33,18 @@ def evaluate(
 ) -> Record:
     """The means of "loss" and of each metric over `data`. The arguments are those of `train`.
 
+    Like `posteriors`, it uses the devices of this process and involves no other.
+
     >>> from jaxnn import nn
     >>> echo = Network(lambda key: (), lambda params, inputs: inputs)
     >>> data = [[0.0, 9.0], [0.0, 9.0]], [1, 0]
     >>> evaluate(echo, (), data, metrics={"accuracy": nn.accuracy})["accuracy"]
     0.5
     """
-    source = open_source(data, batch_size, 1, prepare is not None)
-    job = Job(network, named_measures(loss, metrics), prepare)
-    return measure(job, params, source, jax.device_put(shared))
+    devices = Devices.visible(local=True)
+    source = open_source(data, batch_size, 1, prepare is not None, devices)
+    job = Job(network, named_measures(loss, metrics), prepare, devices)
+    return measure(job, devices.put_common(params), source, devices.put_own(shared))
 
 
 def posteriors(

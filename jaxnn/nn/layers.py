@@ -1,4 +1,4 @@
-"""The parts that the built-in networks are made of. Each works on [rows, features]."""
+"""The parts that the built-in networks are made of. Each works on [rows, ..., features]."""
 
 import math
 from typing import Any
@@ -24,21 +24,23 @@ def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list[Any])
 
 def dense(layer: Dense, rows: jax.Array) -> jax.Array:
     rows = rows.astype(jnp.result_type(rows, layer["weights"]))  # Integers have no tangent.
-    product = _cpu_product if jax.default_backend() == "cpu" and len(rows) > 1 else jnp.matmul
-    return product(rows, layer["weights"]) + layer["bias"][None]
+    product = _product if rows.ndim == 2 and len(rows) > 1 else jnp.matmul
+    return product(rows, layer["weights"]) + jax.lax.broadcast_to_rank(layer["bias"], rows.ndim)
 
 
 @jax.custom_jvp
-def _cpu_product(rows: jax.Array, weights: jax.Array) -> jax.Array:
-    """`rows @ weights`, whose gradient first stores `rows.T`, to get XLA's faster kernel."""
+def _product(rows: jax.Array, weights: jax.Array) -> jax.Array:
+    """`rows @ weights`, whose gradient on a CPU first stores `rows.T`, for XLA's faster kernel."""
     return rows @ weights
 
 
-_cpu_product.defjvps(
+def _stored(array: jax.Array) -> jax.Array:
+    return jax.lax.platform_dependent(array, cpu=jax.lax.optimization_barrier, default=jnp.asarray)
+
+
+_product.defjvps(
     lambda tangent, _, rows, weights: tangent @ weights,
-    lambda tangent, _, rows, weights: jnp.einsum(
-        "ir,io->ro", jax.lax.optimization_barrier(rows.T), tangent
-    ),
+    lambda tangent, _, rows, weights: jnp.einsum("ir,io->ro", _stored(rows.T), tangent),
 )
 
 

@@ -50,25 +50,30 @@ def run_epochs(
 ) -> Iterator[tuple[TrainState, list[Record]]]:
     """Yield the state and the records of the epochs since the last yield.
 
-    Short epochs run several to a call, unless the caller needs the state after `every_epoch`.
+    `state` and `shared` are on the job's devices. Short epochs run several to a call, unless the
+    caller needs the state after `every_epoch`.
     """
     if epochs < 0 or not 0 <= seed < 2**32:
         raise InputError(f"epochs ({epochs}) and seed ({seed}) must be from 0 to 2**32 - 1")
-    first, together, total = _count(state.epoch), 1, None
+    devices, first, together, total = job.devices, _count(state.epoch), 1, None
     if source.steps is not None:
         total = source.steps * epochs
-        if not every_epoch:
+        if not every_epoch and devices.processes == 1:  # One process alone may have a callback.
             together = max(1, _call_steps(source.batch_size) // source.steps)
+    # Each process draws its own dropout and augmentation.
+    own_seed = devices.put_own(np.uint32((seed + 0x9E3779B1 * devices.process) % 2**32))
     done, stride = 0, 16
     for start in range(first, first + epochs, together):
         span, tallies = range(start, min(start + together, first + epochs)), []
-        state = copy_state(state, len(span))  # The caller may hold on to the one before.
+        # The caller may hold on to the state before.
+        state = copy_state(state, devices.put_common(np.int32(len(span))))
         for examples, order in source.blocks(span, seed if shuffle else None):
             while len(order):
                 count = min(len(order), stride, _call_steps(order.shape[1]))
                 began = time.perf_counter()
-                state, tally = _call(job, state, Block(examples, order[:count]), shared, seed)
+                state, tally = _call(job, state, Block(examples, order[:count]), shared, own_seed)
                 stride = max(1, int(_CALL_SECONDS * count / (time.perf_counter() - began)))
+                stride = int(devices.exchange(stride).min())
                 order, done = order[count:], done + count
                 tallies.append(tally)
                 if on_progress:
@@ -80,7 +85,7 @@ def measure(
     job: Job, params: Params, source: Source, shared: Any, models: tuple[int, ...] = ()
 ) -> Record:
     """The mean of each measure over `source`, as at test time. `models` is a sweep's shape."""
-    job, zeros = job._replace(optimizer=None), jax.device_put(np.zeros(models, np.int32))
+    job, zeros = job._replace(optimizer=None), job.devices.put_common(np.zeros(models, np.int32))
     state = TrainState(params, None, zeros, zeros)
     ((_, (record,)),) = run_epochs(job, state, source, shared, epochs=1, seed=0, shuffle=False)
     del record["epoch"]
@@ -92,22 +97,25 @@ def _call_steps(batch_size: int) -> int:
 
 
 def _call(
-    job: Job, state: TrainState, block: Block, shared: Any, seed: int
+    job: Job, state: TrainState, block: Block, shared: Any, seed: jax.Array
 ) -> tuple[TrainState, np.ndarray]:
     """One compiled call, which consumes `state`. It raises an error at a NaN."""
     count, batch_size = block.order.shape
     order = np.zeros((_call_steps(batch_size), batch_size), np.int32)
     order[:count] = block.order
-    state, tallies, broken = run_steps(
-        job, state, block.examples, shared, order, count, np.uint32(seed)
-    )
-    tallies, symptom = np.asarray(tallies)[:count], None
+    plan = job.devices.put_own(order), seed, job.devices.put_common(np.int32(count))
+    state, *outcome = run_steps(job, state, block.examples, shared, *plan)
+    tallies, broken = jax.device_get(outcome)
+    tallies, symptom = tallies[:count], None
     failed = np.isnan(tallies[..., 0, 0]).reshape(count, -1).all(axis=1)
     if failed.any():
         row = int(failed.argmax())
         step = _count(state.step) - count + row
-        batch, key = gather(block.examples, order[row]), step_keys(job, seed, step)[0]
-        _blame_data(job, state, assemble(job, batch, order[row] >= 0, shared, key))
+        with jax.transfer_guard("allow"):  # Looking for the cause is no part of a step.
+            examples, shared, seed = job.devices.get_own((block.examples, shared, seed))
+            batch, key = gather(examples, order[row]), step_keys(job, seed, step)[0]
+            batch = assemble(job, batch, order[row] >= 0, shared, key)
+            _blame_data(job, job.devices.get_common(state), batch)
         symptom = f"the loss became NaN at step {step + 1}"
     elif broken:
         symptom = f"the parameters became NaN by step {_count(state.step)}"
@@ -121,7 +129,7 @@ def _call(
 
 def _count(counter: jax.Array) -> int:
     """A state's step or epoch, which the models of a sweep have in common."""
-    return int(np.asarray(counter).flat[0])
+    return int(np.ravel(jax.device_get(counter))[0])
 
 
 def _blame_data(job: Job, state: TrainState, batch: Batch) -> None:

@@ -73,7 +73,10 @@ def masked_mean(values: jax.Array, mask: jax.Array) -> jax.Array:
     >>> masked_mean(jnp.array([1.0, 3.0, jnp.nan]), jnp.array([True, True, False]))
     Array(2., dtype=float32)
     """
-    total, weight = masked_total(values, mask)
+    return mean_of(*masked_total(values, mask))
+
+
+def mean_of(total: jax.Array, weight: jax.Array) -> jax.Array:
     return total / jnp.where(weight > 0, weight, 1)
 
 

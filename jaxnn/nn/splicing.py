@@ -40,9 +40,9 @@ _TO_OUTPUTS = (
 
 
 def splice(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:
-    """[rows, inputs] -> [rows - 2 * shift, outputs], with weights [3 * inputs, outputs]."""
+    """[rows, ..., inputs] -> [rows - 2 * shift, ..., outputs], with weights [3 * inputs, outputs]."""
     taps = [rows[: -2 * shift], rows[shift:-shift], rows[2 * shift :]]
-    return dense(layer, jnp.concatenate(taps, axis=1))
+    return dense(layer, jnp.concatenate(taps, axis=-1))
 
 
 def splice_for_training(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:
@@ -50,10 +50,11 @@ def splice_for_training(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:
     outputs = len(rows) - 2 * shift
     padded = outputs + -outputs % (4 * shift)
     large = outputs >= 256 and min(rows.shape[1], len(layer["bias"])) >= 128
+    if not (large and padded <= 1.4 * outputs and rows.ndim == 2 and rows.dtype.itemsize >= 4):
+        return splice(layer, rows, shift)
     # Accelerators multiply in fewer bits than the transforms need.
-    precise = jax.default_backend() == "cpu" and jnp.dtype(rows.dtype).itemsize >= 4
-    worthwhile = large and precise and padded <= 1.4 * outputs
-    return (winograd if worthwhile else splice)(layer, rows, shift)
+    cpu, default = (functools.partial(way, shift=shift) for way in (winograd, splice))
+    return jax.lax.platform_dependent(layer, rows, cpu=cpu, default=default)
 
 
 def winograd(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:

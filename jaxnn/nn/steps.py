@@ -1,6 +1,7 @@
 """The device's side of training: many steps in each compiled call."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,14 +10,17 @@ import jax.numpy as jnp
 import optax
 
 from jaxnn.errors import InputError
-from jaxnn.nn.losses import Loss, expand_like, masked_mean, masked_total
+from jaxnn.nn.devices import Devices
+from jaxnn.nn.losses import Loss, expand_like, masked_total, mean_of
 from jaxnn.nn.network import Network, Params, join, split
 
 # (shared, batch, key) -> (inputs, targets) or (inputs, targets, mask). No key in evaluation.
 Prepare = Callable[[Any, Any, Any], tuple[Any, ...]]
 Batch = tuple[Any, Any, jax.Array]  # Inputs, targets and mask.
 
-_GATHER_STEPS, _GATHER_BYTES = 64, 2**17  # The most that one gather takes.
+_GROUP_STEPS = 64  # The most steps whose batches one gather takes.
+_CPU_GROUP_BYTES, _ACCELERATOR_GROUP_BYTES = 2**17, 2**24
+_FEW_WEIGHTS = 2**19  # An accelerator takes a step with these in about the time of a launch.
 
 
 class TrainState(NamedTuple):
@@ -37,6 +41,7 @@ class Job(NamedTuple):
     network: Network
     measures: tuple[tuple[str, Loss], ...]  # The loss and then the metrics, with their names.
     prepare: Prepare | None
+    devices: Devices
     optimizer: optax.GradientTransformation | None = None  # None only measures.
 
 
@@ -67,44 +72,79 @@ def run_steps(
     examples: Any,
     shared: Any,
     order: jax.Array,
-    count: int,
     seed: jax.Array,
+    count: jax.Array,
 ) -> tuple[TrainState, jax.Array, jax.Array]:
     """Take a step for each of the first `count` rows of `order`, updating `state` in place.
 
     Returns the state, the tallies [rows, ..., measures, (total, weight)], and whether the
     parameters hold a NaN. `count` is traced, so one compilation serves any number of steps. In a
-    sweep, every leaf of the state has a leading axis of models.
+    sweep, every leaf of the state has a leading axis of models. The arguments from `examples` to
+    `seed` are each process's own.
     """
-    models, first = state.step.shape, state.step.ravel()[0]
+    devices, models, first = job.devices, state.step.shape, state.step.ravel()[0]
     one = functools.partial(_descend if job.optimizer else _observe, job)
-    advance = jax.vmap(one, in_axes=(0, 0, None)) if models else one
-    # XLA hands each gather from a large array to its threads, so small batches share one gather.
-    example_bytes = sum(x.size * x.dtype.itemsize // len(x) for x in jax.tree.leaves(examples))
-    group = max(1, min(_GATHER_BYTES // (order.shape[1] * example_bytes), _GATHER_STEPS))
+    advance = jax.vmap(one, in_axes=(0, 0, None, None)) if models else one
+    group, unrolled = _grouping(job, state, examples, order)
 
-    def group_of_steps(index: jax.Array, carry: _Carry) -> _Carry:
-        start = index * group
+    @devices.in_each_process
+    def gather_group(start: jax.Array, own: Any) -> Any:
+        examples, order = own
         rows = order.at[start + jnp.arange(group)].get(mode="clip")
-        gathered = gather(examples, rows), rows >= 0
+        return gather(examples, rows), rows >= 0
+
+    @devices.in_each_process
+    def make_batch(common: Any, own: Any) -> Batch:
+        (offset, number), (gathered, shared, seed) = common, own
+        batch, real = jax.tree.map(lambda leaf: leaf[offset], gathered)
+        return assemble(job, batch, real, shared, step_keys(job, seed, number)[0])
+
+    def run_group(index: jax.Array, carry: _Carry, whole: bool = False) -> _Carry:
+        start = index * group
+        gathered = devices.split(gather_group(start, (examples, order)), axis=1)
 
         def step(offset: jax.Array, carry: _Carry) -> _Carry:
             (state, tallies), row = carry, start + offset
-            prepare_key, key = step_keys(job, seed, first + row)
-            batch, real = jax.tree.map(lambda leaf: leaf[offset], gathered)
-            batch = assemble(job, batch, real, shared, prepare_key)
+            batch = make_batch((offset, first + row), (gathered, shared, seed))
             if models:  # With a copy of the batch for each, no product needs transposing.
                 batch = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, models), batch)
-            state, tally = advance(state, batch, key)
-            return state, jax.lax.dynamic_update_index_in_dim(tallies, tally.astype(float), row, 0)
+            state, tally = advance(state, batch, seed, first + row)
+            tallies = jax.lax.dynamic_update_index_in_dim(tallies, tally.astype(float), row, 0)
+            return devices.whole((state, tallies))
 
+        if whole:
+            return jax.lax.fori_loop(0, group, step, carry, unroll=min(4, group))
         return jax.lax.fori_loop(0, jnp.minimum(group, count - start), step, carry)
 
-    tallies = jnp.zeros((len(order), *models, len(job.measures), 2))
-    state, tallies = jax.lax.fori_loop(0, -(-count // group), group_of_steps, (state, tallies))
+    carry = state, jnp.zeros((order.shape[-2], *models, len(job.measures), 2))
+    if unrolled:
+        carry = jax.lax.fori_loop(
+            0, count // group, functools.partial(run_group, whole=True), carry
+        )
+        state, tallies = run_group(count // group, carry)
+    else:
+        state, tallies = jax.lax.fori_loop(0, -(-count // group), run_group, carry)
     # Squares, so that only a NaN makes the sum NaN, and opposite infinities do not.
     broken = [jnp.isnan(jnp.sum(leaf * leaf)) for leaf in jax.tree.leaves(split(state.params)[0])]
-    return state._replace(step=state.step + count), tallies, jnp.array(broken).any()
+    return devices.whole(
+        (state._replace(step=state.step + count), tallies, jnp.array(broken).any())
+    )
+
+
+def _grouping(job: Job, state: TrainState, examples: Any, order: jax.Array) -> tuple[int, bool]:
+    """How many steps share a gather, and whether whole groups get a loop of fixed length.
+
+    On a CPU, XLA hands each gather from a large array to its threads. On a GPU, a loop of unknown
+    length waits for the host at every turn, which only a small network notices, and only a small
+    network is quick to compile twice.
+    """
+    leaves, axis = jax.tree.leaves(examples), job.devices.own_axes
+    step_bytes = order.shape[-1] * sum(math.prod(x.shape[axis + 1 :]) * x.itemsize for x in leaves)
+    if job.devices.platform == "cpu":
+        return max(1, min(_CPU_GROUP_BYTES // step_bytes, _GROUP_STEPS)), False
+    group = max(1, min(_ACCELERATOR_GROUP_BYTES // step_bytes, _GROUP_STEPS // 4))
+    few = sum(leaf.size for leaf in jax.tree.leaves(state.params)) < _FEW_WEIGHTS
+    return 1 << (group.bit_length() - 1), few and group > 1 and job.prepare is None
 
 
 def step_keys(job: Job, seed: Any, step: Any) -> tuple[Any, ...]:
@@ -139,31 +179,49 @@ def is_float(leaf: Any) -> bool:
     return jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
 
 
-def _observe(job: Job, state: TrainState, batch: Batch, key: None) -> tuple[TrainState, jax.Array]:
-    inputs, targets, mask = batch
-    logits = job.network.apply(state.params, inputs)
-    return state, _tally([measure(logits, targets) for _, measure in job.measures], mask)
+def _forward(
+    job: Job, params: Params, batch: Batch, seed: jax.Array, number: jax.Array
+) -> tuple[list[tuple[jax.Array, jax.Array]], Params]:
+    """Each measure's total and weight over all processes, and the network's new statistics."""
+
+    @job.devices.in_each_process
+    def run(common: Any, own: Any) -> Any:
+        (params, number), ((inputs, targets, mask), seed) = common, own
+        if job.optimizer and job.network.apply_training:
+            key = step_keys(job, seed, number)[1]
+            logits, statistics = job.network.apply_training(params, inputs, key)
+        else:
+            logits, statistics = job.network.apply(params, inputs), split(params)[1]
+        totals = [masked_total(measure(logits, targets), mask) for _, measure in job.measures]
+        return totals, statistics
+
+    totals, statistics = run((params, number), (batch, seed))
+    if job.devices.processes == 1:
+        return totals, statistics
+    statistics = jax.tree.map(lambda leaf: leaf.mean(0) if is_float(leaf) else leaf[0], statistics)
+    return jax.tree.map(jnp.sum, totals), statistics
+
+
+def _observe(
+    job: Job, state: TrainState, batch: Batch, seed: jax.Array, number: jax.Array
+) -> tuple[TrainState, jax.Array]:
+    return state, jnp.array(_forward(job, state.params, batch, seed, number)[0])
 
 
 def _descend(
-    job: Job, state: TrainState, batch: Batch, key: jax.Array
+    job: Job, state: TrainState, batch: Batch, seed: jax.Array, number: jax.Array
 ) -> tuple[TrainState, jax.Array]:
-    inputs, targets, mask = batch
     weights, statistics = split(state.params)
 
-    def objective(weights: Params) -> tuple[jax.Array, tuple[Params, list[jax.Array]]]:
-        params = join(weights, statistics)
-        if job.network.apply_training:
-            logits, updated = job.network.apply_training(params, inputs, key)
-        else:
-            logits, updated = job.network.apply(params, inputs), statistics
-        values = [measure(logits, targets) for _, measure in job.measures]
-        return masked_mean(values[0], mask), (updated, values)
+    def objective(weights: Params) -> tuple[jax.Array, Any]:
+        totals, updated = _forward(job, join(weights, statistics), batch, seed, number)
+        return mean_of(*totals[0]), (totals, updated)
 
-    (loss, (updated, values)), gradient = jax.value_and_grad(objective, has_aux=True)(weights)
+    (loss, (totals, updated)), gradient = jax.value_and_grad(objective, has_aux=True)(weights)
+    gradient = job.devices.whole(gradient)
     # Line searches and plateau schedules read the extra arguments, and the rest ignore them.
     updates, optimizer_state = optax.with_extra_args_support(job.optimizer).update(
-        _all_at_once(gradient),
+        _all_at_once(gradient) if job.devices.platform == "cpu" else gradient,
         state.optimizer_state,
         weights,
         value=loss,
@@ -171,7 +229,7 @@ def _descend(
         value_fn=lambda weights: objective(weights)[0],
     )
     params = join(optax.apply_updates(weights, updates), updated)
-    return state._replace(params=params, optimizer_state=optimizer_state), _tally(values, mask)
+    return state._replace(params=params, optimizer_state=optimizer_state), jnp.array(totals)
 
 
 def _all_at_once(gradient: Params) -> Params:
@@ -186,8 +244,3 @@ def _all_at_once(gradient: Params) -> Params:
     firsts = sum(leaf.ravel()[:1].real.sum() for leaf in leaves)
     zero = jnp.where(firsts > 0, 0.0, -0.0)
     return jax.tree.map(lambda leaf: leaf + zero, gradient)
-
-
-def _tally(values: list[jax.Array], mask: jax.Array) -> jax.Array:
-    """[measures, (total, weight)]."""
-    return jnp.array([masked_total(one, mask) for one in values])

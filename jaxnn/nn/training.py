@@ -12,6 +12,7 @@ import optax
 
 from jaxnn.errors import InputError
 from jaxnn.nn.batches import Source, open_source
+from jaxnn.nn.devices import Devices
 from jaxnn.nn.loop import Record, measure, named_measures, run_epochs
 from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params, split
@@ -59,6 +60,11 @@ def train(
     A later call compiles nothing if it has the same shapes and the same `network`, `optimizer`,
     `loss`, `metrics` and `prepare` objects.
 
+    Each batch is split among all visible devices. After `jax.distributed.initialize`, every process
+    must make the call, with its own `data`, `validation` and `shared`. `batch_size` then counts
+    the examples of all, and all start from the first one's `params` and get the same result.
+    Under `jax.default_device`, training keeps to that device and this process.
+
     Args:
         network: What to train.
         params: From `network.init`. To go on where an earlier call stopped, with its optimiser's
@@ -101,13 +107,16 @@ def train(
         raise InputError(f"optimizer must be like optax.adam(1e-3), not {optimizer!r}")
     if patience is not None and (validation is None or patience < 1):
         raise InputError("early stopping needs validation data and a patience of 1 or more")
-    job = Job(network, named_measures(loss, metrics), prepare, optimizer)
-    source, held_out = _sources(job, data, validation, batch_size, epochs)
-    state, shared = _starting_state(params, optimizer), jax.device_put(shared)
-    result, lowest, waited = Trained(state.params, [], state), math.inf, 0
-    for state, records in run_epochs(
+    job = Job(network, named_measures(loss, metrics), prepare, Devices.visible(), optimizer)
+    source, held_out = _sources(job, data, validation, batch_size, epochs, patience)
+    with job.devices.agreeing("the shapes of the parameters or of `shared`") as facts:
+        start = _starting_state(params, optimizer)
+        facts += map(np.shape, jax.tree.leaves((start, shared)))
+    shared = job.devices.put_own(shared)
+    result, lowest, waited = Trained(start.params, [], start), math.inf, 0
+    for placed, records in run_epochs(
         job,
-        result.state,
+        job.devices.put_first(start),
         source,
         shared,
         epochs=epochs,
@@ -116,7 +125,8 @@ def train(
         every_epoch=held_out is not None or on_epoch is not None,
         on_progress=on_progress,
     ):
-        records[-1] |= _validate(job, state, held_out, shared)
+        records[-1] |= _validate(job, placed, held_out, shared)
+        state = job.devices.get_common(placed)
         if patience is not None:
             latest = records[-1]["validation_loss"]
             lowest, waited = (latest, 0) if latest < lowest else (lowest, waited + 1)
@@ -166,10 +176,15 @@ def sweep(
     rates, init_seeds = np.ravel(learning_rates).astype(float), np.ravel(seeds)
     if 0 in (len(rates), len(init_seeds)) or len({len(rates), len(init_seeds)} - {1}) > 1:
         raise InputError(f"{len(rates)} learning rates do not pair with {len(init_seeds)} seeds")
-    job = Job(network, named_measures(loss, metrics), prepare, _with_rate(optimizer))
+    job = Job(
+        network, named_measures(loss, metrics), prepare, Devices.visible(), _with_rate(optimizer)
+    )
     source, held_out = _sources(job, data, validation, batch_size, epochs)
-    start = _stacked_state(network, optimizer, *np.broadcast_arrays(rates, init_seeds))
-    state, shared, history = start, jax.device_put(shared), []
+    with job.devices.agreeing("the number of models or the shapes of `shared`") as facts:
+        facts += map(np.shape, jax.tree.leaves((rates, init_seeds, shared)))
+    settings = jax.device_put(np.broadcast_arrays(rates, init_seeds))
+    start = job.devices.put_first(_stacked_state(network, optimizer, *settings))
+    state, shared, history = start, job.devices.put_own(shared), []
     for state, records in run_epochs(
         job,
         start,
@@ -194,7 +209,7 @@ def _starting_state(
 ) -> TrainState:
     state = params.state if isinstance(params, Trained) else params
     if not isinstance(state, TrainState):
-        return initial_state(params, optimizer)
+        return initial_state(jax.device_put(params), optimizer)
     expected: object = jax.tree.structure(jax.eval_shape(optimizer.init, split(state.params)[0]))
     if expected != jax.tree.structure(state.optimizer_state):
         raise InputError(
@@ -204,12 +219,13 @@ def _starting_state(
 
 
 def _sources(
-    job: Job, data: Any, validation: Any, batch_size: int, epochs: int
+    job: Job, data: Any, validation: Any, batch_size: int, epochs: int, patience: int | None = None
 ) -> tuple[Source, Source | None]:
-    source = open_source(data, batch_size, epochs, job.prepare is not None)
-    if validation is None:
-        return source, None
-    return source, open_source(validation, batch_size, epochs, job.prepare is not None)
+    with job.devices.agreeing("batch_size, epochs, patience, metrics or validation") as facts:
+        facts += f"{batch_size}, {epochs}, {patience}", len(job.measures), validation is not None
+    options = batch_size, epochs, job.prepare is not None, job.devices
+    source = open_source(data, *options)
+    return source, None if validation is None else open_source(validation, *options)
 
 
 def _validate(job: Job, state: TrainState, held_out: Source | None, shared: Any) -> Record:

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -12,6 +12,7 @@ NETWORK = nn.mlp([4, 8, 3], activation="tanh")
 INPUTS = np.random.default_rng(0).standard_normal((40, 4), np.float32)
 
 
+@settings(deadline=None)
 @given(st.integers(1, 40))
 def test_posteriors_do_not_depend_on_the_batches(count):
     params = jax.device_get(NETWORK.init(jax.random.key(0)))
