@@ -14,12 +14,12 @@ import soxr
 from jaxnn import features
 from jaxnn.asr.utterance import Result, Utterance
 from jaxnn.errors import InputError
+from jaxnn.features.normalise import SCALE
 
 BANK = features.Filterbank()
 FRAMES_PER_SECOND = 1000 // BANK.shift_ms
 LOWEST_RATE = 8000
 NO_SPEECH = "the audio holds no speech, only silence or steady noise"
-_SCALE = np.float32(0.3)  # Brings log energies to about unit variance.
 _SAMPLES_PER_CALL = 120 * BANK.sample_rate
 
 
@@ -37,19 +37,33 @@ class Clip(NamedTuple):
 
 def hear(utterances: Iterable[Utterance], failures: dict[int, Result]) -> list[Clip]:
     """The levelled log-mel frames of each usable utterance. The others go to `failures`."""
-    clips, reference = [], _bins_at(LOWEST_RATE)
-    for clip in spectra(utterances, failures):
+    return list(listen(utterances, failures))
+
+
+def listen(utterances: Iterable[Utterance], failures: dict[int, Result]) -> Iterator[Clip]:
+    """As `hear`, but one at a time."""
+    return map(levelled, with_speech(spectra(utterances, failures), failures))
+
+
+def levelled(clip: Clip) -> Clip:
+    """A clip from `spectra`, or a piece of one, with its gain removed."""
+    return clip._replace(frames=features.level(clip.frames, _bins_at(LOWEST_RATE)))
+
+
+def with_speech(clips: Iterable[Clip], failures: dict[int, Result]) -> Iterator[Clip]:
+    """Those clips from `spectra` that may hold speech. The others go to `failures`."""
+    reference = _bins_at(LOWEST_RATE)
+    for clip in clips:
         if features.is_steady(clip.frames[:, :reference]):  # Levelling would make it loud.
             failures[clip.number] = Result(clip.id, "failed", NO_SPEECH, clip.duration)
         else:
-            clips.append(clip._replace(frames=features.level(clip.frames, reference)))
-    return clips
+            yield clip
 
 
 def spectra(
     utterances: Iterable[Utterance], failures: dict[int, Result], num_cepstra: int | None = None
 ) -> Iterator[Clip]:
-    """As `hear`, but one at a time and with the frames as the filterbank gives them."""
+    """As `listen`, but with the frames as the filterbank gives them."""
     for group in _groups(utterances, failures):
         extracted = features.extract([clip.frames for clip in group], BANK, num_cepstra)
         for clip, frames in zip(group, extracted, strict=True):
@@ -74,7 +88,7 @@ class Frontend(NamedTuple):
         for group in _by_speaker(clips):
             mean = features.speech_mean([clips[index].frames for index in group], self.mean)
             for index in group:
-                frames = (clips[index].frames - mean) * _SCALE
+                frames = (clips[index].frames - mean) * SCALE
                 frames[:, min(self.num_bins, clips[index].num_bins) :] = 0
                 normalised[index] = clips[index]._replace(frames=frames)
         return normalised

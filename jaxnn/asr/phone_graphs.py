@@ -6,6 +6,7 @@ Between words lie nodes with a loop of silence, so every pause is optional and o
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +14,21 @@ import numpy as np
 from jaxnn.acoustic.tree import FIRST, LAST, STATES_PER_PHONE
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.utterance import Result
-from jaxnn.errors import InputError, some_of
+from jaxnn.errors import some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN
-from jaxnn.language.lexicon import Lexicon, Pronunciation
+from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.phones import Pronunciation
 from jaxnn.language.text import fold, is_tag, strip, tokens_of
 
 NO_WORD = -1
 PAUSE = ""  # The label of silence.
 BABBLE = "<speech>"  # The phone that stands in for an unknown word in training.
+FILLER = "<any>"  # In alignment, any sound that the words do not account for.
+_BABBLING = ((BABBLE, BABBLE),)
 _PAUSE_WEIGHT = -0.7
-_LONGEST_MINUTES = 10  # The work of an exact alignment grows with the square of its length.
+_FILLER_WEIGHT = -3.0
+_SKIP_WEIGHT, _SKIPPED_WORD_WEIGHT = -3.0, -1.0
 
 
 class Sound(NamedTuple):
@@ -37,6 +42,16 @@ class Sound(NamedTuple):
 class Word(NamedTuple):
     label: str
     pronunciations: Sequence[Pronunciation]
+    guessed: bool = False
+
+    @property
+    def is_noise(self) -> bool:
+        return self.pronunciations[0] == (PAUSE,)
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it has not even a guess."""
+        return BABBLE in self.pronunciations[0]
 
 
 @dataclass
@@ -63,47 +78,64 @@ def look_up_all(
 ) -> tuple[list[Clip], list[list[Word]]]:
     """The clips that can be aligned, and their words as written. The others go to `failures`.
 
-    Up to `unknown_share` of a clip's words may be unknown, and are then pronounced as `BABBLE`.
+    Words outside the lexicon are guessed. Up to `unknown_share` of a clip's words may be beyond
+    guessing, and are then pronounced as `BABBLE`.
     """
+    clips = list(clips)
+    texts = [tokens_of(clip.text or "") for clip in clips]
+    vocabulary = _vocabulary(chain.from_iterable(texts), lexicon)
     usable, transcripts = [], []
-    for clip in clips:
-        try:
-            transcripts.append(_look_up(clip.text, lexicon, len(clip.frames), unknown_share))
+    for clip, tokens in zip(clips, texts, strict=True):
+        words = [vocabulary[token] for token in tokens if token in vocabulary]
+        if problem := _problem(clip, words, unknown_share):
+            failures[clip.number] = Result.failure(clip.id, problem)
+        else:
             usable.append(clip)
-        except InputError as error:
-            failures[clip.number] = Result.failure(clip.id, error)
+            transcripts.append(words)
     return usable, transcripts
 
 
-def _look_up(
-    text: str | None, lexicon: Lexicon, num_frames: int, unknown_share: float
-) -> list[Word]:
-    if text is None:
-        raise InputError("no transcript")
-    words = []
-    for token in tokens_of(text):
-        pronunciations = lexicon.pronounce(token)
+def guesses_in(words: Iterable[Word]) -> tuple[tuple[str, str], ...]:
+    """Each guessed word once, without the punctuation round it, and its likeliest phones."""
+    return tuple(
+        dict.fromkeys(
+            (strip(word.label), " ".join(word.pronunciations[0])) for word in words if word.guessed
+        )
+    )
+
+
+def _vocabulary(tokens: Iterable[str], lexicon: Lexicon) -> dict[str, Word]:
+    """A word for each token that is more than punctuation."""
+    words, missing = {}, []
+    for token in dict.fromkeys(tokens):
         if is_tag(token):  # A noise, unless the lexicon knows better or it marks unknown speech.
             tag = fold(strip(token, keep="[]{}"))
-            default = () if tag == UNKNOWN else [(PAUSE,)]
-            words.append(Word(token, lexicon.pronunciations.get(tag, default)))
-        elif pronunciations or strip(token):
-            words.append(Word(token, pronunciations))
+            default = _BABBLING if tag == UNKNOWN else [(PAUSE,)]
+            words[token] = Word(token, lexicon.pronunciations.get(tag, default))
+        elif pronunciations := lexicon.pronounce(token):
+            words[token] = Word(token, pronunciations)
+        elif strip(token):
+            missing.append(token)
+    guesses = lexicon.guesses(missing)
+    for token in missing:
+        found = guesses.get(token)
+        words[token] = Word(token, found or _BABBLING, guessed=bool(found))
+    return words
+
+
+def _problem(clip: Clip, words: Sequence[Word], unknown_share: float) -> str | None:
     if not words:
-        raise InputError("the transcript has no words")
-    unknown = [strip(word.label) for word in words if not word.pronunciations]
+        return "no transcript" if clip.text is None else "the transcript has no words"
+    unknown = [strip(word.label) for word in words if word.is_unknown]
     if len(unknown) > unknown_share * len(words):
-        raise InputError(f"not in the lexicon: {some_of(list(dict.fromkeys(unknown)))}")
-    words = [Word(label, sounds or [(BABBLE, BABBLE)]) for label, sounds in words]
-    if num_frames > _LONGEST_MINUTES * 60 * FRAMES_PER_SECOND:
-        raise InputError(f"longer than {_LONGEST_MINUTES} minutes: cut it and its text into parts")
+        return f"not in the lexicon: {some_of(list(dict.fromkeys(unknown)))}"
     needed = STATES_PER_PHONE * sum(min(map(len, word.pronunciations)) for word in words)
-    if num_frames < needed:
-        raise InputError(
-            f"too short for its words: {num_frames / FRAMES_PER_SECOND:.2f} s of audio, "
+    if len(clip.frames) < needed:
+        return (
+            f"too short for its words: {len(clip.frames) / FRAMES_PER_SECOND:.2f} s of audio, "
             f"and they need {needed / FRAMES_PER_SECOND:.2f} s"
         )
-    return words
+    return None
 
 
 def transcript_graph(words: Sequence[Word]) -> PhoneGraph:
@@ -116,6 +148,29 @@ def transcript_graph(words: Sequence[Word]) -> PhoneGraph:
             for at, sound in enumerate(word_sounds(index, phones)):
                 graph.arcs.append((nodes[at], nodes[at + 1], sound, 0.0))
     return graph
+
+
+def forgiving_graph(words: Sequence[Word]) -> PhoneGraph:
+    """As `transcript_graph`, for a transcript that may be wrong.
+
+    At a price, `FILLER` may lie between any two words, or stand in for a run of them. It stands
+    in for an unknown word at no price, and is one way to say a noise.
+    """
+    graph = transcript_graph([_with_filler(word) for word in words])
+    filler = Sound(NO_WORD, FILLER, 0)
+    for node in range(len(words) + 1):
+        graph.arcs.append((node, node, filler, _FILLER_WEIGHT))
+        for power in range(node.bit_length()):  # So a run of any length takes only a few arcs.
+            weight = _FILLER_WEIGHT + _SKIP_WEIGHT + _SKIPPED_WORD_WEIGHT * 2**power
+            free = power == 0 and words[node - 1].is_unknown
+            graph.arcs.append((node - 2**power, node, filler, 0.0 if free else weight))
+    return graph
+
+
+def _with_filler(word: Word) -> Word:
+    if word.is_noise:
+        return Word(word.label, [(PAUSE,), (FILLER,)])
+    return Word(word.label, []) if word.is_unknown else word
 
 
 def automaton_graph(

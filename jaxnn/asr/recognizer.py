@@ -1,7 +1,6 @@
 """Recognition: which words were said, and when."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -10,9 +9,10 @@ from jaxnn.asr.frontend import FRAMES_PER_SECOND, NO_SPEECH, Clip, hear
 from jaxnn.asr.model import Model
 from jaxnn.asr.paths import batches
 from jaxnn.asr.phone_graphs import Word
+from jaxnn.asr.pieces import cut, joined, quiet_cuts
 from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence
 from jaxnn.asr.spans import place_words
-from jaxnn.asr.utterance import Alternative, Progress, Result, Span, Utterance, no_progress
+from jaxnn.asr.utterance import Alternative, Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN, LanguageModel, NGram
@@ -24,7 +24,6 @@ _NUDGE = np.float32(1e-3)
 # A longer recording is cut at pauses, and each piece is a sentence. A grammar's sentences may be
 # long and cannot be cut anywhere, so its pieces are longer.
 _NGRAM_PIECE, _GRAMMAR_PIECE = 40 * FRAMES_PER_SECOND, 300 * FRAMES_PER_SECOND
-_PAUSE_FRAMES = 30
 
 
 class Rescorer(Protocol):
@@ -78,7 +77,7 @@ class Recognizer:
         clips = hear(utterances, results)
         longest = _NGRAM_PIECE if isinstance(self.language_model, NGram) else _GRAMMAR_PIECE
         # Cut first: with no speaker named, each piece may be another voice, and adapts by itself.
-        pieces = [piece for clip in clips for piece in _cut(clip, longest)]
+        pieces = [piece for clip in clips for piece in cut(clip, quiet_cuts(clip, longest))]
         pieces = self.model.prepare(pieces, on_progress)
         lengths, done = [len(piece.frames) for piece in pieces], 0
         decoded: dict[int, Result] = {}
@@ -93,12 +92,13 @@ class Recognizer:
         for number, failure in results.items():
             if failure.reason == NO_SPEECH:
                 results[number] = Result(failure.id, duration=failure.duration)
-        results |= {clip.number: _joined(parts[clip.number]) for clip in clips}
+        results |= {clip.number: joined(parts[clip.number], clip.duration) for clip in clips}
         return [results[number] for number in sorted(results)]
 
     def recognize_in_parts(self, parts: Iterable[Utterance]) -> Result:
         """The result for one recording that comes a few minutes at a time, in bounded memory."""
-        return _joined([self.recognize([part])[0] for part in parts])
+        results = [self.recognize([part])[0] for part in parts]
+        return joined(results, sum(result.duration for result in results))
 
     def _decode(self, clips: Sequence[Clip]) -> list[Result]:
         sequences = [clip.frames for clip in clips]
@@ -160,52 +160,3 @@ def _ties_broken(language_model: LanguageModel, training: NGram) -> Automaton:
     )
     automaton = language_model.automaton
     return automaton._replace(weights=automaton.weights + nudges[automaton.labels])
-
-
-def _cut(clip: Clip, longest: int) -> Iterator[Clip]:
-    """The clip in pieces of at most `longest` frames, cut where it is quietest."""
-    cuts = [0]
-    while len(clip.frames) - cuts[-1] > longest:
-        first, last = cuts[-1] + longest // 4, cuts[-1] + longest * 3 // 4
-        energy = np.convolve(clip.frames[first:last].mean(axis=1), np.ones(_PAUSE_FRAMES), "valid")
-        cuts.append(first + int(energy.argmin()) + _PAUSE_FRAMES // 2)
-    for start, end in pairwise([*cuts, len(clip.frames)]):
-        stop = clip.duration if end == len(clip.frames) else end / FRAMES_PER_SECOND
-        duration = stop - start / FRAMES_PER_SECOND
-        yield clip._replace(frames=clip.frames[start:end], duration=duration)
-
-
-def _joined(parts: Sequence[Result]) -> Result:
-    """One result from those of a recording's pieces. An alternative differs in one piece only."""
-    if len(parts) == 1:
-        return parts[0]
-    if failed := [part for part in parts if part.status == "failed"]:
-        return failed[0]
-    offsets = np.cumsum([0.0] + [part.duration for part in parts]).tolist()
-    duration = offsets[-1]
-
-    def moved(tiers: Iterable[Sequence[Span]]) -> tuple[Span, ...]:
-        return tuple(
-            span._replace(
-                start=round(span.start + offset, 6),
-                end=min(round(span.end + offset, 6), duration),
-            )
-            for spans, offset in zip(tiers, offsets, strict=False)
-            for span in spans
-        )
-
-    texts = [part.text for part in parts]
-    changes = [(at, other) for at, part in enumerate(parts) for other in part.alternatives[1:]]
-    changes.sort(key=lambda change: -change[1].score)
-    changes.insert(0, (0, Alternative(texts[0], 0.0)))
-    alternatives = tuple(
-        Alternative(" ".join(filter(None, [*texts[:at], text, *texts[at + 1 :]])), score)
-        for at, (text, score) in changes[: max(len(part.alternatives) for part in parts)]
-    )
-    worst = next((part for part in parts if part.status == "doubtful"), parts[0])
-    return worst._replace(
-        duration=duration,
-        words=moved(part.words for part in parts),
-        phones=moved(part.phones for part in parts),
-        alternatives=alternatives,
-    )

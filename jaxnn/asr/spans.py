@@ -1,18 +1,26 @@
-"""Give known words their times and confidences."""
+"""Give known words their times and confidences, and say when they are not to be trusted."""
 
+import math
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby, islice, pairwise
 
 import numpy as np
 
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.model import Model
-from jaxnn.asr.paths import Compact, best_paths
-from jaxnn.asr.phone_graphs import NO_WORD, PAUSE, Word, transcript_graph
-from jaxnn.asr.state_graphs import StateGraph, expand
+from jaxnn.asr.phone_graphs import FILLER, NO_WORD, PAUSE, Word, guesses_in
+from jaxnn.asr.tracks import Track, best_tracks
 from jaxnn.asr.utterance import Result, Span
+from jaxnn.errors import some_of
 
-_DOUBTFUL = 0.35  # Right transcripts explain about twice this share of the speech.
+UNKNOWN_PHONE = "spn"  # Spoken noise, as the Montreal Forced Aligner calls it.
+
+_SHARPNESS = 4.0  # The log odds of a phone's confidence, for each unit of its fit.
+_PHONE_SECONDS = 0.01, 0.15  # The least and the most for a phone of a word that was not found.
+_PHONES_PER_LETTER = 2  # Of an unknown word, whose letters may be digits or ideographs.
+_MISFIT = 0.4  # A word with less confidence does not fit.
+_MISFITS_IN_A_ROW = 3  # More than a slip of the pen.
+_LEAST_EXPLAINED = 0.35  # Right transcripts explain over twice this share of the speech.
 
 
 def place_words(
@@ -20,53 +28,94 @@ def place_words(
     clips: Sequence[Clip],
     transcripts: Sequence[Sequence[Word]],
     scores: Sequence[np.ndarray],
+    stride: int = 1,
 ) -> list[Result]:
-    """Align one batch of clips, given the scores [frames, units] of each."""
-    graphs = [
-        expand(transcript_graph(words), model.tree, model.phone_numbers) for words in transcripts
-    ]
-    compact = [Compact.of(one.graph) for one in graphs]
-    own = [rows.take(one.units, axis=1) for rows, one in zip(scores, compact, strict=True)]
-    paths = best_paths([one.graph for one in compact], own, model.acoustic_scale)
-    return [
-        _result(model, *item)
-        for item in zip(clips, transcripts, scores, graphs, paths, strict=True)
-    ]
+    """Align one batch of clips, given the scores of each, with a row for every `stride` frames."""
+    tracks = best_tracks(model, clips, transcripts, scores, stride)
+    return [_result(*item) for item in zip(clips, transcripts, tracks, strict=True)]
 
 
-def _result(
-    model: Model,
-    clip: Clip,
-    words: Sequence[Word],
-    scores: np.ndarray,
-    graph: StateGraph,
-    states: np.ndarray | None,
-) -> Result:
-    if states is None:
+def _result(clip: Clip, words: Sequence[Word], track: Track | None) -> Result:
+    if track is None:
         return Result.failure(clip.id, "no alignment of its words is possible")
-    sounds, bounds = graph.segments(states)
-    times = np.minimum(bounds / FRAMES_PER_SECOND, clip.duration).tolist()
-    timed, explained, spoken = [], 0.0, 0.0
-    for index, sound in enumerate(sounds):
-        # A phone's confidence is its mean posterior, whichever of its units has it.
-        phone, frames = model.phone_numbers[sound.label], int(bounds[index + 1] - bounds[index])
-        units = slice(*model.tree.first_units[phone : phone + 2])
-        own = scores[bounds[index] : bounds[index + 1], units] + model.acoustic.log_priors[units]
-        confidence = min(1.0, float(np.exp(own).sum()) / frames)
-        if sound.word == NO_WORD:
-            spoken += frames * (1 - confidence)  # Speech that was passed off as a pause.
-            continue
-        timed.append((sound.word, Span(sound.label, times[index], times[index + 1], confidence)))
-        if sound.label != PAUSE:
-            explained, spoken = explained + frames * confidence, spoken + frames
-    spans = []
-    for word, group in groupby(timed, key=lambda pair: pair[0]):
-        phones = [span for _, span in group]
-        confidence = sum(phone.confidence for phone in phones) / len(phones)
-        spans.append(Span(words[word].label, phones[0].start, phones[-1].end, confidence))
-    heard = tuple(span for _, span in timed if span.label != PAUSE)
-    result = Result(clip.id, duration=clip.duration, words=tuple(spans), phones=heard)
-    if explained >= _DOUBTFUL * spoken or not heard:
-        return result
-    reason = f"the words explain only {explained / spoken:.0%} of the speech"
-    return result._replace(status="doubtful", reason=reason)
+    times = np.minimum(track.bounds / FRAMES_PER_SECOND, clip.duration).tolist()
+    confidences = np.exp(-np.logaddexp(0, -_SHARPNESS * track.fits)).tolist()
+    sounds = [
+        (sound.word, Span(sound.label, start, end, confidence))
+        for sound, (start, end), confidence in zip(
+            track.sounds, pairwise(times), confidences, strict=True
+        )
+    ]
+    phones = _phones_by_word(words, sounds)
+    spans = tuple(map(_word_span, words, phones))
+    spoken = [index for index, word in enumerate(words) if not word.is_noise]
+    reason = _unknown(words) or _misfit([spans[at] for at in spoken]) or _unexplained(sounds)
+    heard = tuple(phone for index in spoken for phone in phones[index])
+    status = "doubtful" if reason else "ok"
+    return Result(clip.id, status, reason, clip.duration, spans, heard, guessed=guesses_in(words))
+
+
+def _phones_by_word(words: Sequence[Word], sounds: Sequence[tuple[int, Span]]) -> list[list[Span]]:
+    phones: list[list[Span]] = []
+    room: list[Span] = []
+    for word, group in groupby(sounds, key=lambda pair: pair[0]):
+        spans = [span for _, span in group]
+        if word == NO_WORD:
+            room = spans
+        else:
+            phones += [*_spread(words[len(phones) : word], room, early=bool(phones)), spans]
+    return phones + _spread(words[len(phones) :], room, early=bool(phones))
+
+
+def _spread(words: Sequence[Word], room: Sequence[Span], *, early: bool) -> list[list[Span]]:
+    """Phones with no confidence for words that were passed over, in the room that was left there.
+
+    They share its filler evenly, or only the `early` or late part if it is too long for them.
+    """
+    if not words:
+        return []
+    said = [(UNKNOWN_PHONE,) if word.is_unknown else word.pronunciations[0] for word in words]
+    sizes = [
+        _PHONES_PER_LETTER * len(word.label) if word.is_unknown else 1
+        for word, labels in zip(words, said, strict=True)
+        for _ in labels
+    ]
+    filler, total = [span for span in room if span.label == FILLER], sum(sizes)
+    first, last, low, high = filler[0].start, filler[-1].end, room[0].start, room[-1].end
+    least, most = (total * seconds for seconds in _PHONE_SECONDS)
+    length = min(max(last - first, least), most, high - low)
+    start = max(low, min(first if early else last - length, high - length))
+    times = pairwise(min(start + length * at / total, high) for at in accumulate(sizes, initial=0))
+    return [
+        [Span(label, *pair, 0.0) for label, pair in zip(own, islice(times, len(own)), strict=True)]
+        for own in said
+    ]
+
+
+def _word_span(word: Word, phones: Sequence[Span]) -> Span:
+    """A geometric mean, since a wrong word often has some of the right phones."""
+    confidence = math.prod(phone.confidence ** (1 / len(phones)) for phone in phones)
+    return Span(word.label, phones[0].start, phones[-1].end, confidence)
+
+
+def _unknown(words: Sequence[Word]) -> str:
+    labels = list(dict.fromkeys(word.label for word in words if word.is_unknown))
+    return f"no pronunciation could be guessed for {some_of(labels)}" if labels else ""
+
+
+def _misfit(words: Sequence[Span]) -> str:
+    runs = groupby(words, key=lambda word: word.confidence < _MISFIT)
+    longest = max(([word.label for word in run] for bad, run in runs if bad), key=len, default=[])
+    if not longest or len(longest) < min(_MISFITS_IN_A_ROW, len(words)):
+        return ""
+    return f"the audio does not fit “{' '.join(longest[:6])}{' …' * (len(longest) > 6)}”"
+
+
+def _unexplained(sounds: Sequence[tuple[int, Span]]) -> str:
+    said = [span for _, span in sounds if span.label not in (PAUSE, FILLER)]
+    other = [span for word, span in sounds if word == NO_WORD and span.label == FILLER]
+    explained = sum((span.end - span.start) * span.confidence for span in said)
+    speech = sum(span.end - span.start for span in said + other)
+    if not said or explained >= _LEAST_EXPLAINED * speech:
+        return ""
+    return f"the words explain only {explained / speech:.0%} of the speech"

@@ -1,0 +1,80 @@
+"""The best path through a transcript that may be wrong: which sound lies where, and how it fits.
+
+A score is the log of a unit's likelihood over that of speech in general. So under any model that
+has learnt something, the right phones score above 0 on average, and wrong ones below it. `FILLER`
+scores 0: it loses to words where they were said, and beats them where they were not.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.acoustic.tree import SILENCE
+from jaxnn.asr.frontend import Clip
+from jaxnn.asr.model import Model, PhoneNumbers
+from jaxnn.asr.paths import Compact, best_paths
+from jaxnn.asr.phone_graphs import FILLER, Sound, Word, forgiving_graph
+from jaxnn.asr.state_graphs import StateGraph, expand
+
+_FILLER_UNIT = np.iinfo(np.int32).max
+_FILLER_IN_SILENCE = -0.5  # Beside a pause's score: it goes on across pauses, but ends at one.
+
+
+class Track(NamedTuple):
+    sounds: list[Sound]  # Words that were passed over have none.
+    bounds: np.ndarray  # [sounds + 1], in frames.
+    fits: np.ndarray  # [sounds]: the mean score of each, times the acoustic scale.
+
+
+def best_tracks(
+    model: Model,
+    clips: Sequence[Clip],
+    transcripts: Sequence[Sequence[Word]],
+    scores: Sequence[np.ndarray],
+    stride: int,
+) -> list[Track | None]:
+    """A track for each of one batch of clips, given a row of scores for every `stride` frames."""
+    numbers = PhoneNumbers(model.phones)
+    numbers[FILLER] = SILENCE  # As a context for the phones beside it.
+    graphs = [expand(forgiving_graph(words), model.tree, numbers) for words in transcripts]
+    compact = [_compact(graph) for graph in graphs]
+    own = [
+        _by_frame(_columns(model, rows, one.units), stride, len(clip.frames))
+        for rows, one, clip in zip(scores, compact, clips, strict=True)
+    ]
+    paths = best_paths([one.graph for one in compact], own, model.acoustic_scale)
+    tracks: list[Track | None] = [None] * len(paths)
+    for index, states in enumerate(paths):
+        if states is not None:
+            sounds, bounds = graphs[index].segments(states)
+            read = own[index][np.arange(len(states)), compact[index].graph.units[states]]
+            fits = np.add.reduceat(read, bounds[:-1]) / np.diff(bounds)
+            tracks[index] = Track(sounds, bounds, model.acoustic_scale * fits)
+    return tracks
+
+
+def _compact(states: StateGraph) -> Compact:
+    """The graph over its own units, of which the filler's is the last."""
+    filling = [sound.label == FILLER for sound in states.sounds]
+    units = np.where(filling, _FILLER_UNIT, states.graph.units)
+    return Compact.of(states.graph._replace(units=units))
+
+
+def _columns(model: Model, scores: np.ndarray, units: np.ndarray) -> np.ndarray:
+    columns = scores.take(units, axis=1, mode="clip")
+    silence = scores[:, : model.tree.first_units[SILENCE + 1]].max(axis=1)
+    columns[:, -1] = np.maximum(silence + _FILLER_IN_SILENCE, 0)
+    return columns
+
+
+def _by_frame(rows: np.ndarray, stride: int, count: int) -> np.ndarray:
+    """`count` rows, interpolated between rows that lie in the middle of every `stride` frames."""
+    if stride == 1:
+        return rows
+    places = np.clip((np.arange(count) - stride // 2) / stride, 0, len(rows) - 1)
+    before = places.astype(int)
+    frames = np.diff(rows, axis=0, append=rows[-1:])[before]
+    frames *= (places - before).astype(np.float32)[:, None]
+    frames += rows[before]
+    return frames
