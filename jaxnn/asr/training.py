@@ -1,6 +1,6 @@
 """Training from audio and text alone: a Gaussian flat start, tied states, then the network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from jaxnn.asr import networks
 from jaxnn.asr.bootstrap import bootstrap
 from jaxnn.asr.checkpoints import Checkpoints, Store, digest, from_every_process
 from jaxnn.asr.course import Course
-from jaxnn.asr.frontend import BANK, Frontend, listen
+from jaxnn.asr.frontend import BANK, Clip, Frontend, listen
 from jaxnn.asr.model import Model, PhoneNumbers
 from jaxnn.asr.networks import NetworkMaker
 from jaxnn.asr.phone_graphs import BABBLE, PAUSE, Word, look_up_all
@@ -26,10 +26,12 @@ from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language import UNKNOWN, NGram, train_ngram
-from jaxnn.language.lexicon import Lexicon, unstressed
+from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.phones import unstressed
 from jaxnn.language.text import is_tag, tokens_of
 
 _UNKNOWN_SHARE = 0.2  # With more unknown words than this, too little holds an alignment in place.
+_LONGEST_MINUTES = 10  # The work of a flat start grows with the square of an utterance's length.
 _FINE_TUNING = 0.3  # Of the recipe's epochs and of its learning rate.
 
 
@@ -37,7 +39,7 @@ class Training(NamedTuple):
     model: Model
     left_out: list[Result]  # The utterances that could not be used, each with its reason.
     hours: float  # Of the speech that was used.
-    unknown_words: dict[str, list[str]]  # By id, for the utterances that were used despite them.
+    unknown_words: dict[str, list[str]]  # Outside the lexicon, by id. Most were guessed.
     unheard_phones: list[str]  # Of the lexicon. The model knows nothing of their sound.
 
 
@@ -68,12 +70,14 @@ def train(
         raise InputError("a GMM or a model to fine-tune has no use for another network")
     init = init and init.with_lexicon(lexicon)
     failures: dict[int, Result] = {}
-    shares = stow(listen(utterances, failures), store)
+    shares = stow(_short(listen(utterances, failures), failures), store)
     keys = [[portion.key for portion in share] for share in shares]
     checkpoints = Checkpoints(store, digest(jaxnn.__version__, keys, init or lexicon, recipe, seed))
     first = init or (checkpoints["first"] if "first" in checkpoints else None)
     from_every_process()  # So that all have looked before one writes.
     lexicon = first.lexicon if first else lexicon or _letters(shares)
+    if any(shares) and not (first or lexicon.guesser):
+        lexicon = lexicon.with_guesser(seed, recipe.effort, on_progress)
 
     tolerance = _UNKNOWN_SHARE if init is None or BABBLE in init.phones else 0
     course = Course(_usable(shares, lexicon, tolerance, failures), checkpoints, on_progress)
@@ -84,14 +88,15 @@ def train(
         clip.id: found
         for portion in course.portions
         for clip, words in zip(portion.clips, portion.transcripts, strict=True)
-        if (found := [word.label for word in words if BABBLE in word.pronunciations[0]])
+        if (found := [word.label for word in words if word.guessed or word.is_unknown])
     }
     if init:
         return Training(
             _fine_tuned(init, course, recipe, seed), left_out, course.hours, unknown, []
         )
 
-    recipe, phones = recipe.sized(course.hours), (*lexicon.phones, *[BABBLE] * bool(unknown))
+    babbles = any(word.is_unknown for words in course.transcripts for word in words)
+    recipe, phones = recipe.sized(course.hours), (*lexicon.phones, *[BABBLE] * babbles)
     model = first or _first_model(course, lexicon, phones, recipe)
     if recipe.scorer != "gmm":
         model = _with_network(model, course, recipe, network, seed)
@@ -106,6 +111,15 @@ def train(
 def nothing_usable(failures: Sequence[Result]) -> InputError:
     example = f"; for example {failures[0].id}: {failures[0].reason}" if failures else ""
     return InputError(f"there is no utterance to train on{example}")
+
+
+def _short(clips: Iterable[Clip], failures: dict[int, Result]) -> Iterator[Clip]:
+    reason = f"over {_LONGEST_MINUTES} minutes long: mark its utterances in a TextGrid, or cut it"
+    for clip in clips:
+        if clip.duration > 60 * _LONGEST_MINUTES:
+            failures[clip.number] = Result.failure(clip.id, reason)
+        else:
+            yield clip
 
 
 def _letters(shares: Sequence[Sequence[Portion]]) -> Lexicon:

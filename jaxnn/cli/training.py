@@ -78,8 +78,8 @@ def train(
     if unknown := training.unknown_words:
         examples = [f"{', '.join(words)} ({name})" for name, words in unknown.items()]
         say(
-            f"note: {len(unknown):,} utterances were used although a few of their words are not in "
-            f"the lexicon: {some_of(examples, _MOST_LISTED)}",
+            f"note: {len(unknown):,} utterances have words that are not in the lexicon, whose "
+            f"sounds were guessed: {some_of(examples, _MOST_LISTED)}",
             "yellow",
         )
     if training.unheard_phones:

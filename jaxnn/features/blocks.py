@@ -1,9 +1,12 @@
 """Run a compiled sliding-window function over sequences of any length, with one shape."""
 
 from collections.abc import Callable, Sequence
+from itertools import cycle
 
 import jax
 import numpy as np
+
+from jaxnn.machine import own_devices
 
 
 def blockwise(
@@ -19,7 +22,7 @@ def blockwise(
 
     Output `j` of `compute` must depend only on the `span` inputs from `j * hop` on. The sequences
     are laid end to end and cut into blocks of `block` outputs, so `compute` compiles once, short
-    sequences share a call, and its working set stays in the cache.
+    sequences share a call, and its working set stays in the cache. The devices take turns.
     """
     if not sequences:
         return []
@@ -30,7 +33,11 @@ def blockwise(
     for first, sequence in zip(firsts, sequences, strict=False):
         stream[first * hop : first * hop + len(sequence)] = sequence
     width = (block - 1) * hop + span
-    parts = [compute(stream[at * hop : at * hop + width]) for at in range(0, total, block)]
+    parts = []
+    for at, device in zip(range(0, total, block), cycle(own_devices()), strict=False):
+        with jax.default_device(device):
+            parts.append(compute(stream[at * hop : at * hop + width]))
+        parts[-1].copy_to_host_async()
     outputs = np.concatenate([np.asarray(part) for part in parts])
     return [outputs[first : first + count] for first, count in zip(firsts, counts, strict=False)]
 
