@@ -94,6 +94,11 @@ class Devices:
             return self.put_common(tree)
         return jax.jit(_first, out_shardings=self._sharding())(self.put_own(tree))
 
+    def put_on_each(self, tree: Any) -> list[Any]:
+        """A separate copy for each device of this process."""
+        devices = [None] if self.mesh is None else self.mesh.local_devices
+        return [jax.device_put(tree, device) for device in devices]
+
     def get_common(self, tree: Any) -> Any:
         """Arrays that every device holds, as plain arrays that are bound to none of them."""
         return tree if self.mesh is None else jax.device_put(jax.device_get(tree))

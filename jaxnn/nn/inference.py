@@ -1,8 +1,8 @@
 """Run a trained network over any amount of data."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from jaxnn.nn.loop import Record, measure, named_measures
 from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params
 from jaxnn.nn.steps import Job, Prepare
+from jaxnn.nn.threads import map_in_threads
 
 # Small batches go several to a call, but large buffers are slow to allocate and miss the cache.
 _CALL_EXAMPLES, _CALL_BYTES = 4096, 2**21
@@ -53,7 +54,8 @@ def posteriors(
     """The probability of each class, or its logarithm, for inputs [examples, ...].
 
     The network sees `batch_size` examples at a time, and a few compilations serve any number of
-    examples. Inside `jit` or `vmap`, take the softmax of `network.apply` instead.
+    examples. This process's devices take turns. Inside `jit` or `vmap`, take the softmax of
+    `network.apply` instead.
 
     >>> echo = Network(lambda key: (), lambda params, inputs: inputs)
     >>> posteriors(echo, (), np.zeros((1, 2)))
@@ -64,30 +66,32 @@ def posteriors(
     inputs = as_arrays(inputs)
     size = count_examples(inputs)
     groups = list(_groups(inputs, size, batch_size))
-    first = _run(network.apply, log, params, groups[0][1])
-    result = np.empty((size, *first.shape[1:]), first.dtype)
-    result[: len(first)] = np.asarray(first)[:size]
+    if len(groups) == 1:
+        return np.array(_run(network.apply, log, params, groups[0]))[:size]
+    copies = Devices.visible(local=True).put_on_each(params)
 
-    def fill(start: int, group: Any) -> None:
-        part = np.asarray(_run(network.apply, log, params, group))
-        result[start : start + len(part)] = part[: size - start]
+    def run(index: int) -> np.ndarray:
+        return jax.device_get(_run(network.apply, log, copies[index % len(copies)], groups[index]))
 
     # With several calls under way, one computes while another waits for its threads or is copied.
-    if groups[1:]:
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(fill, *zip(*groups[1:], strict=True)))
+    parts = map_in_threads(run, range(len(groups)), 2 + 2 * len(copies))
+    first, start = next(parts), 0
+    result = np.empty((size, *first.shape[1:]), first.dtype)
+    for part in itertools.chain([first], parts):
+        result[start : start + len(part)] = part[: size - start]
+        start += len(part)
     return result
 
 
-def _groups(inputs: Any, size: int, batch_size: int) -> Iterator[tuple[int, Any]]:
-    """Each call's first example, and [batches, examples, ...] in powers of two, perhaps padded."""
+def _groups(inputs: Any, size: int, batch_size: int) -> Iterator[Any]:
+    """Each call's inputs, as [batches, examples, ...] in powers of two, perhaps padded."""
     leaves, structure = jax.tree.flatten(inputs)
     leaves, start = [np.asarray(leaf) for leaf in leaves], 0
     most = min(_CALL_EXAMPLES, _CALL_BYTES // max(1, sum(leaf[:1].nbytes for leaf in leaves)))
     while (left := size - start) > 0:
         batches = max(1, min(left, most) // batch_size)
         shape = 1 << (batches.bit_length() - 1), min(batch_size, 1 << (left - 1).bit_length())
-        yield start, jax.tree.unflatten(structure, [_cut(leaf[start:], shape) for leaf in leaves])
+        yield jax.tree.unflatten(structure, [_cut(leaf[start:], shape) for leaf in leaves])
         start += shape[0] * shape[1]
 
 
@@ -101,7 +105,7 @@ def _run(
     apply: Callable[[Params, Any], jax.Array], log: bool, params: Params, batches: Any
 ) -> jax.Array:
     normalise = jax.nn.log_softmax if log else jax.nn.softmax
-    scores = jax.lax.map(lambda inputs: normalise(apply(params, inputs)), batches)
+    scores = normalise(jax.lax.map(functools.partial(apply, params), batches))
     count = jax.tree.leaves(batches)[0].shape[1]
     if scores.ndim < 3 or scores.shape[1] != count:
         raise InputError(

@@ -30,7 +30,7 @@ def dense(layer: Dense, rows: jax.Array) -> jax.Array:
 
 @jax.custom_jvp
 def _product(rows: jax.Array, weights: jax.Array) -> jax.Array:
-    """`rows @ weights`, whose gradient on a CPU first stores `rows.T`, for XLA's faster kernel."""
+    """`rows @ weights`, whose gradient on a CPU stores its transposes, for XLA's faster kernel."""
     return rows @ weights
 
 
@@ -38,10 +38,14 @@ def _stored(array: jax.Array) -> jax.Array:
     return jax.lax.platform_dependent(array, cpu=jax.lax.optimization_barrier, default=jnp.asarray)
 
 
-_product.defjvps(
-    lambda tangent, _, rows, weights: tangent @ weights,
-    lambda tangent, _, rows, weights: jnp.einsum("ir,io->ro", _stored(rows.T), tangent),
-)
+def _weights_tangent(tangent: jax.Array, _: Any, rows: jax.Array, weights: jax.Array) -> jax.Array:
+    """`rows @ tangent`, in the form whose transpose has the fewest numbers to turn over."""
+    if weights.shape[1] * sum(rows.shape) < rows.size:
+        return _stored(jnp.einsum("oi,ri->or", _stored(tangent.T), rows)).T
+    return jnp.einsum("ir,io->ro", _stored(rows.T), tangent)
+
+
+_product.defjvps(lambda tangent, _, rows, weights: tangent @ weights, _weights_tangent)
 
 
 def rms_normalise(rows: jax.Array) -> jax.Array:

@@ -20,7 +20,7 @@ from jaxnn.nn.steps import (
     copy_state,
     gather,
     is_float,
-    run_steps,
+    run_steps_side_by_side,
     step_keys,
 )
 
@@ -104,7 +104,7 @@ def _call(
     order = np.zeros((_call_steps(batch_size), batch_size), np.int32)
     order[:count] = block.order
     plan = job.devices.put_own(order), seed, job.devices.put_common(np.int32(count))
-    state, *outcome = run_steps(job, state, block.examples, shared, *plan)
+    state, *outcome = run_steps_side_by_side(job, state, block.examples, shared, *plan)
     tallies, broken = jax.device_get(outcome)
     tallies, symptom = tallies[:count], None
     failed = np.isnan(tallies[..., 0, 0]).reshape(count, -1).all(axis=1)

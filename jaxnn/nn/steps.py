@@ -10,16 +10,19 @@ import jax.numpy as jnp
 import optax
 
 from jaxnn.errors import InputError
+from jaxnn.machine import usable_cores
 from jaxnn.nn.devices import Devices
 from jaxnn.nn.losses import Loss, expand_like, masked_total, mean_of
 from jaxnn.nn.network import Network, Params, join, split
+from jaxnn.nn.threads import map_in_threads
 
 # (shared, batch, key) -> (inputs, targets) or (inputs, targets, mask). No key in evaluation.
 Prepare = Callable[[Any, Any, Any], tuple[Any, ...]]
 Batch = tuple[Any, Any, jax.Array]  # Inputs, targets and mask.
 
-_GROUP_STEPS = 64  # The most steps whose batches one gather takes.
-_CPU_GROUP_BYTES, _ACCELERATOR_GROUP_BYTES = 2**17, 2**24
+_GROUP_STEPS = 256  # The most steps whose batches one gather takes.
+_UNROLLED_STEPS = 16
+_CPU_GROUP_BYTES, _ACCELERATOR_GROUP_BYTES = 2**19, 2**24
 _FEW_WEIGHTS = 2**19  # An accelerator takes a step with these in about the time of a launch.
 
 
@@ -60,9 +63,33 @@ def _first_counts(weights: Params, optimizer: optax.GradientTransformation) -> t
 
 
 @jax.jit
-def copy_state(state: TrainState, epochs: int) -> TrainState:
+def copy_state(state: TrainState, epochs: jax.Array) -> TrainState:
     """A state for `run_steps` to consume, with `epochs` more epochs counted."""
     return jax.tree.map(jnp.copy, state)._replace(epoch=state.epoch + epochs)
+
+
+def run_steps_side_by_side(job: Job, state: TrainState, *arguments: Any) -> tuple[Any, ...]:
+    """`run_steps`, with the models of a sweep shared among a CPU's cores."""
+    parts = min(state.step.size, usable_cores()) if job.devices == Devices("cpu") else 1
+    if parts == 1:
+        return run_steps(job, state, *arguments)
+
+    def run(part: TrainState) -> Any:
+        return jax.block_until_ready(run_steps(job, part, *arguments))
+
+    return _join_models(list(map_in_threads(run, _split_models(state, parts), parts)))
+
+
+@functools.partial(jax.jit, static_argnames="parts")
+def _split_models(state: TrainState, parts: int) -> list[TrainState]:
+    return [jax.tree.map(lambda x, i=i: jnp.array_split(x, parts)[i], state) for i in range(parts)]
+
+
+@jax.jit
+def _join_models(results: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    states, tallies, broken = zip(*results, strict=True)
+    state = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *states)
+    return state, jnp.concatenate(tallies, axis=1), jnp.array(broken).any()
 
 
 @functools.partial(jax.jit, static_argnames="job", donate_argnames="state")
@@ -141,8 +168,8 @@ def _grouping(job: Job, state: TrainState, examples: Any, order: jax.Array) -> t
     leaves, axis = jax.tree.leaves(examples), job.devices.own_axes
     step_bytes = order.shape[-1] * sum(math.prod(x.shape[axis + 1 :]) * x.itemsize for x in leaves)
     if job.devices.platform == "cpu":
-        return max(1, min(_CPU_GROUP_BYTES // step_bytes, _GROUP_STEPS)), False
-    group = max(1, min(_ACCELERATOR_GROUP_BYTES // step_bytes, _GROUP_STEPS // 4))
+        return max(1, min(_CPU_GROUP_BYTES // step_bytes, _GROUP_STEPS, order.shape[-2])), False
+    group = max(1, min(_ACCELERATOR_GROUP_BYTES // step_bytes, _UNROLLED_STEPS))
     few = sum(leaf.size for leaf in jax.tree.leaves(state.params)) < _FEW_WEIGHTS
     return 1 << (group.bit_length() - 1), few and group > 1 and job.prepare is None
 

@@ -65,7 +65,7 @@ def one_process():
         "acoustic": acoustic(INPUTS),
         "sweep": nn.sweep(PLAIN, data, optimizer=optax.sgd, learning_rates=[0.1, 1], batch_size=16),
         "evaluate": nn.evaluate(PLAIN, params, data),
-        "posteriors": nn.posteriors(PLAIN, params, INPUTS, batch_size=12),
+        "posteriors": nn.posteriors(PLAIN, params, INPUTS, batch_size=8),
         **share_of(0, 1),
     }
 

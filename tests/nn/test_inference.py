@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -12,7 +12,6 @@ NETWORK = nn.mlp([4, 8, 3], activation="tanh")
 INPUTS = np.random.default_rng(0).standard_normal((40, 4), np.float32)
 
 
-@settings(deadline=None)
 @given(st.integers(1, 40))
 def test_posteriors_do_not_depend_on_the_batches(count):
     params = jax.device_get(NETWORK.init(jax.random.key(0)))
@@ -42,3 +41,10 @@ def test_evaluate_weights_every_position_alike():
         echo, (), (INPUTS, 0 * INPUTS, weights), loss=nn.squared_error, batch_size=7
     )
     assert_allclose(result["loss"], np.average((INPUTS**2).sum(1) / 2, weights=weights), rtol=1e-6)
+
+
+def test_every_batch_runs_under_the_callers_settings():
+    echo, inputs = nn.Network(lambda key: (), lambda params, inputs: inputs), INPUTS / np.float64(3)
+    with jax.enable_x64():
+        result = nn.posteriors(echo, (), inputs, batch_size=16)
+    assert_allclose(result, np.exp(inputs) / np.exp(inputs).sum(1, keepdims=True), rtol=1e-12)

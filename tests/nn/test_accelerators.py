@@ -1,0 +1,77 @@
+"""What can be checked of the GPU and TPU paths on any machine."""
+
+import functools
+
+import jax
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+from jaxnn import nn
+from jaxnn.nn import inference, steps
+from jaxnn.nn.devices import Devices
+
+RNG = np.random.default_rng(0)
+DATA = RNG.standard_normal((150, 4), np.float32), RNG.integers(3, size=150)
+SMALL, SGD = nn.mlp([4, 8, 3], dropout=0.1), optax.sgd(0.1)
+WIDE = nn.tdnn([16, 256, 3], dilations=[1, 1, 1], dropout=0.1)  # A CPU would use Winograd's method.
+
+
+def lowered(platform, function, *arguments):
+    with jax.default_matmul_precision("BF16_BF16_F32"):
+        return jax.export.export(jax.jit(function), platforms=[platform])(*arguments).mlir_module()
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    ("network", "inputs", "targets"), [(SMALL, (4,), ()), (WIDE, (54, 16), (48,))]
+)
+def test_training_and_posteriors_lower_for_accelerators(platform, network, inputs, targets):
+    optimizer, like = optax.adamw(1e-3), jax.ShapeDtypeStruct
+    job = steps.Job(network, (("loss", nn.cross_entropy),), None, Devices(platform), optimizer)
+    state = jax.eval_shape(lambda: nn.initial_state(network.init(jax.random.key(0)), optimizer))
+    data = like((99, *inputs), np.float32), like((99, *targets), np.int32)
+    plan = like((64, 8), np.int32), np.uint32(0), np.int32(20)
+    training = lowered(platform, functools.partial(steps.run_steps, job), state, data, None, *plan)
+    run = functools.partial(inference._run, network.apply, True)
+    posteriors = lowered(platform, run, state.params, like((2, 8, *inputs), np.float32))
+    for module in training, posteriors:
+        products = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
+        assert products and all("lhs_precision_type = bf16" in line for line in products)
+        assert "callback" not in module and "optimization_barrier" not in module
+    if network is WIDE:  # Forward, and two gradients for each layer but the first.
+        assert training.count("stablehlo.dot_general") == 3 * len(state.params) - 1
+
+
+def test_the_unrolled_loop_takes_the_same_steps(monkeypatch):
+    def train_as_on(platform):
+        monkeypatch.setattr(Devices, "visible", lambda: Devices(platform))
+        params = SMALL.init(jax.random.key(0))
+        result = nn.train(SMALL, params, DATA, optimizer=SGD, batch_size=4)
+        return jax.tree.leaves((result.state, result.history))
+
+    for unrolled, plain in zip(train_as_on("gpu"), train_as_on("cpu"), strict=True):
+        assert_allclose(unrolled, plain, atol=1e-5)
+
+
+def test_training_makes_no_implicit_transfer_and_spares_the_callers_arrays():
+    params = SMALL.init(jax.random.key(0))
+    with jax.transfer_guard("disallow"):
+        first = nn.train(SMALL, params, DATA, optimizer=SGD, validation=DATA)
+        again = nn.train(SMALL, jax.device_get(first.state), [DATA], optimizer=SGD)
+        swept = nn.sweep(SMALL, DATA, optimizer=optax.sgd, learning_rates=0.1, seeds=[0, 1])
+    assert again.state.step == first.state.step + 1
+    assert_allclose(swept[0].params[0]["weights"], first.params[0]["weights"], atol=1e-5)
+    assert not any(leaf.is_deleted() for leaf in jax.tree.leaves((params, first.state)))
+
+
+def test_fast_products_round_on_an_accelerator_alone():
+    params = SMALL.init(jax.random.key(0))
+    exact = nn.posteriors(SMALL, params, DATA[0], batch_size=64)
+    with nn.fast_products():
+        fast = nn.posteriors(SMALL, params, DATA[0], batch_size=64)
+        trained = nn.train(SMALL, params, DATA, optimizer=SGD)
+    assert_allclose(fast, exact, atol=0.02)
+    assert np.array_equal(fast, exact) or jax.default_backend() != "cpu"
+    assert {leaf.dtype for leaf in jax.tree.leaves(trained.params)} == {np.dtype(np.float32)}
