@@ -5,6 +5,10 @@ one whole public call: an epoch of SGD on a ReLU network with cross-entropy, shu
 the posteriors of all the examples, a batch at a time. PyTorch's row is the faster of eager and
 compiled. A share is the rate of the products that the network is defined by, over the best rate
 at which this machine multiplies two 2048 × 2048 matrices.
+
+On a GPU, jaxnn and PyTorch find their training data on the card, and multiply in TF32, or in
+bfloat16 for the TDNN, which gets a larger batch. PyTorch is compiled for the TDNN alone, since each
+compilation takes many seconds. The other peers stay on the host. The matrices are 8192 × 8192.
 """
 
 import functools
@@ -19,7 +23,7 @@ import optax
 
 from benchmarks import training_peers as peers
 from benchmarks.harness import Row, Timing, race, row
-from benchmarks.training_peers import LEARNING_RATE, Calls, Task
+from benchmarks.training_peers import LEARNING_RATE, ON_GPU, Calls, Task
 from jaxnn import nn
 
 SMALL = [39, 64, 10]
@@ -47,11 +51,14 @@ def run() -> Iterator[Row]:
     for one in posteriors("fixed cost of a call for posteriors", nn.mlp(SMALL), task, rate, many):
         yield {**one, "context": True}
     yield from sweep(rate)
-    yield from tdnn(rate)
+    with nn.fast_products():
+        yield from tdnn(matrix_product_rate() if ON_GPU else rate)
 
 
 def rested_race(calls: Calls) -> dict[str, Timing]:
     """A race with a pause before each call, as the last library's idle threads spin for a while."""
+    if ON_GPU:  # Those threads are not in a GPU's way.
+        return race(calls, budget=1)
     paused: Calls = {}
     for name, call in calls.items():
         paused |= {f"before {name}": lambda: time.sleep(0.12), name: call}
@@ -61,6 +68,9 @@ def rested_race(calls: Calls) -> dict[str, Timing]:
 
 def matrix_product_rate() -> float:
     """Operations a second, by NumPy or by JAX, whichever is faster."""
+    if ON_GPU:
+        square = jax.numpy.tile(np.random.default_rng(0).standard_normal((1024, 1024)), (8, 8))
+        return 2 * 8192**3 / race({"": lambda: square @ square}, rounds=9)[""].seconds
     matrix = np.random.default_rng(0).standard_normal((2048, 2048), np.float32)
     out, on_device = np.empty_like(matrix), jax.device_put(matrix)
     calls = [lambda: np.matmul(matrix, matrix, out=out), lambda: on_device @ on_device]
@@ -77,12 +87,17 @@ def make_task(
     return Task(jax.tree.map(np.array, params), inputs, classes, batch_size)
 
 
+def resident(task: Task) -> Any:
+    data = task.inputs, task.classes
+    return jax.device_put(data) if ON_GPU else data
+
+
 def training(case: str, network: nn.Network, task: Task, rate: float) -> Iterator[Row]:
     params, optimizer = jax.device_put(task.models[0]), optax.sgd(LEARNING_RATE)
-    options = {"optimizer": optimizer, "batch_size": task.batch_size}
+    data, options = resident(task), {"optimizer": optimizer, "batch_size": task.batch_size}
 
     def ours() -> list[nn.Trained]:
-        return [nn.train(network, params, (task.inputs, task.classes), **options)]
+        return [nn.train(network, params, data, **options)]
 
     return compare_training(case, task, ours, rate)
 
@@ -91,9 +106,10 @@ def sweep(rate: float) -> Iterator[Row]:
     network = nn.mlp(SMALL)
     task = make_task(network, SMALL, batch_size=32, steps=400, models=SWEEP_MODELS)
     options = {"optimizer": optax.sgd, "learning_rates": LEARNING_RATE, "batch_size": 32}
+    data = resident(task)
 
     def ours() -> list[nn.Trained]:
-        return nn.sweep(network, (task.inputs, task.classes), seeds=range(SWEEP_MODELS), **options)
+        return nn.sweep(network, data, seeds=range(SWEEP_MODELS), **options)
 
     return compare_training(f"sweep of {SWEEP_MODELS} 39-64-10, batch 32", task, ours, rate)
 
@@ -109,7 +125,8 @@ def compare_training(
         "jaxnn": lambda: [trained.params[0]["weights"] for trained in ours()],
         **peers.training_calls(task),
     }
-    return compare(case, calls, operations / rate, tolerance=0.02, origin=start)
+    # Rounding to TF32 switches some ReLUs, which shows in a gradient far more than in an output.
+    return compare(case, calls, operations / rate, 0.2 if ON_GPU else 0.02, origin=start)
 
 
 def posteriors(
@@ -121,18 +138,20 @@ def posteriors(
         "jaxnn": lambda: nn.posteriors(network, params, task.inputs, batch_size=task.batch_size),
         **peers.posterior_calls(task),
     }
-    return compare(case, calls, operations / rate, tolerance=1e-4, timer=timer)
+    return compare(case, calls, operations / rate, 1e-2 if ON_GPU else 1e-4, timer=timer)
 
 
 def tdnn(rate: float) -> Iterator[Row]:
     """The recogniser's network, with AdamW. Its share can pass 1, as it skips some products."""
-    dilations, batch_size, chunks, rng = [1, 1, 2, 2, 3], 12, 240, np.random.default_rng(0)
+    dilations, rng = [1, 1, 2, 2, 3], np.random.default_rng(0)
+    batch_size, chunks = (128, 6144) if ON_GPU else (12, 240)
     lengths = list(itertools.accumulate([48, *(2 * d for d in reversed(dilations))]))[::-1]
     network = nn.tdnn([280, 288, 2000], dilations=dilations, bottleneck=128)
     params, optimizer = network.init(jax.random.key(0)), optax.adamw(1e-3, weight_decay=0.01)
     inputs = rng.standard_normal((chunks, lengths[0], 280), np.float32)
-    data = inputs, rng.integers(50, size=(chunks, 48))
-    task = Task([jax.tree.map(np.array, params)], *data, batch_size)
+    classes = rng.integers(50, size=(chunks, 48))
+    task = Task([jax.tree.map(np.array, params)], inputs, classes, batch_size)
+    data = resident(task)
     sizes = np.array([layer["weights"].size for layer in params]) * [*lengths, 48, 48]
 
     def ours() -> float:
@@ -141,7 +160,8 @@ def tdnn(rate: float) -> Iterator[Row]:
 
     calls = {"jaxnn": ours, **peers.tdnn_calls(task, dilations, {"lr": 1e-3, "weight_decay": 0.01})}
     ideal_seconds = float(chunks * (6 * sizes.sum() - 2 * sizes[0]) / rate)
-    return compare("train TDNN 280-288×6-128-2000, 12 × 48 steps", calls, ideal_seconds, 1e-3)
+    case = f"train TDNN 280-288×6-128-2000, {batch_size} × 48 steps"
+    return compare(case, calls, ideal_seconds, 2e-2 if ON_GPU else 1e-3)
 
 
 def compare(

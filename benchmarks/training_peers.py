@@ -1,12 +1,14 @@
 """The training benchmark's peers. Each gives calls that do the work and return the result.
 
-Training calls start from the same parameters and take the same batches as jaxnn.
+Training calls start from the same parameters and take the same batches as jaxnn. Where JAX has
+a GPU, PyTorch runs on it too, and a call ends by bringing its result to the host.
 """
 
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from benchmarks.harness import cache, peer, say
@@ -14,6 +16,8 @@ from jaxnn.nn import manual
 from jaxnn.nn.batches import epoch_order
 
 LEARNING_RATE = 0.01
+ON_GPU = jax.default_backend() == "gpu"
+_DEVICE = "cuda" if ON_GPU else "cpu"
 Calls = dict[str, Callable[[], Any]]  # By the peer's name, and after a "/" the variant's.
 
 
@@ -23,9 +27,8 @@ class Task(NamedTuple):
     classes: np.ndarray
     batch_size: int
 
-    def shuffled(self) -> tuple[np.ndarray, np.ndarray]:
-        order = epoch_order(len(self.inputs), seed=0, epoch=0)
-        return self.inputs[order], self.classes[order]
+    def order(self) -> np.ndarray:
+        return epoch_order(len(self.inputs), seed=0, epoch=0)
 
     def batches(self) -> list[np.ndarray]:
         return np.split(self.inputs, len(self.inputs) // self.batch_size)
@@ -55,17 +58,18 @@ def posterior_calls(task: Task) -> Calls:
             [manual.posteriors(model, activations, batch) for batch in batches]
         )
     }
-    if torch := peer("torch"):
-        leaves, tensors = _tensors(torch, task.models), list(map(torch.from_numpy, batches))
+    if torch := _torch():
+        leaves, inputs = _tensors(torch, task.models), torch.from_numpy(task.inputs)
 
         def run(forward: Callable[..., Any]) -> np.ndarray:
             with torch.inference_mode():
-                return torch.cat([forward(leaves, batch) for batch in tensors]).numpy()
+                parts = inputs.to(_DEVICE).split(task.batch_size)
+                return torch.cat([forward(leaves, part) for part in parts]).cpu().numpy()
 
         def forward(leaves: list[Any], inputs: Any) -> Any:
             return _torch_mlp(torch, leaves, inputs).softmax(-1)
 
-        calls |= _torch_variants(torch, run, forward, forward)
+        calls |= _torch_variants(torch, run, forward, None if ON_GPU else forward)
     if peer("sklearn"):
         classifier = _classifier(task, model)
         calls["scikit-learn"] = lambda: np.concatenate(list(map(classifier.predict_proba, batches)))
@@ -73,10 +77,17 @@ def posterior_calls(task: Task) -> Calls:
 
 
 def tdnn_calls(task: Task, dilations: list[int], adamw: dict[str, float]) -> Calls:
-    """Each call returns the mean loss of an epoch."""
-    if not (torch := peer("torch")):
+    """Each call returns the mean loss of an epoch. On a GPU the products are in bfloat16."""
+    if not (torch := _torch()):
         return {}
-    functional = torch.nn.functional
+    functional, start, batches = (
+        torch.nn.functional,
+        _tensors(torch, task.models),
+        _feed(torch, task),
+    )
+    leaves = [
+        torch.nn.Parameter(leaf.clone()) for leaf in start
+    ]  # A CUDA graph needs them to stay.
 
     def loss(leaves: list[Any], inputs: Any, classes: Any) -> Any:
         def layer(index: int, values: Any) -> Any:
@@ -92,23 +103,27 @@ def tdnn_calls(task: Task, dilations: list[int], adamw: dict[str, float]) -> Cal
         return functional.cross_entropy(layer(-1, layer(-2, steps)).flatten(0, 1), classes.ravel())
 
     def run(loss: Callable[..., Any]) -> float:
-        leaves = [leaf.requires_grad_() for leaf in _tensors(torch, task.models)]
+        with torch.no_grad():
+            torch._foreach_copy_(leaves, start)
         optimizer, losses = torch.optim.AdamW(leaves, **adamw, fused=True), []
-        for inputs, classes in _torch_batches(torch, task):
+        for inputs, classes in batches():
             optimizer.zero_grad()
-            value = loss(leaves, inputs, classes)
+            torch.compiler.cudagraph_mark_step_begin()
+            with torch.autocast(_DEVICE, torch.bfloat16, enabled=ON_GPU):
+                value = loss(leaves, inputs, classes)
+            losses.append(value.detach().clone())
             value.backward()
             optimizer.step()
-            losses.append(value.item())
-        return float(np.mean(losses))
+        return torch.stack(losses).mean().item()
 
     return _torch_variants(torch, run, loss, loss)
 
 
 def _torch_training(task: Task) -> Calls:
     """Bare tensors and one fused update, which is quicker than modules and `torch.optim`."""
-    if not (torch := peer("torch")):
+    if not (torch := _torch()):
         return {}
+    start, batches = _tensors(torch, task.models), _feed(torch, task)
 
     def loss(leaves: list[Any], inputs: Any, classes: Any) -> Any:
         logits = _torch_mlp(torch, leaves, inputs)
@@ -133,21 +148,37 @@ def _torch_training(task: Task) -> Calls:
         return value
 
     def run(step: Callable[..., Any]) -> np.ndarray:
-        leaves = _tensors(torch, task.models)
-        for batch in _torch_batches(torch, task):
+        leaves = [leaf.clone() for leaf in start]
+        for batch in batches():
             step(leaves, *batch)
-        return leaves[0].detach().numpy()
+        return leaves[0].detach().cpu().numpy()
 
-    return _torch_variants(torch, run, eager, traceable)
+    return _torch_variants(torch, run, eager, None if ON_GPU else traceable)
+
+
+def _torch() -> Any:
+    torch = peer("torch")
+    if torch and ON_GPU:
+        if not torch.cuda.is_available():
+            say("skipping the rows that need torch: JAX has a GPU, and this PyTorch has none")
+            return None
+        torch.set_float32_matmul_precision("high")  # TF32, which is JAX's default.
+    return torch
 
 
 def _torch_variants(
-    torch: Any, run: Callable[..., Any], eager: Callable[..., Any], traceable: Callable[..., Any]
+    torch: Any,
+    run: Callable[..., Any],
+    eager: Callable[..., Any],
+    traceable: Callable[..., Any] | None,
 ) -> Calls:
+    calls = {"PyTorch/eager": lambda: run(eager)}
+    if traceable is None:
+        return calls
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache("torch"))
     torch.compiler.reset()
-    compiled = torch.compile(traceable, dynamic=False, fullgraph=True)
-    calls = {"PyTorch/eager": lambda: run(eager)}
+    mode = "reduce-overhead" if ON_GPU else "default"  # The first adds CUDA graphs.
+    compiled = torch.compile(traceable, dynamic=False, fullgraph=True, mode=mode)
     try:
         run(compiled)
     except torch._dynamo.exc.BackendCompilerFailed as error:  # With no C++ compiler, say.
@@ -159,15 +190,21 @@ def _torch_variants(
 def _tensors(torch: Any, models: list[manual.Layers]) -> list[Any]:
     """Weights and biases in turn, with a leading axis of models if there are several."""
     return [
-        torch.from_numpy(np.stack([layer[name] for layer in layers])).squeeze(0)
+        torch.from_numpy(np.stack([layer[name] for layer in layers])).squeeze(0).to(_DEVICE)
         for layers in zip(*models, strict=True)
         for name in ("weights", "bias")
     ]
 
 
-def _torch_batches(torch: Any, task: Task) -> Any:
-    inputs, classes = (torch.from_numpy(array).split(task.batch_size) for array in task.shuffled())
-    return zip(inputs, classes, strict=True)
+def _feed(torch: Any, task: Task) -> Callable[[], Any]:
+    """Put the data on the device, and give a function that shuffles it into batches."""
+    data = [torch.from_numpy(array).to(_DEVICE) for array in (task.inputs, task.classes)]
+
+    def batches() -> Any:
+        order = torch.from_numpy(task.order()).to(_DEVICE)
+        return zip(*(x.index_select(0, order).split(task.batch_size) for x in data), strict=True)
+
+    return batches
 
 
 def _torch_mlp(torch: Any, leaves: list[Any], rows: Any) -> Any:
@@ -186,7 +223,8 @@ def _sklearn_training(task: Task) -> Calls:
     classifier = _classifier(task, task.models[0])
 
     def run() -> list[np.ndarray]:
-        data = task.shuffled()
+        order = task.order()
+        data = task.inputs[order], task.classes[order]
         return [_load(classifier, m).partial_fit(*data).coefs_[0].copy() for m in task.models]
 
     return {"scikit-learn": run}
