@@ -2,32 +2,43 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count, filterfalse, groupby
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, read_text, write_text
+from jaxnn.io.files import StrPath, blaming, write_text
 from jaxnn.language import trie
-from jaxnn.language.fields import Fields
-from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram, fold_all
+from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram
+from jaxnn.language.text import fold
+from jaxnn.language.vocabulary import Vocabulary
+from jaxnn.machine import usable_cores
 
-_LN10 = np.float32(np.log(10))
+MAX_NGRAMS = 500_000_000
+MAX_LINE = 100_000  # Characters.
+# A file that unpacks to more than this much for each entry, and so much besides, is refused.
+MAX_BYTES_PER_ENTRY, MAX_SPARE_BYTES = 1000, 10_000_000
+
+_LN10 = np.log(10)
 _NEVER = -99  # How the format writes the log of 0.
-_BLOCK_BYTES = 1 << 22  # Parsed at a time, to bound the scratch memory.
+_BLOCK_CHARACTERS = 1 << 20  # Parsed at a time.
+_BLOCKS_AHEAD = 4
 _BLOCK_ROWS = 1 << 14  # Formatted at a time.
-_HEADING = re.compile(rb"\\(data\\|end\\|\d+-grams:)\s*?$", re.MULTILINE)
-_COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,18})")
+_HEADING = re.compile(rb"\\(data\\|end\\|\d{1,9}-grams:)[^\S\n]*(?=\n)")
+_COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,99})")
+_FIRST_WORD = re.compile(rb"(?<!\S)\S++[ \t\v\f]++(\S++).*+")
 
-_LookUp = Callable[[list[bytes]], list[int]]  # The token of each spelling, or -1.
 
+class _Block(NamedTuple):
+    """Whole lines from under one heading."""
 
-class _Section(NamedTuple):
-    name: str
-    start: int
-    stop: int
+    heading: tuple[int, str]  # Its line and its name.
+    line: int
+    text: bytes
 
 
 def read_arpa(path: StrPath) -> NGram:
@@ -36,12 +47,14 @@ def read_arpa(path: StrPath) -> NGram:
     Where entries differ only in letter case the likeliest is kept, with a warning. In a file that
     lacks `</s>`, a sentence can end anywhere at no cost.
     """
-    data = read_text(path).encode()
-    try:
-        words, orders = _parse(data)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    del data
+    import gzip, lzma  # TEMPORARY
+
+    opener = {".gz": gzip.open, ".xz": lzma.open}.get(str(path)[-3:].lower(), open)
+    with blaming(path), opener(path, "rt", encoding="utf-8-sig") as file:
+        try:
+            words, orders = _Reader().read(file)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
     if len(orders[0].weights) > len(MARKS) + len(words):
         warnings.warn(
             f"{path}: some words differ only in letter case, and were merged", stacklevel=2
@@ -54,41 +67,146 @@ def write_arpa(path: StrPath, model: NGram) -> None:
     write_text(path, "".join(_format(model)))
 
 
-def _parse(data: bytes) -> tuple[list[str], list[trie.Entries]]:
-    """The words, and the entries of each order."""
-    header, *sections = _sections(data)
-    folded = {mark: token for token, mark in enumerate(MARKS)}
-    tokens: dict[bytes, int] = {}
+class _Reader:
+    """Reads a block at a time, and parses it on another thread."""
 
-    def define(spellings: list[bytes]) -> list[int]:
-        for spelling, word in zip(spellings, fold_all(spellings), strict=True):
-            tokens[spelling] = folded.setdefault(word, len(folded))
-        return look_up(spellings)
+    def __init__(self) -> None:
+        self.words = {mark: token for token, mark in enumerate(MARKS)}  # Folded.
+        self.tokens: dict[bytes, int] = {}  # Of the words as the file spells them.
+        self.vocabulary = Vocabulary.of([], [])
+        self.allowance = MAX_SPARE_BYTES
 
-    def look_up(spellings: list[bytes]) -> list[int]:
-        return [tokens.get(spelling, -1) for spelling in spellings]
+    def read(self, file: IO[str]) -> tuple[list[str], list[trie.Entries]]:
+        """The words, and the entries of each order."""
+        promised: dict[int, int] | None = None
+        orders: list[trie.Entries] = []
+        for (line, name), blocks in groupby(self.blocks(file), key=lambda block: block.heading):
+            order = len(orders) + 1
+            if name == "data\\" and not orders:
+                promised = _promised(b"".join(block.text for block in blocks))
+            elif promised is None:
+                continue
+            elif name == "end\\":
+                _check_counts(promised, orders)
+                return self.finished(orders)
+            elif name != f"{order}-grams:":
+                raise InputError(f"line {line}: expected \\{order}-grams:, found \\{name}")
+            elif order > MAX_ORDER:
+                raise InputError(f"line {line}: the order is over the limit of {MAX_ORDER}")
+            else:
+                parts = self.parsed(blocks if orders else self.defining(blocks), order)
+                orders.append(self.section(parts, order, promised.get(order, 0)))
+        if promised is None:
+            raise InputError("not an ARPA language model: there is no \\data\\ line")
+        raise InputError("it is cut short: there is no \\end\\ line")
 
-    orders: list[trie.Entries] = []
-    for order, section in enumerate(sections, 1):
-        if section.name != f"{order}-grams:":
-            raise _fault(data, section.start, f"expected \\{order}-grams:, found \\{section.name}")
-        if order > MAX_ORDER:
-            raise _fault(data, section.start, f"the order is over the limit of {MAX_ORDER}")
-        orders.append(_read_section(data, section, order, look_up if orders else define))
-    _check_counts(data[header.start : header.stop], orders)
-    while len(orders) > 1 and not len(orders[-1].weights) and not orders[-2].backoffs.any():
-        orders.pop()  # An empty order that changes no score.
-    if len(folded) == len(MARKS):
-        raise InputError("it holds no words")
-    for token, weight in ((trie.START, -np.inf), (trie.END, 0)):
-        if token not in orders[0].tokens:
-            mark = trie.Entries(np.array([[token]]), *np.array([[weight], [0]], np.float32))
-            orders[0] = trie.Entries.join([orders[0], mark])
-    return list(folded)[len(MARKS) :], orders
+    def blocks(self, file: IO[str]) -> Iterator[_Block]:
+        """The file, cut at its headings and otherwise into pieces of about one size."""
+        heading, line = (0, ""), 1
+        while start := file.read(_BLOCK_CHARACTERS):
+            rest = file.readline(MAX_LINE)
+            text = (start + rest.removesuffix("\n") + "\n").encode()
+            self.allowance -= len(text)
+            if b"\0" in text:
+                raise InputError("not UTF-8 text (it holds zero bytes); save it as UTF-8")
+            if len(rest) == MAX_LINE:
+                raise InputError(f"it has a line of over {MAX_LINE:,} characters")
+            if self.allowance < 0:
+                raise InputError(f"line {line}: over the limit on text that is not n-grams")
+            for name, part in _under_headings(text):
+                heading = (line, name) if name else heading
+                yield _Block(heading, line, part)
+                line += int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")))
+
+    def defining(self, blocks: Iterable[_Block]) -> list[_Block]:
+        """The blocks of unigrams, once their words are known."""
+        seen = []
+        for block in blocks:
+            spellings = _FIRST_WORD.findall(block.text)
+            words = fold(b" ".join(spellings).decode()).split(" ")
+            new = filterfalse(self.words.__contains__, dict.fromkeys(words) if spellings else ())
+            known = len(self.tokens)
+            self.words.update(zip(list(new), count(len(self.words))))
+            self.tokens.update(zip(spellings, map(self.words.__getitem__, words), strict=False))
+            self.allowance += MAX_BYTES_PER_ENTRY * (len(self.tokens) - known)
+            seen.append(block)
+        self.vocabulary = Vocabulary.of(list(self.tokens), list(self.tokens.values()))
+        return seen
+
+    def parsed(self, blocks: Iterable[_Block], order: int) -> Iterator[trie.Entries]:
+        pending: deque[Future[trie.Entries]] = deque()
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            for block in blocks:
+                pending.append(pool.submit(self.entries, block, order))
+                if len(pending) > _BLOCKS_AHEAD:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def section(self, parts: Iterable[trie.Entries], order: int, promised: int) -> trie.Entries:
+        kept, total = [], 0
+        for part in parts:
+            kept.append(part)
+            total += len(part.weights)
+            self.allowance += MAX_BYTES_PER_ENTRY * len(part.weights) * (order > 1)
+            if total > promised:
+                raise InputError(f"its header counts {promised} {order}-grams, but it holds more")
+        return trie.Entries.join(kept)
+
+    def entries(self, block: _Block, order: int) -> trie.Entries:
+        entries, starts = self.vocabulary.entries(block.text, order)
+        for row in np.flatnonzero(np.isnan(entries.weights)):
+            fields = block.text[starts[row] : block.text.index(b"\n", starts[row])].split()
+            try:
+                entries.tokens[row], entries.weights[row], entries.backoffs[row] = self.entry(
+                    fields, order
+                )
+            except InputError as error:
+                line = block.line + block.text.count(b"\n", 0, starts[row])
+                raise InputError(f"line {line}: {error}") from error
+        return entries
+
+    def entry(self, fields: list[bytes], order: int) -> tuple[list[int], float, float]:
+        """A line that is odd or wrong."""
+        if not order < len(fields) <= order + 2:
+            raise InputError(f"expected a log probability, {order} word(s) and perhaps a back-off")
+        weight = _log(fields[0], 1e-3, "probability")  # Rounding can leave a certainty over 0.
+        backoff = _log(fields[-1], 1e3, "back-off") if len(fields) == order + 2 else 0.0
+        for word in fields[1 : order + 1]:
+            if word not in self.tokens:
+                raise InputError(f"{word.decode()[:80]!r} is not among the 1-grams")
+        return [self.tokens[word] for word in fields[1 : order + 1]], weight, backoff
+
+    def finished(self, orders: list[trie.Entries]) -> tuple[list[str], list[trie.Entries]]:
+        while len(orders) > 1 and not len(orders[-1].weights) and not orders[-2].backoffs.any():
+            orders.pop()  # An empty order that changes no score.
+        if len(self.words) == len(MARKS):
+            raise InputError("it holds no words")
+        for token, weight in ((trie.START, -np.inf), (trie.END, 0)):
+            if token not in orders[0].tokens:
+                mark = trie.Entries(np.array([[token]]), *np.array([[weight], [0]], np.float32))
+                orders[0] = trie.Entries.join([orders[0], mark])
+        return list(self.words)[len(MARKS) :], orders
 
 
-def _check_counts(header: bytes, orders: list[trie.Entries]) -> None:
-    promised = {int(order): int(count) for order, count in _COUNT.findall(header)}
+def _under_headings(text: bytes) -> Iterator[tuple[str, bytes]]:
+    """Each heading's name and the lines after it. Those before the first have no name."""
+    name, start = "", 0
+    for match in _HEADING.finditer(text) if b"\\" in text else ():
+        line = text.rfind(b"\n", 0, match.start()) + 1
+        if not text[line : match.start()].strip():
+            yield name, text[start:line]
+            name, start = match[1].decode(), match.end()
+    yield name, text[start:]
+
+
+def _promised(header: bytes) -> dict[int, int]:
+    counts = {int(order): int(size) for order, size in _COUNT.findall(header)}
+    if (total := sum(counts.values())) > MAX_NGRAMS:
+        raise InputError(f"its header counts {total:,} n-grams, over the limit of {MAX_NGRAMS:,}")
+    return counts
+
+
+def _check_counts(promised: dict[int, int], orders: list[trie.Entries]) -> None:
     found = {order: len(entries.weights) for order, entries in enumerate(orders, 1)}
     for order in sorted({*promised, *found}):
         if promised.get(order, 0) != found.get(order, 0):
@@ -98,63 +216,14 @@ def _check_counts(header: bytes, orders: list[trie.Entries]) -> None:
             )
 
 
-def _sections(data: bytes) -> list[_Section]:
-    """The stretches between headings, from \\data\\ to \\end\\. Any text can surround them."""
-    headings: list[re.Match[bytes]] = []
-    for match in _HEADING.finditer(data):
-        if data[data.rfind(b"\n", 0, match.start()) + 1 : match.start()].strip():
-            continue
-        if match[1] == b"data\\":
-            headings = [match]
-        elif headings:
-            headings.append(match)
-            if match[1] == b"end\\":
-                return [_Section(a[1].decode(), a.end(), b.start()) for a, b in pairwise(headings)]
-    if headings:
-        raise InputError("it is cut short: there is no \\end\\ line")
-    raise InputError("not an ARPA language model: there is no \\data\\ line")
-
-
-def _read_section(data: bytes, section: _Section, order: int, look_up: _LookUp) -> trie.Entries:
-    cuts = [section.start]
-    while cuts[-1] < section.stop:
-        cuts.append(data.find(b"\n", cuts[-1] + _BLOCK_BYTES, section.stop) + 1 or section.stop)
-    return trie.Entries.join([_read_lines(data, *span, order, look_up) for span in pairwise(cuts)])
-
-
-def _read_lines(data: bytes, start: int, stop: int, order: int, look_up: _LookUp) -> trie.Entries:
-    fields = Fields(data[start:stop])
-
-    def require(good: np.ndarray, places: np.ndarray, complaint: str) -> None:
-        if not good.all():
-            culprit = places[~good][:1]
-            message = complaint.format(fields.spellings(culprit)[0].decode()[:80])
-            raise _fault(data, start + fields.starts[culprit[0]], message)
-
-    def logs(places: np.ndarray, limit: float, name: str) -> np.ndarray:
-        values = fields.numbers(places)
-        require(values < limit, places, f"{{!r}} is not a {name} as a log to base 10")
-        return np.where(values < -1e30, -np.inf, values).astype(np.float32) * _LN10
-
-    firsts = fields.line_firsts()
-    widths = np.diff(firsts, append=len(fields))
-    has_backoff = widths == order + 2
-    layout = f"expected a log probability, {order} word(s) and perhaps a back-off"
-    require(has_backoff | (widths == order + 1), firsts, layout)
-
-    weights = logs(firsts, 1e-3, "probability")  # Rounding can leave a certainty just over 0.
-    backoffs = np.zeros_like(weights)
-    backoffs[has_backoff] = logs(firsts[has_backoff] + order + 1, 1e3, "back-off")
-    places = np.concatenate([firsts + column for column in range(1, order + 1)])
-    spellings, which = fields.distinct(places)
-    tokens = np.array(look_up(spellings), np.int32)[which]
-    require(tokens >= 0, places, "{!r} is not among the 1-grams")
-    return trie.Entries(tokens.reshape(order, -1).T, weights, backoffs)
-
-
-def _fault(data: bytes, offset: int, message: str) -> InputError:
-    line = 1 + data.count(b"\n", 0, offset)
-    return InputError(f"line {line}: {message}")
+def _log(field: bytes, limit: float, name: str) -> float:
+    try:
+        value = float(field)
+    except ValueError:
+        value = np.nan
+    if not value < limit:
+        raise InputError(f"{field.decode()[:80]!r} is not a {name} as a log to base 10")
+    return value * _LN10 if value > -1e30 else -np.inf
 
 
 def _format(model: NGram) -> Iterator[str]:
@@ -166,7 +235,7 @@ def _format(model: NGram) -> Iterator[str]:
         yield f"\n\\{order}-grams:\n"
         for start in range(0, len(entries.weights), _BLOCK_ROWS):
             tokens, *logs = (column[start : start + _BLOCK_ROWS] for column in entries)
-            weights, backoffs = np.nan_to_num(np.array(logs) / _LN10, neginf=_NEVER).tolist()
+            weights, backoffs = np.nan_to_num(np.array(logs, float) / _LN10, neginf=_NEVER).tolist()
             grams = map(" ".join, words[tokens].tolist())
             yield "".join(
                 f"{weight:.7g}\t{gram}\t{backoff:.7g}\n" if backoff else f"{weight:.7g}\t{gram}\n"

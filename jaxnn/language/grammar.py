@@ -92,7 +92,7 @@ def phrase_grammar(phrases: Sentences) -> LanguageModel:
     [0.5, 0.0]
     """
     network = Network()
-    distinct = dict.fromkeys(tuple(words_of(line.decode())) for line in as_lines(phrases))
+    distinct = dict.fromkeys(tuple(words_of(line)) for line in as_lines(phrases))
     arcs = [(words[0], 1, network.say(words[1:], FINAL)) for words in distinct if words]
     return network.compile(network.node(*arcs))
 

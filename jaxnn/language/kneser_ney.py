@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.language.model import Sentences
-from jaxnn.language.ngram import MARKS, MAX_ORDER, UNKNOWN, NGram, renumber, tokenise
+from jaxnn.language.model import Sentences, as_lines
+from jaxnn.language.ngram import MARKS, MAX_ORDER, UNKNOWN, NGram, folded_text, numbered
 from jaxnn.language.trie import FIRST_WORD, START, Table, pack
 
 _FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
@@ -48,17 +49,16 @@ def train_ngram(
         raise InputError(f"the minimum counts must not fall as the order rises: {thresholds}")
     if max_words is not None and max_words < 1:
         raise InputError(f"the vocabulary needs at least one word, not {max_words}")
-    seen, tokens = tokenise(sentences)
-    words = _commonest(seen, np.bincount(tokens)[FIRST_WORD:].tolist(), max_words)
-    tokens = renumber(tokens, seen, {word: label for label, word in enumerate(words)})
+    text = folded_text(as_lines(sentences))
+    words = _commonest(text, max_words)
+    tokens = numbered(words).encode(text, unknown=FIRST_WORD + words.index(UNKNOWN))
     counted = _count(tokens, FIRST_WORD + len(words), order)
     return NGram(words, _estimate(counted, [0, *thresholds, *thresholds[-1:] * order]))
 
 
-def _commonest(words: list[str], occurrences: list[int], max_words: int | None) -> list[str]:
-    counts: Counter[str] = Counter()
-    for word, count in zip(words, occurrences, strict=True):
-        counts[word] += count
+def _commonest(text: bytes, max_words: int | None) -> list[str]:
+    spellings = Counter(chain.from_iterable(map(bytes.split, text.split(b"\n"))))
+    counts = {spelling.decode(): count for spelling, count in spellings.items()}
     if counts.keys() & MARKS:
         raise InputError("<s> and </s> cannot be words: the ends of sentences need no marks")
     counts.pop(UNKNOWN, None)

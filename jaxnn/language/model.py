@@ -36,18 +36,19 @@ class LanguageModel:
     def _labels(self) -> dict[str, int]:
         return {word: label for label, word in enumerate(self.words)}
 
-    def _walk(self, line: bytes) -> float:
+    def _walk(self, line: str) -> float:
         state, total = self.automaton.start, 0.0
-        for word in line.split():
-            step = self.automaton.successors(state).get(self._labels.get(fold(word.decode()), -1))
+        for word in fold(line).encode().split():
+            step = self.automaton.successors(state).get(self._labels.get(word.decode(), -1))
             if step is None:
                 return -np.inf
             state, total = step[0], total + step[1]
         return total + float(self.automaton.final[state])
 
 
-def as_lines(sentences: Sentences) -> list[bytes]:
-    """Each sentence as UTF-8 text."""
+def as_lines(sentences: Sentences) -> list[str]:
+    """Each sentence as one line of text."""
     if isinstance(sentences, str):
         raise InputError("give a list of sentences, not one string")
-    return [(text if isinstance(text, str) else " ".join(text)).encode() for text in sentences]
+    lines = (text if isinstance(text, str) else " ".join(text) for text in sentences)
+    return [line.replace("\n", " ") for line in lines]

@@ -96,7 +96,7 @@ def train_neural(
     recipe = recipe or NeuralRecipe()
     if not all(value > 0 for value in recipe):
         raise InputError(f"every setting must be above 0: {recipe}")
-    sentences = [line.decode() for line in as_lines(sentences) if line.strip()]
+    sentences = [line for line in as_lines(sentences) if line.strip()]
     if len(sentences) < _MIN_SENTENCES:
         raise InputError(f"a neural language model needs at least {_MIN_SENTENCES} sentences")
     order = np.random.default_rng(seed).permutation(len(sentences))

@@ -1,6 +1,7 @@
 """The back-off n-gram model, in words."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -8,14 +9,16 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import trie
-from jaxnn.language.fields import Fields
 from jaxnn.language.model import LanguageModel, Sentences, as_lines
 from jaxnn.language.text import fold
 from jaxnn.language.trie import END, FIRST_WORD, START, Table
+from jaxnn.language.vocabulary import Vocabulary
+from jaxnn.machine import usable_cores
 
 MAX_ORDER = 32
 UNKNOWN = "<unk>"
 MARKS = ("<s>", "</s>")  # How START and END are written.
+_BLOCK = 2048  # Sentences whose arrays stay in the cache while they are scored.
 
 
 class NGram(LanguageModel):
@@ -45,17 +48,32 @@ class NGram(LanguageModel):
         return trie.to_automaton(self.tables)
 
     def score(self, sentences: Sentences) -> np.ndarray:
-        tokens = self.encode(sentences)
-        return sum_sentences(self.score_tokens(tokens), tokens)
+        lines, vocabulary, indexes = as_lines(sentences), self._vocabulary, self._indexes
+
+        def score_block(start: int) -> np.ndarray:
+            tokens = vocabulary.encode(folded_text(lines[start : start + _BLOCK]), self.unknown)
+            return sum_sentences(trie.score_tokens(self.tables, tokens, indexes)[0], tokens)
+
+        if len(lines) <= _BLOCK:
+            return score_block(0)
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return np.concatenate(list(pool.map(score_block, range(0, len(lines), _BLOCK))))
 
     def encode(self, sentences: Sentences) -> np.ndarray:
         """The sentences as one run of tokens, each from START to END."""
-        words, tokens = tokenise(sentences)
-        return renumber(tokens, words, self._labels)
+        return self._vocabulary.encode(folded_text(as_lines(sentences)), self.unknown)
 
     def score_tokens(self, tokens: np.ndarray) -> np.ndarray:
         """The natural log of the probability of each token from `encode`; 0 for START."""
-        return trie.score_tokens(self.tables, tokens)[0]
+        return trie.score_tokens(self.tables, tokens, self._indexes)[0]
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return numbered(self.words)
+
+    @cached_property
+    def _indexes(self) -> list[np.ndarray]:
+        return [table.hashed() for table in self.tables[1:]]
 
     @property
     def unknown(self) -> int:
@@ -130,30 +148,15 @@ def vocabulary(words: Iterable[str]) -> list[str]:
     return folded
 
 
-def tokenise(sentences: Sentences) -> tuple[list[str], np.ndarray]:
-    """A folded word for each spelling in the sentences, and the run of tokens that those give."""
-    lines = as_lines(sentences)
-    fields = Fields(b" ".join(lines))
-    spellings, which = fields.distinct(np.arange(len(fields)))
-    line_ends = np.cumsum([len(line) + 1 for line in lines], dtype=np.int64)
-    ends = np.searchsorted(fields.starts, line_ends) + 2 * np.arange(len(lines)) + 1
-    tokens = np.full(len(fields) + 2 * len(lines), FIRST_WORD, np.int32)
-    tokens[:1] = tokens[ends[:-1] + 1] = START
-    tokens[ends] = END
-    tokens[tokens == FIRST_WORD] += which
-    return fold_all(spellings), tokens
+def numbered(words: Sequence[str]) -> Vocabulary:
+    """The vocabulary in which `words[i]` is token `FIRST_WORD + i`."""
+    spellings = [word.encode() for word in words]
+    return Vocabulary.of(spellings, range(FIRST_WORD, FIRST_WORD + len(words)))
 
 
-def fold_all(spellings: Sequence[bytes]) -> list[str]:
-    """Fold words in one call, which is many times quicker than one call each."""
-    return fold(b" ".join(spellings).decode()).split(" ") if spellings else []
-
-
-def renumber(tokens: np.ndarray, words: Sequence[str], labels: Mapping[str, int]) -> np.ndarray:
-    """Tokens for `words` as tokens for another vocabulary: its `<unk>` or -1 where it has none."""
-    unknown = labels.get(UNKNOWN, -1 - FIRST_WORD)
-    new = [START, END, *[FIRST_WORD + labels.get(word, unknown) for word in words]]
-    return np.array(new, np.int32)[tokens]
+def folded_text(lines: Sequence[str]) -> bytes:
+    """What `Vocabulary.encode` takes. One call folds many times quicker than one for each word."""
+    return fold("\n".join([*lines, ""])).encode()
 
 
 def sum_sentences(scores: np.ndarray, tokens: np.ndarray) -> np.ndarray:

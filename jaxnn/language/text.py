@@ -4,7 +4,6 @@ import re
 import unicodedata
 
 JOINTS = re.compile(r"[-‐‑–—/_.,;:…]+")  # What stands between the parts of a compound.
-_APOSTROPHES = str.maketrans("’‘", "''")
 _TAG = re.compile(r"\[[^\[\]]+\]|<[^<>]+>|\{[^{}]+\}")
 _SPACED_TAG = re.compile(r"\[[^\[\]\n]{1,40}\]")
 _SPOKEN_MARKS = "%&@#§"  # Unicode calls these punctuation, but they are read out.
@@ -16,7 +15,7 @@ def fold(word: str) -> str:
     >>> fold("DON’T")
     "don't"
     """
-    return unicodedata.normalize("NFC", word.lower()).translate(_APOSTROPHES)
+    return unicodedata.normalize("NFC", word.lower()).replace("’", "'").replace("‘", "'")
 
 
 def is_punctuation(character: str) -> bool:

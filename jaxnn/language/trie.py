@@ -7,15 +7,15 @@ A row of -1 stands for an n-gram that is not listed.
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.language.fields import WORTH_COMPILING, first_slot
 
 START, END, FIRST_WORD = 0, 1, 2  # Tokens: the two ends of a sentence, then the words.
+_WORTH_INDEXING = 200_000  # Look-ups.
 
 
 class Entries(NamedTuple):
@@ -27,7 +27,8 @@ class Entries(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Entries"]) -> "Entries":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        tokens, *logs = zip(*parts, strict=True)
+        return cls(np.hstack([part.T for part in tokens]).T, *map(np.concatenate, logs))
 
 
 class Table(NamedTuple):
@@ -43,35 +44,55 @@ class Table(NamedTuple):
     def tokens(self) -> np.ndarray:
         return self.keys & 0xFFFFFFFF
 
+    def hashed(self) -> np.ndarray:
+        """A hash table of the rows, which many look-ups repay."""
+        slots = np.full(1 << (2 * len(self.keys) + 1).bit_length(), -1, np.int32)
+        _fill(self.keys, slots)
+        return slots
+
     def find(self, histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """The row of each history followed by its token."""
         keys = pack(histories, tokens)
         if not len(self.keys):
             return np.full(len(keys), -1)
-        if len(keys) >= WORTH_COMPILING:
-            return _find(self.keys, keys)
-        rows = np.searchsorted(self.keys[:-1], keys)
-        return np.where(self.keys[rows] == keys, rows, -1)
+        if len(keys) < _WORTH_INDEXING:
+            rows = np.searchsorted(self.keys[:-1], keys)
+            return np.where(self.keys[rows] == keys, rows, -1)
+        _to_rows(self.keys, self.hashed(), keys)
+        return keys
 
 
 @numba.njit(cache=True, nogil=True)
-def _find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Look keys up in a hash table made for the purpose, which many of them repay."""
-    bits = 1 + int(np.log2(2 * len(keys)))
-    slots = np.full(1 << bits, -1, np.int32)
+def first_slot(key: Any, size: int) -> Any:
+    """Where to start looking for a 64-bit key among a power of two of slots (Fibonacci hashing)."""
+    return np.int64(
+        (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) * np.uint64(size)
+        >> np.uint64(32)
+    )
 
-    def slot_of(key: int) -> int:
-        slot = first_slot(key, bits)
-        while slots[slot] >= 0 and keys[slots[slot]] != key:
-            slot = (slot + 1) & (len(slots) - 1)
-        return slot
 
+@numba.njit(cache=True, nogil=True)
+def _fill(keys: np.ndarray, slots: np.ndarray) -> None:
     for row, key in enumerate(keys):
-        slots[slot_of(key)] = row
-    rows = np.empty(len(wanted), np.int64)
-    for index, key in enumerate(wanted):
-        rows[index] = slots[slot_of(key)]
-    return rows
+        slot = first_slot(key, len(slots))
+        while slots[slot] >= 0:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot] = row
+
+
+@numba.njit(cache=True, nogil=True)
+def _to_rows(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> None:
+    """Replace each key that is wanted with its row."""
+    for place, key in enumerate(wanted):
+        wanted[place] = _row(keys, slots, key)
+
+
+@numba.njit(cache=True, nogil=True, forceinline=True)
+def _row(keys: np.ndarray, slots: np.ndarray, key: int) -> int:
+    slot = first_slot(key, len(slots))
+    while slots[slot] >= 0 and keys[slots[slot]] != key:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slots[slot]
 
 
 def pack(histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -84,22 +105,43 @@ def at(values: np.ndarray, rows: np.ndarray, absent: float | np.ndarray) -> np.n
     return np.where(rows >= 0, values.take(rows) if len(values) else absent, absent)
 
 
-def score_tokens(tables: Sequence[Table], tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def score_tokens(
+    tables: Sequence[Table], tokens: np.ndarray, indexes: Sequence[np.ndarray] = ()
+) -> tuple[np.ndarray, np.ndarray]:
     """Each token's log probability in running text, and the price of backing off all the way.
 
     Sentences run from START to END, and -1 is a token that the model lacks. The price depends
     only on the tokens before: the lower it is, the better the model knows that history.
+    `indexes` holds what `hashed` gives for each table after the first.
     """
-    rows = tokens
+    tokens, rows = tokens.astype(np.int32, copy=False), tokens.astype(np.int64)
     scores = at(tables[0].weights, rows, -np.inf)
     prices = np.zeros_like(scores)
-    for lower, table in pairwise(tables):
-        histories = np.roll(rows, 1)
-        rows = table.find(histories, tokens)
-        price = at(lower.backoffs, histories, 0)
-        scores = at(table.weights, rows, scores + price)
-        prices += price
+    indexes = indexes or [table.hashed() for table in tables[1:]]
+    for (lower, table), index in zip(pairwise(tables), indexes, strict=True):
+        _lengthen(lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, prices)
     return np.where(tokens == START, 0, scores), prices
+
+
+@numba.njit(cache=True, nogil=True)
+def _lengthen(
+    backoffs: np.ndarray,
+    keys: np.ndarray,
+    weights: np.ndarray,
+    slots: np.ndarray,
+    tokens: np.ndarray,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    prices: np.ndarray,
+) -> None:
+    """Update each token's row, score and price for a history that is one token longer."""
+    for place in range(len(tokens) - 1, -1, -1):
+        history, row = rows[place - 1] if place else -1, -1
+        if history >= 0 and tokens[place] != START:
+            row = _row(keys, slots, history << 32 | tokens[place])
+            prices[place] += backoffs[history]
+            scores[place] = weights[row] if row >= 0 else scores[place] + backoffs[history]
+        rows[place] = row
 
 
 def build(orders: Sequence[Entries]) -> list[Table]:
@@ -126,12 +168,14 @@ def build(orders: Sequence[Entries]) -> list[Table]:
             orders[size - 1] = Entries.join([orders[size - 1], added])
             tables.pop()
         else:
-            keys = pack(histories, grams[:, -1])
-            tables.append(_sorted(Table(keys[usable], weights[usable], backoffs[usable])))
+            table = Table(pack(histories, grams[:, -1]), weights, backoffs)
+            tables.append(_sorted(table if usable.all() else Table(*(c[usable] for c in table))))
     return tables
 
 
 def _sorted(table: Table) -> Table:
+    if (table.keys[1:] > table.keys[:-1]).all():
+        return table
     order = np.argsort(table.keys, kind="stable")
     if not np.diff(table.keys[order]).all():
         order = np.lexsort((-table.weights, table.keys))

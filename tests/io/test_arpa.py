@@ -94,7 +94,9 @@ def test_words_that_differ_only_in_case_merge_with_a_warning(path):
     [
         ("\\data\\", "", "not an ARPA"),
         ("\\end\\", "", "cut short"),
-        ("2=3", "2=99999999999999", "counts 99999999999999 2-grams, but it holds 3"),
+        ("2=3", "2=99999999999999", "over the limit of 500,000,000"),
+        ("2=3", "2=400000000", "counts 400000000 2-grams, but it holds 3"),
+        ("2=3", "2=2", "counts 2 2-grams, but it holds more"),
         ("\\2-grams", "\\3-grams", r"line 12: expected \\2-grams"),
         ("café 10", "café 11", "line 14: '11' is not among the 1-grams"),
         ("café 10", "café", "line 14: expected a log probability, 2 word"),
@@ -104,7 +106,7 @@ def test_words_that_differ_only_in_case_merge_with_a_warning(path):
     ],
 )
 def test_faults_are_named(path, monkeypatch, old, new, cause):
-    monkeypatch.setattr(arpa, "_BLOCK_BYTES", 20)
+    monkeypatch.setattr(arpa, "_BLOCK_CHARACTERS", 20)
     with pytest.raises(InputError, match=f"lm.arpa: .*{cause}"):
         read(path, TIDY.replace(old, new))
 
