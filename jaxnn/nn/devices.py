@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
@@ -118,7 +119,7 @@ class Devices:
 
     @contextlib.contextmanager
     def agreeing(self, subject: str) -> Iterator[list[Any]]:
-        """A list for facts that must be the same in every process, which none then waits for.
+        """A list for facts that every process must share, lest one wait for another for ever.
 
         If they differ, or the body raises an `InputError` in one process, all of them raise one.
         """
@@ -141,7 +142,7 @@ class Devices:
             return function
 
         def one(common: Any, own: Any) -> Any:
-            return jax.tree.map(lambda leaf: leaf[None], function(common, _first(own)))
+            return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(common, _first(own)))
 
         return jax.shard_map(
             one,

@@ -13,6 +13,7 @@ def run_scenarios(folder, devices, launches=((),)):
     """The results of `scenarios.py` in a process for each launch, on simulated devices."""
     environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
     environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling is most of the time.
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     paths = [folder / f"{index}.npz" for index in range(len(launches))]
     script = Path(__file__).with_name("scenarios.py")
     processes = [
