@@ -95,6 +95,30 @@ def model_file(model, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def damaged():
+    """Gives seeded copies of some bytes, each cut short or with a few stretches replaced."""
+
+    def copies(content, count=150, seed=0):
+        random = np.random.default_rng(seed)
+        scraps = [b"", b"\0", b'"', b"\n", b" ", b"-1", b"1e999", b"9" * 12, b"\xff\xff\xff\x7f"]
+        for _ in range(count):
+            copy = bytearray(
+                content[: random.integers(len(content))] if random.random() < 0.2 else content
+            )
+            for _ in range(random.integers(4)):
+                at = int(len(copy) * random.random() ** 3)  # Headers come first.
+                scrap = [*scraps, random.bytes(1), random.bytes(4)][
+                    random.integers(len(scraps) + 2)
+                ]
+                copy[at : at + (len(scrap) if random.random() < 0.7 else random.integers(9))] = (
+                    scrap
+                )
+            yield bytes(copy)
+
+    return copies
+
+
 @pytest.fixture
 def folder(tones, tmp_path):
     """A corpus of six utterances on disk."""

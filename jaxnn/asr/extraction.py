@@ -13,6 +13,9 @@ from jaxnn.errors import InputError
 
 Kind = Literal["posteriors", "loglikes", "bottleneck", "tandem", "fbank", "mfcc"]
 Extracted = tuple[Result, np.ndarray | None]
+SPECTRA = ("fbank", "mfcc")  # The kinds that need no model.
+_SCORES = ("posteriors", "loglikes")
+_MOST_SCORES = 1 << 29  # Of one utterance: 2 GB.
 
 
 def extract(
@@ -29,7 +32,7 @@ def extract(
     if what not in get_args(Kind):
         raise InputError(f"cannot extract {what!r}; choose from {', '.join(get_args(Kind))}")
     failures: dict[int, Result] = {}
-    if what in ("fbank", "mfcc"):
+    if what in SPECTRA:
         for clip in spectra(utterances, failures, 13 if what == "mfcc" else None):
             yield Result(clip.id, duration=clip.duration), clip.frames
     elif model is None:
@@ -37,10 +40,12 @@ def extract(
     else:
         clips = model.prepare(hear(utterances, failures), on_progress)
         for done, clip in enumerate(clips, 1):
-            yield (
-                Result(clip.id, duration=clip.duration),
-                outputs(model.acoustic, clip.frames, what),
-            )
+            if what in _SCORES and len(clip.frames) * model.tree.num_units > _MOST_SCORES:
+                cause = f"its {what} would pass the limit of 2 GB: cut it into utterances"
+                failures[clip.number] = Result.failure(clip.id, cause)
+            else:
+                matrix = outputs(model.acoustic, clip.frames, what)
+                yield Result(clip.id, duration=clip.duration), matrix
             on_progress("Extracting", done, len(clips))
     for failure in failures.values():
         yield failure, None
@@ -48,7 +53,7 @@ def extract(
 
 def outputs(acoustic: AcousticModel, frames: np.ndarray, what: Kind) -> np.ndarray:
     """What an acoustic model makes of one utterance's frames."""
-    if what in ("posteriors", "loglikes"):
+    if what in _SCORES:
         (scores,) = acoustic.scores([frames])
         return scores if what == "loglikes" else np.exp(scores + acoustic.log_priors)
     network = acoustic.network if isinstance(acoustic, Gmm) else acoustic

@@ -6,20 +6,20 @@ mean, so telephone speech and wide-band speech can meet in one corpus or one mod
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
 
 from jaxnn import features
+from jaxnn.asr import samples
+from jaxnn.asr.samples import LOWEST_RATE
 from jaxnn.asr.utterance import Result, Utterance
 from jaxnn.errors import InputError
 from jaxnn.features.normalise import SCALE
 
 BANK = features.Filterbank()
 FRAMES_PER_SECOND = 1000 // BANK.shift_ms
-LOWEST_RATE = 8000
-NO_SPEECH = "the audio holds no speech, only silence or steady noise"
 _SAMPLES_PER_CALL = 120 * BANK.sample_rate
 
 
@@ -33,6 +33,16 @@ class Clip(NamedTuple):
     duration: float
     num_bins: int  # The bins within its band.
     frames: np.ndarray  # [frames, bins]
+
+
+class NoSpeech(Result):
+    """The failure of audio that is sound but has nothing in it to hear."""
+
+    @classmethod
+    def of(cls, id: str, duration: float) -> "NoSpeech":
+        return cls(
+            id, "failed", "the audio holds no speech, only silence or steady noise", duration
+        )
 
 
 def hear(utterances: Iterable[Utterance], failures: dict[int, Result]) -> list[Clip]:
@@ -55,7 +65,7 @@ def with_speech(clips: Iterable[Clip], failures: dict[int, Result]) -> Iterator[
     reference = _bins_at(LOWEST_RATE)
     for clip in clips:
         if features.is_steady(clip.frames[:, :reference]):  # Levelling would make it loud.
-            failures[clip.number] = Result(clip.id, "failed", NO_SPEECH, clip.duration)
+            failures[clip.number] = NoSpeech.of(clip.id, clip.duration)
         else:
             yield clip
 
@@ -64,10 +74,35 @@ def spectra(
     utterances: Iterable[Utterance], failures: dict[int, Result], num_cepstra: int | None = None
 ) -> Iterator[Clip]:
     """As `listen`, but with the frames as the filterbank gives them."""
-    for group in _groups(utterances, failures):
+    if isinstance(utterances, Utterance):
+        raise InputError("pass a list of utterances, even for one")
+    group: list[Clip] = []  # Short clips, which still hold their samples and share one call.
+
+    def flushed() -> Iterator[Clip]:
         extracted = features.extract([clip.frames for clip in group], BANK, num_cepstra)
-        for clip, frames in zip(group, extracted, strict=True):
-            yield clip._replace(frames=frames)
+        yield from (clip._replace(frames=own) for clip, own in zip(group, extracted, strict=True))
+        group.clear()
+
+    held = 0
+    for number, (given, rate, text, speaker, id) in enumerate(utterances):
+        name, long = id or str(number), samples.in_blocks(given)
+        try:
+            samples.check_rate(rate)
+            content, count = _streamed(given, rate, num_cepstra) if long else _whole(given, rate)
+            samples.check_not_short(count, rate)
+        except InputError as error:
+            failures[number] = Result.failure(name, error)
+            continue
+        clip = Clip(number, name, text, speaker, count / rate, _bins_at(rate), content)
+        if not long:
+            group.append(clip)
+            held += len(content)
+        if long or held >= _SAMPLES_PER_CALL:
+            yield from flushed()
+            held = 0
+        if long:
+            yield clip
+    yield from flushed()
 
 
 class Frontend(NamedTuple):
@@ -106,46 +141,36 @@ def _by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
     return list(groups.values())
 
 
-def _groups(utterances: Iterable[Utterance], failures: dict[int, Result]) -> Iterator[list[Clip]]:
-    """Clips that still hold their samples, a couple of minutes at a time."""
-    if isinstance(utterances, Utterance):
-        raise InputError("pass a list of utterances, even for one")
-    group, held = [], 0
-    for number, utterance in enumerate(utterances):
-        name = utterance.id or str(number)
-        try:
-            samples = _mono(utterance)
-        except InputError as error:
-            failures[number] = Result.failure(name, error)
-            continue
-        rate = utterance.sample_rate
-        duration = len(samples) / rate
-        if rate != BANK.sample_rate:
-            samples = soxr.resample(samples, rate, BANK.sample_rate)
-        group.append(
-            Clip(number, name, utterance.text, utterance.speaker, duration, _bins_at(rate), samples)
+def _whole(given: Iterable[Any], rate: int) -> tuple[np.ndarray, int]:
+    """Samples at the filterbank's rate, and how many there were."""
+    array = np.asarray(given)
+    if array.ndim == 2 and 0 < len(array) < array.shape[1]:
+        raise InputError(
+            f"samples must be [samples] or [samples, channels], not {list(array.shape)}"
         )
-        held += len(samples)
-        if held >= _SAMPLES_PER_CALL:
-            yield group
-            group, held = [], 0
-    yield group
+    mono = samples.mono(array)
+    samples.check_not_long(len(mono) / rate)
+    same = rate == BANK.sample_rate
+    return mono if same else soxr.resample(mono, rate, BANK.sample_rate), len(mono)
 
 
-def _mono(utterance: Utterance) -> np.ndarray:
-    samples, rate = np.asarray(utterance.samples), utterance.sample_rate
-    if samples.ndim not in (1, 2) or (samples.ndim == 2 and 0 < len(samples) < samples.shape[1]):
-        shape = list(samples.shape)
-        raise InputError(f"samples must be [samples] or [samples, channels], not {shape}")
-    if not rate >= LOWEST_RATE:
-        raise InputError(f"the sample rate is {rate} Hz, and speech needs {LOWEST_RATE} or more")
-    if len(samples) * 1000 < rate * BANK.window_ms:
-        raise InputError(f"the audio is too short to hold speech ({len(samples)} samples)")
-    mono = samples.mean(axis=1, dtype=np.float32) if samples.ndim == 2 else samples
-    mono = mono.astype(np.float32, copy=False)
-    if not np.isfinite(mono).all():
-        raise InputError("the audio holds samples that are NaN or infinite")
-    return mono / np.float32(np.iinfo(samples.dtype).max) if samples.dtype.kind == "i" else mono
+def _streamed(
+    blocks: Iterable[np.ndarray], rate: int, num_cepstra: int | None
+) -> tuple[np.ndarray, int]:
+    """The frames, and how many samples there were."""
+    count = 0
+    resampler = soxr.ResampleStream(rate, BANK.sample_rate, 1)
+
+    def resampled() -> Iterator[np.ndarray]:
+        nonlocal count
+        for block in blocks:
+            mono = np.ascontiguousarray(samples.mono(np.asarray(block)))
+            count += len(mono)
+            samples.check_not_long(count / rate)
+            yield mono if rate == BANK.sample_rate else resampler.resample_chunk(mono)
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+    return features.extract_long(resampled(), BANK, num_cepstra), count
 
 
 def _bins_at(sample_rate: int) -> int:

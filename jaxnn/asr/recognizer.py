@@ -1,25 +1,32 @@
 """Recognition: which words were said, and when."""
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jaxnn.asr.frontend import FRAMES_PER_SECOND, NO_SPEECH, Clip, hear
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, NoSpeech, hear
 from jaxnn.asr.model import Model
 from jaxnn.asr.paths import batches
-from jaxnn.asr.phone_graphs import Word
+from jaxnn.asr.phone_graphs import Word, guesses_in
 from jaxnn.asr.pieces import cut, joined, quiet_cuts
 from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence
 from jaxnn.asr.spans import place_words
 from jaxnn.asr.utterance import Alternative, Progress, Result, Utterance, no_progress
-from jaxnn.errors import InputError
+from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN, LanguageModel, NGram
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.trie import FIRST_WORD
+from jaxnn.machine import usable_cores
 
 _RESCORED = 100
+_MOST_GUESSED = (
+    1000  # Of an n-gram's words. Each takes a millisecond, and rare ones are often junk.
+)
 _NUDGE = np.float32(1e-3)
 # A longer recording is cut at pauses, and each piece is a sentence. A grammar's sentences may be
 # long and cannot be cut anywhere, so its pieces are longer.
@@ -29,6 +36,14 @@ _NGRAM_PIECE, _GRAMMAR_PIECE = 40 * FRAMES_PER_SECOND, 300 * FRAMES_PER_SECOND
 class Rescorer(Protocol):
     def score(self, sentences: Iterable[Sequence[str]]) -> np.ndarray:
         """The natural log of each sentence's probability."""
+
+
+class _Batch(NamedTuple):
+    """Clips whose search is under way."""
+
+    clips: Sequence[Clip]
+    scores: Sequence[np.ndarray]
+    sentences: Iterator[list[Sentence]]
 
 
 class Recognizer:
@@ -42,7 +57,9 @@ class Recognizer:
             for a large vocabulary or for more than one sentence. Wider is slower and safer.
 
     Attributes:
-        unpronounced: The words of an n-gram that have no pronunciation, and so are never heard.
+        guessed: The words outside the lexicon, each with the likeliest of its guessed
+            pronunciations: all of a grammar's, and the 1,000 commonest of an n-gram's.
+        unpronounced: The words of an n-gram that have not even a guess, and so are never heard.
     """
 
     def __init__(
@@ -63,11 +80,13 @@ class Recognizer:
             language_model = model.language_model.with_words(lexicon.spellings if lexicon else ())
         self.language_model, self.rescorer = language_model, rescorer
         self.alternatives = alternatives
-        self._words, self.unpronounced = _vocabulary(language_model, self.model.lexicon)
         count = max(1, alternatives, _RESCORED if rescorer else 0)
-        parts = self.model, _ties_broken(language_model, model.language_model), self._words
-        exact = ExactSearch.if_small(*parts) if count == 1 else None
-        self.search = exact or PrunedSearch.build(*parts, beam, max_tokens, count)
+        with _collector_paused():
+            self._words, self.unpronounced = _vocabulary(language_model, self.model.lexicon)
+            parts = self.model, _ties_broken(language_model, model.language_model), self._words
+            exact = ExactSearch.if_small(*parts) if count == 1 else None
+            self.search = exact or PrunedSearch.build(*parts, beam, max_tokens, count)
+        self.guessed = guesses_in(self._words)
 
     def recognize(
         self, utterances: Iterable[Utterance], on_progress: Progress = no_progress
@@ -79,31 +98,44 @@ class Recognizer:
         # Cut first: with no speaker named, each piece may be another voice, and adapts by itself.
         pieces = [piece for clip in clips for piece in cut(clip, quiet_cuts(clip, longest))]
         pieces = self.model.prepare(pieces, on_progress)
-        lengths, done = [len(piece.frames) for piece in pieces], 0
-        decoded: dict[int, Result] = {}
-        for group in batches(lengths):
-            on_progress("Decoding", done, sum(lengths))
-            decoded |= zip(group, self._decode([pieces[index] for index in group]), strict=True)
-            done += sum(lengths[index] for index in group)
-        on_progress("Decoding", done, sum(lengths))
+        decoded = self._decode(pieces, on_progress)
         parts: dict[int, list[Result]] = {clip.number: [] for clip in clips}
         for index, piece in enumerate(pieces):
             parts[piece.number].append(decoded[index])
         for number, failure in results.items():
-            if failure.reason == NO_SPEECH:
+            if isinstance(failure, NoSpeech):
                 results[number] = Result(failure.id, duration=failure.duration)
         results |= {clip.number: joined(parts[clip.number], clip.duration) for clip in clips}
         return [results[number] for number in sorted(results)]
 
-    def recognize_in_parts(self, parts: Iterable[Utterance]) -> Result:
-        """The result for one recording that comes a few minutes at a time, in bounded memory."""
-        results = [self.recognize([part])[0] for part in parts]
-        return joined(results, sum(result.duration for result in results))
+    def _decode(self, clips: Sequence[Clip], on_progress: Progress) -> dict[int, Result]:
+        """Each batch is searched on the host while the network scores the next."""
+        lengths, done = [len(clip.frames) for clip in clips], 0
+        groups, decoded = list(batches(lengths)), dict[int, Result]()
+        pool = ThreadPoolExecutor(usable_cores())
+        started = (self._start([clips[index] for index in group], pool) for group in groups)
+        try:
+            on_progress("Decoding", 0, sum(lengths))
+            following = next(started, None)
+            for group in groups:
+                batch = following
+                following = next(started, None)
+                assert batch
+                decoded |= zip(group, self._finish(batch), strict=True)
+                done += sum(lengths[index] for index in group)
+                on_progress("Decoding", done, sum(lengths))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return decoded
 
-    def _decode(self, clips: Sequence[Clip]) -> list[Result]:
+    def _start(self, clips: Sequence[Clip], pool: Executor) -> _Batch:
         sequences = [clip.frames for clip in clips]
         scores = self.model.acoustic.scores(sequences)
-        lists = self._rescored(self.search(self.model.search_scores(sequences, scores)))
+        searching = self.search.start(self.model.search_scores(sequences, scores), pool)
+        return _Batch(clips, scores, searching)
+
+    def _finish(self, batch: _Batch) -> list[Result]:
+        clips, scores, lists = batch.clips, batch.scores, self._rescored(list(batch.sentences))
         best = [[self._words[word] for word in found[0].words] if found else [] for found in lists]
         return [
             result._replace(alternatives=self._listed(found))
@@ -137,15 +169,40 @@ class Recognizer:
         )
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large search is built of a million lasting objects, which Python would keep rescanning."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _vocabulary(language_model: LanguageModel, lexicon: Lexicon) -> tuple[list[Word], list[str]]:
     """A word for each label of the language model, and those that have no pronunciation."""
     words = [
         Word(lexicon.spelling(word), () if word == UNKNOWN else lexicon.pronounce(word))
         for word in language_model.words
     ]
-    missing = [word.label for word in words if not word.pronunciations and word.label != UNKNOWN]
+    unknown = [
+        at for at, word in enumerate(words) if not word.pronunciations and word.label != UNKNOWN
+    ]
+    wanted = unknown
+    if isinstance(language_model, NGram):
+        unigrams = language_model.tables[0].weights[FIRST_WORD:]
+        wanted = sorted(unknown, key=lambda at: -unigrams[at])[:_MOST_GUESSED]
+    guesses = lexicon.guesses(words[at].label for at in wanted)
+    for at in wanted:
+        if ways := guesses.get(words[at].label):
+            words[at] = Word(words[at].label, ways, guessed=True)
+    missing = [words[at].label for at in unknown if not words[at].guessed]
     if missing and not isinstance(language_model, NGram):
-        raise InputError(f"the grammar has words that the lexicon lacks: {', '.join(missing)}")
+        raise InputError(
+            f"the grammar has words that are not in the lexicon and cannot be guessed: {some_of(missing)}"
+        )
     if not any(word.pronunciations for word in words):
         raise InputError("the lexicon has none of the language model's words")
     return words, missing

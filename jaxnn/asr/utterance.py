@@ -1,6 +1,6 @@
 """What goes into training, alignment and decoding, and what comes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,7 +21,8 @@ class Utterance(NamedTuple):
     Utterances that name the same `speaker` are normalised together, which helps short ones.
     """
 
-    samples: np.ndarray  # [samples] or [samples, channels]
+    # [samples] or [samples, channels]; or blocks of them, for a recording too long to hold.
+    samples: np.ndarray | Iterable[np.ndarray]
     sample_rate: int
     text: str | None = None
     speaker: str | None = None

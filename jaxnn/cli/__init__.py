@@ -24,6 +24,7 @@ for command in (
     speech.decode,
     speech.export,
     speech.score,
+    speech.validate,
 ):
     app.command()(command)
 app.add_typer(lm.app, name="lm")

@@ -7,18 +7,27 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from jaxnn.cli.terminal import progress, say
+from jaxnn.cli.terminal import progress, say, show
+from jaxnn.machine import describe_devices
 
 if TYPE_CHECKING:
     from jaxnn.asr import Result, Score
 
-Corpus = Annotated[Path, Argument(help="A folder of audio and transcripts, or one audio file.")]
+Corpus = Annotated[
+    Path,
+    Argument(help="A folder of audio and transcripts, a Kaldi data directory, or one audio file."),
+]
 Out = Annotated[Path, Argument(help="The folder to write to.")]
-Model = Annotated[Path, Option(help="A model from `jaxnn train`.")]
+Model = Annotated[
+    Path | None, Option(help="A model from `jaxnn train`, in place of the English one.")
+]
 MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]
 Channel = Annotated[int | None, Option(min=0, help="Use this channel (from 0), not their mix.")]
 SpeakerCharacters = Annotated[
     int | None, Option(min=1, help="Take the speaker from the first N characters of a file's name.")
+]
+AllowCommands = Annotated[
+    bool, Option("--allow-commands", help="Run the shell commands in a Kaldi wav.scp.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited.")]
 
@@ -39,12 +48,14 @@ def demo(out: Out = Path("jaxnn-demo"), overwrite: Overwrite = False) -> None:
 def align(
     corpus: Corpus,
     out: Out,
-    model: Model,
+    model: Model = None,
     lexicon: MoreWords = None,
     text: Annotated[str | None, Option(help="The transcript of a single audio file.")] = None,
     format: Annotated[Literal["textgrid", "ctm", "json"], Option()] = "textgrid",
+    plot: Annotated[bool, Option("--plot", help="Also draw each utterance as a PNG.")] = False,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
+    allow_commands: AllowCommands = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the times of the words and phones in transcribed speech."""
@@ -58,8 +69,11 @@ def align(
             lexicon=lexicon,
             text=text,
             format=format,
+            plot=plot,
+            keep_spans=False,
             channel=channel,
             speaker_characters=speaker_characters,
+            allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
         )
@@ -69,7 +83,7 @@ def align(
 def decode(
     corpus: Corpus,
     out: Out,
-    model: Model,
+    model: Model = None,
     lexicon: MoreWords = None,
     lm: Annotated[Path | None, Option(help="An ARPA n-gram, in place of the model's own.")] = None,
     grammar: Annotated[Path | None, Option(help="JSGF, or phrases one a line.")] = None,
@@ -86,6 +100,7 @@ def decode(
     max_tokens: Annotated[int | None, Option(help="The most hypotheses kept at a time.")] = None,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
+    allow_commands: AllowCommands = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Recognise speech."""
@@ -104,8 +119,10 @@ def decode(
             grammar=grammar,
             rescore=rescore,
             format="json" if alternatives else format,
+            keep_spans=False,
             channel=channel,
             speaker_characters=speaker_characters,
+            allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
             alternatives=alternatives,
@@ -120,10 +137,11 @@ def export(
     what: Annotated[
         Literal["posteriors", "loglikes", "bottleneck", "tandem", "fbank", "mfcc"], Option()
     ],
-    model: Annotated[Path | None, Option(help="Needed for all but fbank and mfcc.")] = None,
+    model: Model = None,
     format: Annotated[Literal["npz", "ark"], Option()] = "npz",
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
+    allow_commands: AllowCommands = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write features, posteriors or likelihoods as a NumPy file or a Kaldi archive."""
@@ -138,6 +156,7 @@ def export(
             format=format,
             channel=channel,
             speaker_characters=speaker_characters,
+            allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
         )
@@ -154,16 +173,62 @@ def score(
     _print_score(jobs.score(reference, hypothesis), confusions=10)
 
 
+def validate(
+    corpus: Corpus,
+    model: Model = None,
+    lexicon: Annotated[Path | None, Option(help="The lexicon that you will pass.")] = None,
+    for_training: Annotated[
+        bool, Option("--for-training", help="Check for `train`, with no model, not for `align`.")
+    ] = False,
+    channel: Channel = None,
+    speaker_characters: SpeakerCharacters = None,
+    allow_commands: AllowCommands = False,
+) -> None:
+    """Say quickly what would go wrong with a corpus."""
+    from jaxnn import jobs
+
+    with progress() as on_progress:
+        found = jobs.validate(
+            corpus,
+            model,
+            lexicon=lexicon,
+            for_training=for_training,
+            channel=channel,
+            speaker_characters=speaker_characters,
+            allow_commands=allow_commands,
+            on_progress=on_progress,
+        )
+    for result in found.failures:
+        show(f"would fail: {result.id}: {result.reason}")
+    if found.missing_phones:
+        show(f"phones that the model lacks: {' '.join(found.missing_phones)}")
+        show("  `align` would refuse this lexicon, so the rest was checked as for `train`")
+    if found.unknown_words:
+        show("words outside the lexicon, by frequency:")
+    for word, count in found.unknown_words.most_common():
+        guess = f"  (guessed as {found.guessed[word]})" if word in found.guessed else ""
+        show(f"{count:8}  {word}{guess}")
+    if found.hours:
+        show("hours for each speaker:")
+    for speaker, hours in found.hours.items():
+        show(f"{hours:8.3f}  {speaker or '(no speaker)'}")
+    show(
+        f"{found.usable:,} of {found.usable + len(found.failures):,} utterances are usable "
+        f"({sum(found.hours.values()):,.2f} hours)"
+    )
+    raise typer.Exit(2 if not found.usable else 1 if found.failures or found.missing_phones else 0)
+
+
 def _print_score(score: "Score", confusions: int) -> None:
-    typer.echo(f"word error: {score.word_error:.2f}%")
-    typer.echo(
+    show(f"word error: {score.word_error:.2f}%")
+    show(
         f"{score.errors:,} errors in {score.words:,} words: {score.substitutions:,} substitutions, "
         f"{score.insertions:,} insertions, {score.deletions:,} deletions"
     )
     if commonest := score.confusions.most_common(confusions):
-        typer.echo("commonest confusions (said -> heard):")
+        show("commonest confusions (said -> heard):")
     for (said, heard), count in commonest:
-        typer.echo(f"{count:6}  {said or '(nothing)'} -> {heard or '(nothing)'}")
+        show(f"{count:6}  {said or '(nothing)'} -> {heard or '(nothing)'}")
 
 
 def _finish(verb: str, results: Sequence["Result"], out: Path) -> None:
@@ -176,7 +241,8 @@ def _finish(verb: str, results: Sequence["Result"], out: Path) -> None:
     minutes = sum(result.duration for result in results) / 60
     say(
         f"{verb} {len(results) - len(failed):,} of {len(results):,} utterances "
-        f"({minutes:,.1f} min; {len(doubtful):,} doubtful, {len(failed):,} failed). "
+        f"({minutes:,.1f} min; {len(doubtful):,} doubtful, {len(failed):,} failed) "
+        f"on {describe_devices()}. "
         f"See {out / 'report.json'}"
     )
     raise typer.Exit(2 if len(failed) == len(results) else 1 if failed else 0)

@@ -3,7 +3,7 @@
 from jaxnn.features.augment import augment, degrade
 from jaxnn.features.context import deltas, windows
 from jaxnn.features.normalise import is_loud, is_steady, level, speech_mean
-from jaxnn.features.spectra import Filterbank, extract, log_mel, mfcc
+from jaxnn.features.spectra import Filterbank, extract, extract_long, log_mel, mfcc
 
 __all__ = [
     "Filterbank",
@@ -11,6 +11,7 @@ __all__ = [
     "degrade",
     "deltas",
     "extract",
+    "extract_long",
     "is_loud",
     "is_steady",
     "level",

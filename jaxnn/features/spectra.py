@@ -1,6 +1,6 @@
 """Samples to log-mel frames and cepstra, by Kaldi's conventions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from jaxnn.features.blocks import blockwise
 
 LOG_FLOOR = float(np.log(np.finfo(np.float32).eps))
 _FULL_SCALE = 32768.0  # Samples in [-1, 1] give the energies of their 16-bit integers.
+_STRETCH_FRAMES = 6000
 _EXACT = jax.lax.Precision.HIGHEST  # Accelerators would round products to a few digits.
 
 
@@ -78,6 +79,29 @@ def extract(
     counts = [bank.num_frames(len(samples)) for samples in recordings]
     compute = partial(_block, bank=bank, num_cepstra=num_cepstra)
     return blockwise(compute, padded, counts, span=bank.window, hop=bank.shift)
+
+
+def extract_long(
+    blocks: Iterable[np.ndarray], bank: Filterbank = Filterbank(), num_cepstra: int | None = None
+) -> np.ndarray:
+    """As `extract`, for one recording that comes in blocks of any sizes and is never held whole.
+
+    >>> extract_long([np.zeros(8000), np.zeros(1600)]).shape
+    (60, 40)
+    """
+    margin = -(-bank.window // bank.shift)  # The frames that could see where a stretch was cut.
+    done, held, count, skipped = [], [np.zeros(0, np.float32)], 0, 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        if count >= _STRETCH_FRAMES * bank.shift:
+            stretch = np.concatenate(held)
+            (frames,) = extract([stretch], bank, num_cepstra)
+            done.append(frames[skipped:-margin])
+            held, skipped = [stretch[(len(frames) - 2 * margin) * bank.shift :]], margin
+            count = len(held[0])
+    (frames,) = extract([np.concatenate(held)], bank, num_cepstra)
+    return np.concatenate([*done, frames[skipped:]])
 
 
 def mfcc(frames: ArrayLike, num_cepstra: int = 13, lifter: float = 22.0) -> jax.Array:

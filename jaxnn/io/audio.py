@@ -1,14 +1,22 @@
-"""Audio files of any format that libsndfile knows, recognised by their content."""
+"""Audio of any format that libsndfile knows, recognised by its content."""
 
-import re
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
 
+from jaxnn.asr.samples import check_not_long, mixed
 from jaxnn.errors import InputError
+from jaxnn.io import truncation
 from jaxnn.io.files import StrPath, blaming
 
 SUFFIXES = {".wav", ".wave", ".w64", ".rf64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph"}
@@ -17,59 +25,168 @@ SUFFIXES |= {".aif", ".aiff", ".aifc", ".au", ".caf"}
 OTHER_SUFFIXES = {".m4a", ".mp4", ".aac", ".wma", ".webm", ".amr"}
 
 _BLOCK = 1 << 20
-_PART_SECONDS = 300
-_NOTHING = np.zeros(0, np.float32)
-_SHORTFALL = re.compile(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
-_UNKNOWN_LENGTH = 0x7FFF0000  # A program that writes to a pipe claims this many bytes or more.
+_OVERSHOOT = 0.5  # The seconds by which an utterance may pass the end of its recording.
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command that writes an audio file to its standard output."""
+
+    line: str
+
+    def __str__(self) -> str:
+        return f"{self.line} |"
+
+
+Source = Path | Command
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Which of a recording's samples to read. Channels are mixed unless one is chosen, from 0."""
+
+    channel: int | None = None
+    start: float = 0.0
+    end: float | None = None
 
 
 def read_audio(path: StrPath, channel: int | None = None) -> tuple[np.ndarray, int]:
     """Mono float32 samples and their rate. Channels are mixed unless one is chosen, from 0."""
-    with _opened(path) as file:
-        return np.concatenate([_NOTHING, *_blocks(file, channel)]), file.samplerate
+    with Recording(Path(path)) as recording:
+        return recording.read(Stretch(channel)), recording.rate
 
 
-def is_long(path: StrPath) -> bool:
-    """Whether a file is readable and long enough for `read_in_parts` to cut it."""
-    with suppress(InputError), _opened(path) as file:
-        return bool(file.frames > 2 * _PART_SECONDS * file.samplerate)
-    return False
+@dataclass(frozen=True)
+class Blocks:
+    """Samples that are read a block at a time, each time that they are iterated."""
+
+    source: Source
+    stretch: Stretch
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        with Recording(self.source) as recording:
+            yield from recording.blocks(self.stretch)
 
 
-def read_in_parts(path: StrPath, channel: int | None = None) -> Iterator[tuple[np.ndarray, int]]:
-    """As `read_audio`, but about five minutes at a time, cut where it is quietest."""
-    with _opened(path) as file:
-        rate, held = file.samplerate, _NOTHING
-        for block in _blocks(file, channel):
-            held = np.concatenate([held, block])
-            if len(held) >= (_PART_SECONDS + 60) * rate:
-                first, window = _PART_SECONDS * rate, rate // 4
-                stretches = held[first : first + 160 * window].reshape(160, window)
-                cut = first + int(stretches.var(axis=1).argmin()) * window + window // 2
-                yield held[:cut], rate
-                held = held[cut:]
-        yield held, rate
+class _SoundFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Else soundfile seeks after each read, which fails in a FLAC of unstated length."""
+        return False
 
 
-@contextmanager
-def _opened(path: StrPath) -> Iterator[soundfile.SoundFile]:
-    with blaming(path), Path(path).open("rb") as raw:
-        try:
-            with soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-                yield file
-        except soundfile.LibsndfileError as error:
-            raise InputError(f"{path}: not readable as audio: {error.error_string}") from error
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
+class Recording(ExitStack):
+    """An open audio file, for a `with` block. Any fault is an InputError that names it."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self.source, self._at = source, 0
+        with self._blaming(), ExitStack() as stack:
+            self._raw = _raw(source, stack)
+            head, tail = truncation.ends(self._raw)
+            if head.startswith(b"NIST") and b"shorten" in head[:1024]:
+                raise InputError("SPHERE compressed with shorten; convert it with sph2pipe")
+            self._file = stack.enter_context(_SoundFile(self._raw.fileno(), closefd=False))
+            if not self._file.frames and head.startswith(b"RIFF") and b"data\0\0\0\0" in head:
+                self._raw = _with_open_length(self._raw, head, stack)
+                self._file = stack.enter_context(_SoundFile(self._raw.fileno(), closefd=False))
+            if lack := truncation.shortfall(self._file, head, tail):
+                raise InputError(f"truncated: {lack}")
+            self._stated = truncation.states_length(self._file, head)
+            self.rate: int = self._file.samplerate
+            self.channels: int = self._file.channels
+            self.is_lossy = self._file.format in ("OGG", "MP3")
+            self._frames: int = self._file.frames
+            if not self._stated and self._file.format != "MP3":
+                self._frames = self._at = self._count()
+            self.seconds = self._frames / self.rate
+            self.push(stack.pop_all())
+
+    def size(self, stretch: Stretch) -> int:
+        """The samples of a stretch, by the header. Raises InputError if it cannot be read."""
+        with self._blaming():
+            return len(self._range(stretch))
+
+    def read(self, stretch: Stretch) -> np.ndarray:
+        blocks = list(self.blocks(stretch)) or [np.zeros(0, np.float32)]
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def blocks(self, stretch: Stretch) -> Iterator[np.ndarray]:
+        """In blocks, so that memory follows what the file holds and not what its header claims."""
+        with self._blaming():
+            wanted = self._range(stretch)
+            if wanted and self._at != wanted.start:
+                self._at = self._file.seek(wanted.start)
+            while (count := min(wanted.stop - self._at, _BLOCK // self.channels)) > 0:
+                self._at += count
+                block = self._file.read(count, "float32", always_2d=True)
+                self._at -= count - len(block)
+                if not len(block):
+                    break
+                channel = stretch.channel
+                yield mixed(block) if channel is None else np.ascontiguousarray(block[:, channel])
+            self._check_end(wanted.stop)
+
+    def _range(self, stretch: Stretch) -> range:
+        if stretch.channel is not None and not 0 <= stretch.channel < self.channels:
+            last = self.channels - 1
+            raise InputError(f"has no channel {stretch.channel}: its channels are 0 to {last}")
+        start, end = stretch.start, self.seconds if stretch.end is None else stretch.end
+        if (start and start >= self.seconds) or end > self.seconds + _OVERSHOOT:
+            raise InputError(
+                f"lasts {self.seconds:.2f} s, and the utterance is at {start:.2f} to {end:.2f} s"
+            )
+        check_not_long(end - start)
+        return range(round(start * self.rate), min(round(end * self.rate), self._frames))
+
+    def _check_end(self, stop: int) -> None:
+        if self._stated and self._at < stop:
+            raise InputError(f"truncated: it holds {self._at:,} of its {self._frames:,} samples")
+        if self._file.format == "MP3" and not self._stated and self._at == self._frames:
+            # libsndfile stops at its estimate, which is wrong for a variable bit rate.
+            size = os.fstat(self._raw.fileno()).st_size
+            if self._raw.tell() < 0.98 * size - truncation.HEAD_BYTES // 4:
+                raise InputError("an MP3 that does not state its length; convert it to WAV")
+
+    def _count(self) -> int:
+        total = 0
+        while count := len(self._file.read(_BLOCK // self.channels, "int16")):
+            total += count
+            check_not_long(total / self.rate)
+        return total
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        with blaming(str(self.source)):
+            try:
+                yield
+            except soundfile.LibsndfileError as error:
+                cause = error.error_string or "damaged"
+                raise InputError(f"{self.source}: not readable as audio: {cause}") from error
+            except InputError as error:
+                raise InputError(f"{self.source}: {error}") from error
 
 
-def _blocks(file: soundfile.SoundFile, channel: int | None) -> Iterator[np.ndarray]:
-    """In blocks, so that memory follows what the file holds and not what its header claims."""
-    if channel is not None and not 0 <= channel < file.channels:
-        raise InputError(f"has no channel {channel}: its channels are 0 to {file.channels - 1}")
-    for claimed, held in _SHORTFALL.findall(file.extra_info):
-        if int(held) + 1 < int(claimed) < _UNKNOWN_LENGTH:
-            raise InputError(f"truncated: it holds {held} of its {claimed} bytes of audio")
-    while len(block := file.read(_BLOCK // file.channels, "float32", always_2d=True)):
-        single = channel is not None or file.channels == 1
-        yield block[:, channel or 0].copy() if single else block.mean(axis=1)
+def _raw(source: Source, stack: ExitStack) -> BinaryIO:
+    """The bytes, unbuffered, since libsndfile shares the file's position."""
+    if isinstance(source, Path):
+        if not stat.S_ISREG(source.stat().st_mode):
+            raise InputError("not a regular file")
+        return stack.enter_context(source.open("rb", buffering=0))
+    output = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+    ran = subprocess.run(
+        source.line, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
+    )
+    if ran.returncode:
+        said = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"failed with status {ran.returncode}: {said}".removesuffix(": "))
+    return output
+
+
+def _with_open_length(raw: BinaryIO, head: bytes, stack: ExitStack) -> BinaryIO:
+    """A copy of a WAV file whose writer never came back to fill in the length."""
+    copy = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+    copy.write(head.replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1))
+    raw.seek(len(head))
+    shutil.copyfileobj(raw, copy)
+    copy.seek(0)
+    return copy

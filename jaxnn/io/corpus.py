@@ -1,120 +1,166 @@
 """Find the recordings and transcripts of a corpus, without reading any audio."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from jaxnn.asr.utterance import Utterance
 from jaxnn.errors import InputError, printable
-from jaxnn.io import audio
-from jaxnn.io.files import StrPath, blaming, read_text
+from jaxnn.io import audio, kaldi
+from jaxnn.io.entries import Entry, Part, distinct
+from jaxnn.io.files import StrPath, blaming
+from jaxnn.io.textgrids import Tier, read_textgrid
 
+_GRID = ".textgrid"
 _TRANSCRIPTS = (".lab", ".txt")  # The first of these wins where a recording has both.
 _CHAPTER = ".trans.txt"  # LibriSpeech keeps one transcript file for each chapter.
 _AUDIO = audio.SUFFIXES | audio.OTHER_SUFFIXES
 
 
-class Entry(NamedTuple):
-    """One utterance of a corpus. Either of its two files may be missing."""
+def find_entries(
+    corpus: StrPath,
+    speaker_characters: int | None = None,
+    *,
+    allow_commands: bool = False,
+    text: str | None = None,
+) -> list[Entry]:
+    """The utterances of a folder in MFA's, LibriSpeech's or Kaldi's layout, or of one audio file.
 
-    id: str  # Its path below the corpus, without the extension.
-    speaker: str | None
-    audio: Path | None
-    transcript: Path | str | None  # A file, or the text itself.
-
-    def text(self) -> str:
-        if self.transcript is None:
-            raise InputError(f"{self.audio}: no transcript ({' or '.join(_TRANSCRIPTS)}) beside it")
-        return read_text(self.transcript) if isinstance(self.transcript, Path) else self.transcript
-
-    def load(self, with_text: bool = True, channel: int | None = None) -> Utterance:
-        """Read the files. Raises InputError if one that is needed is missing or unreadable."""
-        if self.audio is None:
-            raise InputError("a transcript with no audio beside it")
-        text = self.text() if with_text else None
-        return Utterance(*audio.read_audio(self.audio, channel), text, self.speaker, self.id)
-
-
-def find_entries(corpus: StrPath, speaker_characters: int | None = None) -> list[Entry]:
-    """The utterances of a folder in MFA's or LibriSpeech's layout, or of one audio file.
-
-    The speaker is the folder, or the first `speaker_characters` of the file's name.
+    Args:
+        speaker_characters: Take the speaker from so many characters of the recording's name.
+        allow_commands: Let reading run the shell commands in a Kaldi `wav.scp`.
+        text: The transcript of one audio file, in place of any beside it.
     """
     root = Path(corpus)
     with blaming(root):
         root.stat()
-        if root.is_dir():
-            errors: list[OSError] = []
-            entries = [entry for files in _folders(root, errors) for entry in _pair(root, files)]
-            for closed in (Path(error.filename) for error in errors):  # Reading these says why.
-                entries.append(
-                    Entry(_named(closed.relative_to(root).as_posix()), None, closed, closed)
-                )
+        if not root.is_dir():
+            entries = [Entry(_stem(root), None, root, text)] if text is not None else _single(root)
+        elif (root / kaldi.RECORDINGS).exists():
+            entries = list(kaldi.find_entries(root, allow_commands))
         else:
-            beside = [path for path in root.parent.iterdir() if path.name.endswith(_CHAPTER)]
-            beside += [path for path in root.parent.iterdir() if _stem(path) == _stem(root)]
-            others = [path for path in beside if path.suffix.lower() in _TRANSCRIPTS]
-            found = _pair(root.parent, [path for path in others if path != root])
-            texts = [entry.transcript for entry in found if entry.id == _stem(root)]
-            entries = [Entry(_stem(root), None, root, texts[0] if texts else None)]
+            entries = _walk(root)
     if not entries:
         raise InputError(f"{root}: holds no audio files")
+    if text is not None and root.is_dir():
+        raise InputError(f"{root}: --text needs one audio file, and this is a folder")
     if speaker_characters:
         entries = [
-            entry._replace(speaker=entry.id.rpartition("/")[2][:speaker_characters])
+            entry._replace(speaker=entry.recording.rpartition("/")[2][:speaker_characters])
+            if entry.part is None or len(entry.part.tiers) == 1
+            else entry
             for entry in entries
         ]
+    names = distinct(entry.id for entry in entries)
+    entries = [entry._replace(id=name) for entry, name in zip(entries, names, strict=True)]
     return sorted(entries, key=lambda entry: entry.id)
 
 
-def read_corpus(corpus: StrPath) -> Iterator[Utterance]:
-    """Each recording of a corpus, with its transcript if it has one. A bad file raises."""
-    for entry in find_entries(corpus):
+def read_corpus(corpus: StrPath, *, allow_commands: bool = False) -> Iterator[Utterance]:
+    """Each utterance of a corpus, with its transcript if it has one. A bad file raises."""
+    for entry in find_entries(corpus, allow_commands=allow_commands):
         if entry.audio:
             yield entry.load(with_text=entry.transcript is not None)
 
 
-def _folders(root: Path, errors: list[OSError]) -> Iterator[list[Path]]:
-    """The files of each folder. Links are followed, but never round in a circle."""
+def _single(path: Path) -> list[Entry]:
+    beside = [
+        other
+        for other in sorted(path.parent.iterdir())
+        if other.name.endswith(_CHAPTER) or _stem(other) == _stem(path)
+        if other.suffix.lower() in (*_TRANSCRIPTS, _GRID) and other != path
+    ]
+    return [entry for entry in _pair([], [path], beside) if entry.audio]
 
-    for name, folders, files in os.walk(root, onerror=errors.append, followlinks=True):
+
+def _walk(root: Path) -> list[Entry]:
+    """Links are followed, but never round in a circle."""
+    entries: list[Entry] = []
+    errors: list[OSError] = []
+    for name, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
         folder = Path(name)
         above = {parent.resolve() for parent in (folder, *folder.parents)}
-        folders[:] = [f for f in folders if f[0] != "." and (folder / f).resolve() not in above]
-        yield [folder / file for file in sorted(files) if file[0] != "."]
+        folders[:] = sorted(
+            one for one in folders if one[0] != "." and (folder / one).resolve() not in above
+        )
+        files = [folder / file for file in sorted(names) if file[0] != "."]
+        below = [_named(part) for part in folder.relative_to(root).parts]
+        entries += _pair(below, [path for path in files if path.suffix.lower() in _AUDIO], files)
+    for error in errors:
+        name = _named(Path(error.filename).relative_to(root).as_posix())
+        fault = InputError(f"{error.filename}: {error.strerror}")
+        entries.append(Entry(name, None, fault, fault))
+    return entries
 
 
-def _pair(root: Path, files: list[Path]) -> Iterator[Entry]:
-    """The entries of one folder."""
-    if not files:
-        return
-    below = [_named(part) for part in files[0].parent.relative_to(root).parts]
+def _pair(below: list[str], recordings: Sequence[Path], files: Sequence[Path]) -> Iterator[Entry]:
+    """The entries of the folder that lies `below` the corpus."""
     chapters = [path for path in files if path.name.endswith(_CHAPTER)]
     texts: dict[str, Path | str] = {}
     unreadable = None
     for chapter in chapters:
         try:
-            lines = (line.split() for line in read_text(chapter).splitlines())
-            texts |= {words[0]: " ".join(words[1:]) for words in lines if words}
-        except InputError:
-            unreadable = chapter  # Each of its recordings fails with the cause, if it needs a text.
+            texts |= {_named(name): text for name, text in kaldi.read_table(chapter).items()}
+        except InputError as error:
+            unreadable = error  # Each of its recordings fails with the cause, if it needs a text.
     for suffix in reversed(_TRANSCRIPTS):
         texts |= {_stem(p): p for p in files if p.suffix.lower() == suffix and p not in chapters}
+    grids = {_stem(p): p for p in files if p.suffix.lower() == _GRID and _stem(p) not in texts}
     speaker = "/".join((below[:-1] or below) if chapters else below) or None
-    recordings = [path for path in files if path.suffix.lower() in _AUDIO]
     uses = Counter(map(_stem, recordings))
-    for path in recordings:
-        # Two recordings that differ only in their extensions keep them, to stay distinct.
-        name = _stem(path) + (path.suffix if uses[_stem(path)] > 1 else "")
-        yield Entry("/".join([*below, name]), speaker, path, texts.get(_stem(path), unreadable))
+    # Two recordings that differ only in their extensions keep them, to stay distinct.
+    names = distinct(_stem(p) + (p.suffix if uses[_stem(p)] > 1 else "") for p in recordings)
+    for path, name in zip(recordings, names, strict=True):
+        whole = Entry("/".join([*below, name]), speaker, path, texts.get(_stem(path), unreadable))
+        yield from _intervals(whole, grids[_stem(path)]) if _stem(path) in grids else [whole]
+    # A lone .txt file is a README or a lexicon, unless its neighbours are transcripts too.
+    has_txt = any(_is_txt(texts.get(name)) for name in uses)
     for name, text in texts.items():
-        # A lone .txt file is a README or a lexicon, unless its neighbours are transcripts too.
-        stray = _is_txt(text) and not any(_is_txt(texts.get(other)) for other in uses)
-        if name not in uses and not stray:
+        if name not in uses and (has_txt or not _is_txt(text)):
             yield Entry("/".join([*below, name]), speaker, None, text)
+    for name, grid in grids.items():
+        if name not in uses and not _is_alignment(grid):
+            yield Entry("/".join([*below, name]), speaker, None, grid)
+
+
+def _intervals(whole: Entry, grid: Path) -> list[Entry]:
+    """An entry for each labelled interval, or else the whole recording with what is amiss."""
+    try:
+        found = read_textgrid(grid)
+    except InputError as error:
+        return [whole._replace(transcript=error)]
+    tiers, entries = _speakers(found), []
+    names = tuple(distinct(" ".join(_named(tier.name).split()) for tier in tiers))
+    for number, (name, tier) in enumerate(zip(names, tiers, strict=True)):
+        side = int(2 * number >= len(tiers)) if len(tiers) > 1 else None
+        prefix = "-".join([whole.id, *re.findall(r"\w+", name[:40])])
+        for at, (start, end, text) in enumerate(tier.intervals, 1):
+            if text.strip():
+                part = Part(whole.id, max(0.0, start), end, names, number, side, grid)
+                empty = InputError(f"{grid}: the interval from {start} s to {end} s has no length")
+                source = whole.audio if part.start < end else empty
+                entries.append(Entry(f"{prefix}-{at:03}", name or None, source, text, part))
+    cause = "an alignment and no transcript" if found and not tiers else "no labelled interval"
+    return entries or [whole._replace(transcript=InputError(f"{grid}: holds {cause}"))]
+
+
+def _speakers(tiers: Sequence[Tier]) -> list[Tier]:
+    """The tiers that are neither notes, as in MFA, nor an aligner's pairs of words and phones."""
+    names = {tier.name for tier in tiers}
+    owners = {name.removesuffix("words") for name in names if re.fullmatch(r"(.* - )?words", name)}
+    paired = [owner for owner in owners if f"{owner}phones" in names]
+    aligned = {owner + kind for owner in paired for kind in ("words", "phones")}
+    return [tier for tier in tiers if tier.name not in aligned and tier.name.lower() != "notes"]
+
+
+def _is_alignment(grid: Path) -> bool:
+    try:
+        return not _speakers(read_textgrid(grid))
+    except InputError:
+        return False
 
 
 def _is_txt(transcript: Path | str | None) -> bool:

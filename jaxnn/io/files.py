@@ -3,17 +3,18 @@
 import gzip
 import lzma
 import os
-import secrets
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 from jaxnn.errors import InputError
 
 StrPath = str | os.PathLike[str]
 _COMPRESSED = {".gz": gzip, ".xz": lzma}
+_LARGEST_MEGABYTES = 256
 
 
 @contextmanager
@@ -37,13 +38,24 @@ def read_text(path: StrPath) -> str:
     return text
 
 
+def check_size(path: StrPath) -> None:
+    """Refuse a file that is far too large to be about one recording, before it is read whole."""
+    with blaming(path):
+        if Path(path).stat().st_size > _LARGEST_MEGABYTES << 20:
+            raise InputError(f"{path}: over the limit of {_LARGEST_MEGABYTES} MB for a transcript")
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
-    """A scratch path that becomes `path` when the block ends, so no file is ever half written."""
+    """A scratch path that becomes `path` when the block ends, so no file is ever half written.
+
+    It is hidden, and always the same for one `path`, so the next run clears what a killed one left.
+    """
     target = Path(path)
-    scratch = target.parent / f".jaxnn-{secrets.token_hex(8)}{target.suffix}"
+    scratch = target.parent / f".jaxnn-{sha256(os.fsencode(target.name)).hexdigest()[:16]}.partial"
     with blaming(path):
         target.parent.mkdir(parents=True, exist_ok=True)
+        scratch.unlink(missing_ok=True)
         try:
             yield scratch
             scratch.replace(target)

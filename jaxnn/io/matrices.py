@@ -1,18 +1,20 @@
 """An array for each utterance, as a NumPy `.npz` file or a Kaldi archive."""
 
-import struct
+import tokenize
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 
 from jaxnn.errors import InputError
+from jaxnn.io import archives
 from jaxnn.io.files import StrPath, blaming
 from jaxnn.io.timings import escaped
 
 SUFFIXES = (".npz", ".ark")
+_DAMAGE = ValueError, RuntimeError, MemoryError, zipfile.BadZipFile, tokenize.TokenError
 Named = Iterable[tuple[str, np.ndarray]]
 
 
@@ -31,34 +33,39 @@ def write_ark(path: Path, matrices: Named) -> dict[str, int]:
         for name, matrix in matrices:
             file.write(f"{escaped(name)} ".encode())
             offsets[escaped(name)] = file.tell()
-            file.write(b"\0BFM " + struct.pack("<bibi", 4, len(matrix), 4, matrix.shape[1]))
-            file.write(matrix.astype("<f4").tobytes())
+            file.write(archives.as_binary(matrix))
     return offsets
 
 
 def read_features(path: StrPath) -> dict[str, np.ndarray]:
     """The matrices of an `.npz` file or a Kaldi archive (text, binary or compressed), by id."""
-    return _read(Path(path), "SequentialFloatMatrixReader")
+    return _read(Path(path), 2, "matrix")
 
 
 def read_labels(path: StrPath) -> dict[str, np.ndarray]:
     """The integer vectors of an `.npz` file or a Kaldi archive, as from `ali-to-pdf`, by id."""
-    return _read(Path(path), "SequentialInt32VectorReader")
+    return _read(Path(path), 1, "vector")
 
 
-def _read(path: Path, reader: str) -> dict[str, np.ndarray]:
-    # The suffix also keeps Kaldi from taking the name for a command or an offset.
+def _read(path: Path, ndim: int, kind: str) -> dict[str, np.ndarray]:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: arrays must be in a file named {' or '.join(SUFFIXES)}")
+    arrays = {}
+    for name, array in _arrays(path):
+        if name in arrays:
+            raise InputError(f"{path}: the id {name!r} comes a second time")
+        if not isinstance(array, np.ndarray) or (array.size and array.ndim != ndim):
+            raise InputError(f"{path}: {name!r} is not a {kind}")
+        arrays[name] = array
+    return arrays
+
+
+def _arrays(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     with blaming(path), path.open("rb") as file:
         try:
             if path.suffix.lower() == ".npz":
-                return dict(np.lib.npyio.NpzFile(file))
-            import kaldi_native_io
-
-            with getattr(kaldi_native_io, reader)(f"ark:{path.absolute()}") as archive:
-                return {unquote(name): np.array(values) for name, values in archive}
-        except ImportError as error:
-            raise InputError(f"{path}: reading archives needs jaxnn's `kaldi` extra") from error
-        except (RuntimeError, ValueError, zipfile.BadZipFile) as error:
-            raise InputError(f"{path}: damaged, or holds another type of array") from error
+                yield from np.lib.npyio.NpzFile(file).items()
+            else:
+                yield from ((unquote(key), array) for key, array in archives.parse(file.read()))
+        except _DAMAGE as error:
+            raise InputError(f"{path}: damaged ({error})") from error

@@ -16,5 +16,5 @@ def read_recipe(source: StrPath) -> Recipe:
     try:
         settings = tomllib.loads(text)
         return as_recipe(str(settings.pop("base", "default"))).overridden(**settings)
-    except (tomllib.TOMLDecodeError, InputError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: {error}") from error

@@ -18,7 +18,15 @@ import safetensors.numpy
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, blaming, check_writable, replacing
 
-_DAMAGE = safetensors.SafetensorError, ValueError, LookupError, TypeError, ArithmeticError
+_DAMAGE = (
+    safetensors.SafetensorError,
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    AttributeError,
+    RecursionError,
+)
 
 
 class Stored(NamedTuple):
@@ -52,9 +60,7 @@ class Format(NamedTuple):
     def reading(self, path: StrPath) -> Iterator[Stored]:
         """The file's content. Any fault found in it within the block is blamed on the file."""
         with blaming(path):
-            Path(path).open(
-                "rb"
-            ).close()  # For the system's own word on a missing file or a folder.
+            Path(path).open("rb").close()  # The system names a missing file or a folder best.
             try:
                 yield self._read(path)
             except InputError as error:

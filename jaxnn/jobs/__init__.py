@@ -6,6 +6,7 @@ from jaxnn.jobs.exporting import export
 from jaxnn.jobs.scoring import score
 from jaxnn.jobs.training import train, train_on_frames
 from jaxnn.jobs.transcribing import align, decode
+from jaxnn.jobs.validating import validate
 
 __all__ = [
     "DEMO_CORPUS",
@@ -17,4 +18,5 @@ __all__ = [
     "score",
     "train",
     "train_on_frames",
+    "validate",
 ]

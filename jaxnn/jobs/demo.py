@@ -42,7 +42,8 @@ def demo(
     shown, heard = max(zip(held_out, results, strict=True), key=lambda pair: pair[1].duration)
     (example,) = asr.Aligner(model).align([shown._replace(text=heard.text)])
     folder.put("text", timings.as_text(results))
-    folder.put("example.TextGrid", timings.as_textgrid(example))
+    grid = timings.as_textgrid([timings.Placed(example)], [""], example.duration)
+    folder.put("example.TextGrid", grid)
     folder.put("example.png", as_png(model, shown, example))
     folder.report(results)
     references = [utterance.text or "" for utterance in held_out]

@@ -9,7 +9,7 @@ import numpy as np
 from jaxnn import asr, io
 from jaxnn.acoustic import Hybrid
 from jaxnn.asr import Model, Result
-from jaxnn.asr.extraction import Extracted, Kind, outputs
+from jaxnn.asr.extraction import SPECTRA, Extracted, Kind, outputs
 from jaxnn.asr.frontend import FRAMES_PER_SECOND
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
@@ -18,6 +18,7 @@ from jaxnn.io.corpus import find_entries
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
+from jaxnn.jobs.transcribing import as_model
 
 
 def export(
@@ -29,27 +30,34 @@ def export(
     format: str = "npz",
     channel: int | None = None,
     speaker_characters: int | None = None,
+    allow_commands: bool = False,
     overwrite: bool = False,
     on_progress: Progress = no_progress,
 ) -> list[Result]:
     """Write `WHAT.npz`, or `WHAT.ark` and `WHAT.scp`, with a matrix for each id, and a report.
 
-    For a model from `train_on_frames`, `corpus` is a file of features.
+    The default model is the English one. For a model from `train_on_frames`, `corpus` is a file of features.
     """
     if format not in ("npz", "ark"):
         raise InputError(f"there is no format {format!r}; there are npz and ark")
-    folder = OutputFolder(
-        out, [f"{what}.{format}", *[f"{what}.scp"] * (format == "ark")], overwrite=overwrite
-    )
+    names = [f"{what}.{format}", *[f"{what}.scp"] * (format == "ark")]
+    folder = OutputFolder(out, names, overwrite=overwrite, inputs=[corpus])
     results: list[Result] = []
     if Path(corpus).suffix.lower() in matrices.SUFFIXES:
         if model is None or isinstance(model, Model):
             raise InputError(f"{corpus}: features need a model that was trained on features")
         extracted = _from_features(io.load_hybrid(model), io.read_features(corpus), what)
     else:
-        speech = Reading(find_entries(corpus, speaker_characters), False, channel, on_progress)
-        loaded = model if model is None or isinstance(model, Model) else io.load_model(model)
-        extracted, results = asr.extract(speech, what, loaded, on_progress), speech.failures
+        entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands)
+        reading = Reading(entries, False, channel, on_progress)
+        if not reading.entries:
+            raise InputError(f"{corpus}: holds no audio files")
+        loaded = None if what in SPECTRA else as_model(model)
+        results = reading.failures
+        extracted = chain.from_iterable(
+            asr.extract(speech, what, loaded, report)
+            for speech, report in reading.batches("Extracting")
+        )
 
     def named() -> Iterator[tuple[str, np.ndarray]]:
         for result, matrix in extracted:
@@ -61,13 +69,15 @@ def export(
     if (first := next(stream, None)) is None:  # An earlier export is better than an empty one.
         return folder.report(results)
     every = chain([first], stream)
-    with folder.writing(f"{what}.{format}") as scratch:
-        if format == "npz":
+    if format == "npz":
+        with folder.writing(f"{what}.npz") as scratch:
             matrices.write_npz(scratch, every)
-        else:
-            archive = (folder.path / f"{what}.ark").absolute()
-            offsets = matrices.write_ark(scratch, every).items()
-            folder.put(f"{what}.scp", "".join(f"{key} {archive}:{at}\n" for key, at in offsets))
+    else:
+        with folder.writing(f"{what}.ark") as scratch:
+            offsets = sorted(matrices.write_ark(scratch, every).items())
+        archive = (folder.path / f"{what}.ark").absolute()
+        lines = "".join(f"{key} {archive}:{at}\n" for key, at in offsets)
+        folder.put(f"{what}.scp", lines.encode(errors="surrogateescape"))
     return folder.report(results)
 
 

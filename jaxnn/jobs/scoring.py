@@ -5,14 +5,15 @@ from pathlib import Path
 
 from jaxnn import asr
 from jaxnn.errors import InputError, some_of
-from jaxnn.io.audio import SUFFIXES
+from jaxnn.io.audio import OTHER_SUFFIXES, SUFFIXES
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.files import StrPath
-from jaxnn.io.timings import read_transcripts
+from jaxnn.io.kaldi import RECORDINGS, read_table
+from jaxnn.io.timings import read_ctm, read_transcripts
 
 
 def score(reference: StrPath, hypothesis: StrPath) -> asr.Score:
-    """Each side is a file with an id and its words on each line, or a corpus or output folder.
+    """Each side is a file with an id and its words on each line, a CTM file, or a folder.
 
     The words of a reference that has no hypothesis count as deleted.
     """
@@ -30,8 +31,12 @@ def score(reference: StrPath, hypothesis: StrPath) -> asr.Score:
 
 
 def _texts(path: Path) -> dict[str, str]:
-    if not path.is_dir() and path.suffix.lower() not in SUFFIXES:
+    if path.suffix.lower() == ".ctm":
+        texts = read_ctm(path)
+    elif not path.is_dir() and path.suffix.lower() not in (*SUFFIXES, *OTHER_SUFFIXES):
         texts = read_transcripts(path)
+    elif (path / RECORDINGS).exists():
+        texts = read_table(path / "text")
     elif (path / "text").is_file() and not _has_audio(path):
         texts = read_transcripts(path / "text")
     else:

@@ -12,7 +12,8 @@ from jaxnn.asr.checkpoints import from_every_process
 from jaxnn.asr.training import nothing_usable
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError, some_of
-from jaxnn.io.corpus import Entry, find_entries
+from jaxnn.io.corpus import find_entries
+from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
 from jaxnn.io.model import HYBRID, MODEL
 from jaxnn.jobs.reading import Reading

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from jaxnn import features, io, jobs
-from jaxnn.errors import InputError
 
 
 def test_each_kind_has_a_row_for_every_frame(model, folder, tmp_path):
@@ -21,8 +20,6 @@ def test_each_kind_has_a_row_for_every_frame(model, folder, tmp_path):
     assert {len(rows) for rows in found.values()} == {len(expected)}
     jobs.export(folder, tmp_path, "fbank", channel=1)  # All fail, so the earlier export stays.
     assert len(np.load(tmp_path / "fbank.npz")) == 6
-    with pytest.raises(InputError, match="need a model"):
-        jobs.export(folder, tmp_path, "tandem")
 
 
 def test_kaldi_reads_our_archives_and_we_train_on_kaldis(tones, folder, tmp_path):

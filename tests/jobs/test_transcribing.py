@@ -99,8 +99,8 @@ def test_odd_names_and_a_bad_chapter_cost_nothing_else(model, folder, tmp_path):
     assert "1.trans.txt: not UTF-8" in failed["speaker1/001"]
 
 
-def test_a_long_file_is_decoded_in_parts(tones, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxnn.io.audio._PART_SECONDS", 5)
+def test_a_long_file_is_decoded_in_blocks(tones, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxnn.jobs.reading._MOST_SAMPLES", 50_000)
     monkeypatch.setattr("jaxnn.io.audio._BLOCK", 16000)
     utterance, truth = tones.say(["easy", "saw", "ace"] * 60, id="long")
     gap = slice(round(16000 * truth[40][1]) + 400, round(16000 * truth[43][0]) - 400)

@@ -1,0 +1,103 @@
+"""Say what would go wrong with a corpus, without listening to it."""
+
+from collections import Counter, defaultdict
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn import io
+from jaxnn.asr import Model, Result, samples
+from jaxnn.asr.frontend import BANK, Clip, NoSpeech
+from jaxnn.asr.phone_graphs import look_up_all
+from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.errors import InputError
+from jaxnn.io.audio import Stretch
+from jaxnn.io.corpus import find_entries
+from jaxnn.io.entries import Entry
+from jaxnn.io.files import StrPath
+from jaxnn.jobs.reading import Opener, Reading
+from jaxnn.jobs.transcribing import as_model
+from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.text import fold, is_tag, strip, tokens_of
+
+
+class Validation(NamedTuple):
+    usable: int
+    failures: list[Result]
+    unknown_words: Counter[str]  # Those outside the lexicon, guessed or not.
+    guessed: dict[str, str]  # The phones that the model guesses for them.
+    missing_phones: list[str]  # Of the lexicon. If the model lacks any, the check is for training.
+    hours: dict[str | None, float]  # Of each speaker's usable utterances.
+
+
+def validate(
+    corpus: StrPath,
+    model: Model | StrPath | None = None,
+    *,
+    lexicon: StrPath | None = None,
+    for_training: bool = False,
+    channel: int | None = None,
+    speaker_characters: int | None = None,
+    allow_commands: bool = False,
+    on_progress: Progress = no_progress,
+) -> Validation:
+    """Check a corpus as `align` would, by default with the English model, or as `train` would.
+
+    Lossy audio is slow to decode, so only its header and its end are read.
+    """
+    if for_training and model is not None:
+        raise InputError("a check for training takes no model")
+    entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands)
+    words, missing = io.read_lexicon(lexicon) if lexicon else None, []
+    if not for_training:
+        loaded = as_model(model)
+        missing = sorted(set(words.phones) - set(loaded.phones)) if words else []
+        words = words if missing else loaded.with_lexicon(words).lexicon
+    clips: list[Clip] = []
+    failures: dict[int, Result] = {}
+    outcomes = Reading(entries, True, channel).map(entries, partial(_measured, channel))
+    for number, outcome in enumerate(outcomes):
+        on_progress("Reading audio", number + 1, len(entries))
+        if isinstance(outcome, Result):
+            failures[number] = outcome
+        else:
+            clips.append(outcome._replace(number=number))
+
+    counts = Counter(token for clip in clips for token in tokens_of(clip.text or ""))
+    said = [token for token in counts if strip(token) and not is_tag(token)]
+    words = words or Lexicon.from_letters(said)
+    usable, transcripts = look_up_all(clips, words, failures, unknown_share=1.0)
+    unknown = Counter[str]()
+    for token in said:
+        if not words.pronounce(token):
+            unknown[fold(strip(token))] += counts[token]
+    guessed = {
+        fold(strip(word.label)): " ".join(word.pronunciations[0])
+        for transcript in transcripts
+        for word in transcript
+        if word.guessed
+    }
+    hours: dict[str | None, float] = defaultdict(float)
+    for clip in usable:
+        hours[clip.speaker] += clip.duration / 3600
+    failed = [failures[number] for number in sorted(failures)]
+    return Validation(len(usable), failed, unknown, guessed, missing, dict(hours))
+
+
+def _measured(channel: int | None, entry: Entry, opener: Opener) -> Clip | Result:
+    """A clip with as many frames as the audio would give, and nothing in them."""
+    source, text = entry.source(), entry.text()
+    recording = opener(source)
+    stretch = entry.stretch(recording.channels, channel)
+    count, rate = recording.size(stretch), recording.rate
+    samples.check_rate(rate)
+    samples.check_not_short(count, rate)
+    if not recording.is_lossy:
+        ranges = [np.ptp(samples.mono(block)) for block in recording.blocks(stretch)]
+        if not any(ranges):
+            return NoSpeech.of(entry.id, count / rate)
+    elif entry.part is None:
+        recording.read(Stretch(start=max(0.0, recording.seconds - 0.1)))
+    frames = np.empty((BANK.num_frames(round(count * BANK.sample_rate / rate)), 0))
+    return Clip(0, entry.id, text, entry.speaker, count / rate, 0, frames)
