@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from itertools import cycle, product
 from typing import ClassVar
 
 import jax
@@ -11,11 +12,13 @@ import numpy as np
 from jaxnn import features
 from jaxnn.acoustic.hybrid import FeatureKind, Hybrid
 from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures, log_likelihoods
-from jaxnn.acoustic.scorer import columns, log_priors_of
+from jaxnn.acoustic.scorer import log_priors_of
 from jaxnn.features.blocks import blockwise
 from jaxnn.features.context import all_deltas
+from jaxnn.machine import own_devices
 
-_UNITS_PER_CALL = 128
+NUM_CEPSTRA = 13
+_TILE_FRAMES, _TILE_UNITS, _TILES_PER_CALL = 128, 32, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,31 +62,17 @@ class Gmm:
     ) -> list[np.ndarray]:
         seen = observations(sequences, self.network, self.feature_kind)
         if units is None:
-            return _run(partial(_scaled, self._on_device, self.log_priors), seen)
-        if len(self.log_priors) <= 2 * _UNITS_PER_CALL:
-            return columns(_run(partial(_unscaled, self._on_device), seen), units)
-        return [self._some(rows, wanted) for rows, wanted in zip(seen, units, strict=True)]
-
-    def _some(self, seen: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """Score only the units that one transcript can use, a fixed number at a time."""
-        groups = np.resize(wanted, (-(-len(wanted) // _UNITS_PER_CALL), _UNITS_PER_CALL))
-        parts = [
-            _run(
-                partial(_unscaled, jax.device_put(self._coefficients.take(group, axis=2))),
-                [seen],
-                256,
-            )[0]
-            for group in groups
-        ]
-        return np.hstack(parts)[:, : len(wanted)]
+            compute = partial(_scaled, self._by_component, self.log_priors)
+            return blockwise(compute, seen, [len(rows) for rows in seen], span=1)
+        return _chosen(self._by_unit, seen, units)
 
     @cached_property
-    def _coefficients(self) -> np.ndarray:
-        return np.ascontiguousarray(self.mixtures.coefficients().transpose(1, 2, 0))
+    def _by_unit(self) -> Callable[[jax.Device], jax.Array]:
+        return cache(partial(jax.device_put, self.mixtures.coefficients()))
 
     @cached_property
-    def _on_device(self) -> jax.Array:
-        return jax.device_put(self._coefficients)
+    def _by_component(self) -> jax.Array:
+        return jax.device_put(self.mixtures.coefficients().transpose(1, 2, 0).copy())
 
 
 def observations(
@@ -100,16 +89,41 @@ def observations(
 
 @cache
 def _cosines(bins: int) -> np.ndarray:
-    return np.asarray(features.mfcc(np.eye(bins, dtype=np.float32), lifter=0))
+    return np.asarray(features.mfcc(np.eye(bins, dtype=np.float32), NUM_CEPSTRA, lifter=0))
 
 
-def _run(
-    compute: Callable[[np.ndarray], jax.Array], seen: Sequence[np.ndarray], block: int = 512
+def _chosen(
+    coefficients: Callable[[jax.Device], jax.Array],
+    seen: Sequence[np.ndarray],
+    units: Sequence[np.ndarray],
 ) -> list[np.ndarray]:
-    return blockwise(compute, seen, [len(rows) for rows in seen], span=1, block=block)
+    """Score each sequence on its own units only, in tiles of one shape and many to a call."""
+    grids, tiles = [], []
+    for rows, wanted in zip(seen, units, strict=True):
+        blocks, groups = _cut(rows, _TILE_FRAMES), _cut(wanted.astype(np.int32), _TILE_UNITS)
+        grids.append((len(tiles), len(blocks), len(groups)))
+        tiles += product(blocks, groups)
+    tiles += tiles[-1:] * (-len(tiles) % _TILES_PER_CALL)
+    calls = []
+    for at, device in zip(range(0, len(tiles), _TILES_PER_CALL), cycle(own_devices())):
+        inputs = map(np.stack, zip(*tiles[at : at + _TILES_PER_CALL], strict=True))
+        calls.append(_tile_scores(coefficients(device), *inputs))
+        calls[-1].copy_to_host_async()
+    done = [tile for call in calls for tile in np.asarray(call)]
+    scores = []
+    for rows, wanted, (first, down, across) in zip(seen, units, grids, strict=True):
+        grid = [done[first + row * across : first + (row + 1) * across] for row in range(down)]
+        scores.append(np.block(grid)[: len(rows), : len(wanted)])
+    return scores
 
 
-_unscaled = jax.jit(log_likelihoods)
+def _cut(array: np.ndarray, size: int) -> np.ndarray:
+    return np.resize(array, (-(-len(array) // size), size, *array.shape[1:]))
+
+
+@jax.jit
+def _tile_scores(coefficients: jax.Array, blocks: jax.Array, groups: jax.Array) -> jax.Array:
+    return jax.vmap(log_likelihoods)(coefficients[groups].transpose(0, 2, 3, 1), blocks)
 
 
 @jax.jit

@@ -5,11 +5,14 @@ So scoring is one matrix product, and the statistics are another.
 """
 
 from functools import partial, reduce
+from itertools import cycle
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from jaxnn.machine import own_devices
 
 _EXACT = jax.lax.Precision.HIGHEST  # The terms are large and nearly cancel.
 _TILE, _TILES_PER_CALL = 64, 256
@@ -87,7 +90,10 @@ def _terms(observations: jax.Array) -> jax.Array:
 def _tile(
     observations: np.ndarray, units: np.ndarray, num_units: int
 ) -> list[tuple[jax.Array, ...]]:
-    """Sort the frames into tiles of one unit each, so that no frame meets another's Gaussians."""
+    """Sort the frames into tiles of one unit each, so that no frame meets another's Gaussians.
+
+    The devices take turns to hold a call's worth of tiles.
+    """
     counts = np.bincount(units, minlength=num_units)
     sizes = -(-counts // _TILE)
     total = -(-sizes.sum() // _TILES_PER_CALL) * _TILES_PER_CALL
@@ -96,23 +102,23 @@ def _tile(
     rows = np.full(total * _TILE, -1)
     rows[slots] = np.argsort(units, kind="stable")
     owners = np.resize(np.repeat(np.arange(num_units, dtype=np.int32), sizes), total)
+    calls = rows.reshape(-1, _TILES_PER_CALL, _TILE), owners.reshape(-1, _TILES_PER_CALL)
     return [
-        jax.device_put((observations[call], call >= 0, owner))
-        for call, owner in zip(
-            rows.reshape(-1, _TILES_PER_CALL, _TILE),
-            owners.reshape(-1, _TILES_PER_CALL),
-            strict=True,
-        )
+        jax.device_put((observations[call], call >= 0, owner), device)
+        for call, owner, device in zip(*calls, cycle(own_devices()), strict=False)
     ]
 
 
 def _statistics(mixtures: Mixtures, tiles: list[tuple[jax.Array, ...]]) -> np.ndarray:
     """Each Gaussian's expected count, sums and squares, [units, components, terms]."""
     host = mixtures.coefficients()
-    coefficients, totals = jax.device_put((host, np.zeros_like(host)))
+    devices = list(dict.fromkeys(call[0].device for call in tiles))
+    coefficients = {device: jax.device_put(host, device) for device in devices}
+    totals = {device: jax.device_put(np.zeros_like(host), device) for device in devices}
     for call in tiles:
-        totals = _accumulate(totals, coefficients, *call)
-    return np.asarray(totals, np.float64)
+        device = call[0].device
+        totals[device] = _accumulate(totals[device], coefficients[device], *call)
+    return np.sum(jax.device_get(list(totals.values())), axis=0, dtype=np.float64)
 
 
 @partial(jax.jit, donate_argnums=0)

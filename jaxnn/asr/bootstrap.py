@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree
+from jaxnn.acoustic import Adapter, Gmm, Mixtures, Tree, grow_tree
 from jaxnn.acoustic.gmm import observations
-from jaxnn.acoustic.tree import SILENCE
+from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
+from jaxnn.asr.boundaries import Placer, Segments, families, trust_for
 from jaxnn.asr.recipes import Recipe
 from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress
@@ -17,6 +18,7 @@ from jaxnn.asr.utterance import Progress
 # The Gaussians of a unit at each pass. Single ones share a variance, since an alignment that is
 # still poor would otherwise let a few broad states swallow their neighbours.
 _MONOPHONE_PASSES = (1, 1, 1, 1, 1, 1, 1, 1, 2, 4)
+_TIED_PASSES = 0  # At first a phone is one sound, lest its states learn those of its neighbours.
 _FLAT_START_FRAMES = 250_000  # Monophones learn nothing from more.
 
 
@@ -26,6 +28,7 @@ class Bootstrapped(NamedTuple):
     adapter: Adapter | None
     sequences: Sequence[np.ndarray]  # Adapted, if there is an adapter.
     units: list[np.ndarray]  # The unit of each frame.
+    placer: Placer
 
 
 def bootstrap(
@@ -38,7 +41,11 @@ def bootstrap(
 ) -> Bootstrapped:
     """`transcripts` is over a monophone tree, and `speakers` groups the sequences to adapt."""
     assert recipe.units and recipe.gaussians
-    gmm = _flat_start(*_sample(transcripts, sequences), on_progress)
+    plain, sample = sequences, _sample(transcripts, sequences)
+    labels = sorted(transcripts.numbers, key=transcripts.numbers.__getitem__)[SILENCE + 1 :]
+    few = replace(transcripts, words=[transcripts.words[index] for index in sample])
+    few = transcripts if len(sample) == len(plain) else few  # Which keeps its graphs.
+    gmm = _flat_start(few, [plain[index] for index in sample], labels, on_progress)
     paths = transcripts.paths(gmm, sequences, partial(on_progress, "Aligning monophones"))
 
     sizes = [2**power for power in range(1, recipe.gaussians.bit_length())] or [1]
@@ -51,11 +58,13 @@ def bootstrap(
         transcripts = replace(transcripts, tree=tree)
     tree = transcripts.tree
     gmm = Gmm.fit(seen, tree.units(np.concatenate(contexts)), tree.num_units, sizes[0])
-    units = transcripts.align(gmm, sequences)
+    paths = transcripts.paths(gmm, sequences)
+    units = transcripts.units(paths)
     report(1, len(sizes) + 2)
 
     adapter, start = None, gmm
     if recipe.adaptation and speakers:
+        del seen  # It is as large as the frames.
         adapter, sequences = _adapt(sequences, units, speakers, tree, num_bins)
         seen = np.concatenate(observations(sequences))
     for done, size in enumerate(sizes, 2):
@@ -63,33 +72,42 @@ def bootstrap(
         gmm = Gmm.fit(seen, np.concatenate(units), tree.num_units, size, start)
         start = gmm
         if recipe.scorer == "gmm" or size == sizes[-1]:
-            units = transcripts.align(gmm, sequences)
+            paths = transcripts.paths(gmm, sequences)
+            units = transcripts.units(paths)
+    alignments = [Segments(plain[at], *transcripts.phones(at, paths[at])) for at in sample]
+    placer = Placer.fit(alignments, labels, trust_for(len(seen) / (1 + len(labels))))
     report(len(sizes) + 2, len(sizes) + 2)
-    return Bootstrapped(transcripts, gmm, adapter, sequences, units)
+    return Bootstrapped(transcripts, gmm, adapter, sequences, units, placer)
 
 
 def _flat_start(
-    transcripts: Transcripts, sequences: Sequence[np.ndarray], on_progress: Progress
+    transcripts: Transcripts,
+    sequences: Sequence[np.ndarray],
+    labels: Sequence[str],
+    on_progress: Progress,
 ) -> Gmm:
     report = partial(on_progress, "Flat start")
     report(0, len(_MONOPHONE_PASSES))
     seen, num_units = np.concatenate(observations(sequences)), transcripts.tree.num_units
-    units = transcripts.even_units(sequences)
-    gmm = Gmm.fit(seen, np.concatenate(units), num_units, 1, shared_variance=True)
-    for done, size in enumerate(_MONOPHONE_PASSES[1:], 2):
-        units = transcripts.align(gmm, sequences)
-        gmm = Gmm.fit(seen, np.concatenate(units), num_units, size, gmm, shared_variance=size == 1)
+    ties = np.repeat(families(labels), STATES_PER_PHONE)
+    gmm = None
+    for done, size in enumerate(_MONOPHONE_PASSES, 1):
+        units = np.concatenate(
+            transcripts.align(gmm, sequences) if gmm else transcripts.even_units(sequences)
+        )
+        if done <= _TIED_PASSES:
+            gmm = Gmm.fit(seen, ties[units], num_units, 1, shared_variance=True)
+            gmm = replace(gmm, mixtures=Mixtures(*(array[ties] for array in gmm.mixtures)))
+        else:
+            gmm = Gmm.fit(seen, units, num_units, size, gmm, shared_variance=size == 1)
         report(done, len(_MONOPHONE_PASSES))
+    assert gmm
     return gmm
 
 
-def _sample(
-    transcripts: Transcripts, sequences: Sequence[np.ndarray]
-) -> tuple[Transcripts, Sequence[np.ndarray]]:
+def _sample(transcripts: Transcripts, sequences: Sequence[np.ndarray]) -> list[int]:
     """Enough utterances for a flat start, and at least one for each phone."""
     lengths = np.array([len(frames) for frames in sequences])
-    if lengths.sum() <= _FLAT_START_FRAMES:
-        return transcripts, sequences
     order = np.random.default_rng(0).permutation(len(lengths))
     chosen = order[: np.searchsorted(lengths[order].cumsum(), _FLAT_START_FRAMES) + 1]
     homes = {
@@ -98,9 +116,7 @@ def _sample(
         for word in words
         for label in word.pronunciations[0]
     }
-    indices = sorted({*chosen.tolist(), *homes.values()})
-    words = [transcripts.words[index] for index in indices]
-    return replace(transcripts, words=words), [sequences[index] for index in indices]
+    return sorted({*chosen.tolist(), *homes.values()})
 
 
 def _adapt(

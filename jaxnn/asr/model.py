@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxnn.acoustic import AcousticModel, Adapter, Gmm, Tree
 from jaxnn.acoustic.tree import SILENCE
+from jaxnn.asr.boundaries import Placer
 from jaxnn.asr.frontend import Clip, Frontend
 from jaxnn.asr.phone_graphs import PAUSE
 from jaxnn.asr.utterance import Progress, no_progress
@@ -44,6 +45,7 @@ class Model:
     word_weight: float  # Added to a sentence's log score for each word.
     # The GMM that the network was started from, and its weight beside it in the search for words.
     second_opinion: tuple[Gmm, float] | None = None
+    placer: Placer | None = None  # Without one, boundaries stay where the acoustic model puts them.
 
     @cached_property
     def phone_numbers(self) -> PhoneNumbers:

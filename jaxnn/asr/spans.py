@@ -6,9 +6,10 @@ from itertools import accumulate, groupby, islice, pairwise
 
 import numpy as np
 
+from jaxnn.asr.boundaries import UNMODELLED, Segments
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.model import Model
-from jaxnn.asr.phone_graphs import FILLER, NO_WORD, PAUSE, Word, guesses_in
+from jaxnn.asr.phone_graphs import FILLER, NO_WORD, PAUSE, Sound, Word, guesses_in
 from jaxnn.asr.tracks import Track, best_tracks
 from jaxnn.asr.utterance import Result, Span
 from jaxnn.errors import some_of
@@ -32,7 +33,26 @@ def place_words(
 ) -> list[Result]:
     """Align one batch of clips, given the scores of each, with a row for every `stride` frames."""
     tracks = best_tracks(model, clips, transcripts, scores, stride)
+    tracks = _refined(model, clips, tracks)
     return [_result(*item) for item in zip(clips, transcripts, tracks, strict=True)]
+
+
+def _refined(model: Model, clips: Sequence[Clip], tracks: list[Track | None]) -> list[Track | None]:
+    """The tracks with the second pass's bounds. A filler or a noise tag keeps those it has."""
+    if model.placer is None:
+        return tracks
+
+    def phone(sound: Sound) -> int:
+        noise = sound.label == FILLER or (sound.label == PAUSE and sound.word != NO_WORD)
+        return UNMODELLED if noise else model.phone_numbers[sound.label]
+
+    alignments = [
+        Segments(clip.frames, np.array([phone(sound) for sound in track.sounds]), track.bounds)
+        for clip, track in zip(clips, tracks, strict=True)
+        if track
+    ]
+    bounds = iter(model.placer.place(alignments))
+    return [track and track._replace(bounds=next(bounds)) for track in tracks]
 
 
 def _result(clip: Clip, words: Sequence[Word], track: Track | None) -> Result:
@@ -50,7 +70,7 @@ def _result(clip: Clip, words: Sequence[Word], track: Track | None) -> Result:
     spans = tuple(map(_word_span, words, phones))
     spoken = [index for index, word in enumerate(words) if not word.is_noise]
     reason = _unknown(words) or _misfit([spans[at] for at in spoken]) or _unexplained(sounds)
-    heard = tuple(phone for index in spoken for phone in phones[index])
+    heard = tuple(phone for index in spoken for phone in phones[index] if phone.label != PAUSE)
     status = "doubtful" if reason else "ok"
     return Result(clip.id, status, reason, clip.duration, spans, heard, guessed=guesses_in(words))
 

@@ -166,6 +166,7 @@ def _first_model(
             tree=found.transcripts.tree,
             acoustic=found.gmm,
             adapter=found.adapter,
+            placer=found.placer,
             lexicon=lexicon,
             language_model=_ngram(course.transcripts, lexicon),
             acoustic_scale=recipe.acoustic_scale,

@@ -20,7 +20,7 @@ _SCALE = 0.1  # The weight of the scores against that of a pause.
 
 @dataclass(frozen=True, eq=False)
 class Transcripts:
-    """Graphs over one tree's units. Every method takes or gives one item for each transcript."""
+    """Graphs over one tree's units. Lists hold one item for each transcript."""
 
     words: Sequence[Sequence[Word]]
     numbers: PhoneNumbers
@@ -49,8 +49,11 @@ class Transcripts:
         return [paths[index] for index in range(len(paths))]
 
     def align(self, acoustic: AcousticModel, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The `units` along the best `paths`."""
+        return self.units(self.paths(acoustic, sequences))
+
+    def units(self, paths: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The unit of each frame."""
-        paths = self.paths(acoustic, sequences)
         return [one.graph.units[path] for one, path in zip(self._graphs, paths, strict=True)]
 
     def contexts(self, paths: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -63,6 +66,11 @@ class Transcripts:
             frames = np.repeat(np.transpose(columns), np.diff(bounds), axis=0)
             contexts.append(np.column_stack([frames, graph.positions[path]]).astype(np.int32))
         return contexts
+
+    def phones(self, index: int, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For one transcript: the phones along a path, and their bounds [phones + 1]."""
+        sounds, bounds = self._graphs[index].segments(path)
+        return np.array([self.numbers[sound.label] for sound in sounds]), bounds
 
     @cached_property
     def _graphs(self) -> list[StateGraph]:

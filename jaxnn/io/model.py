@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxnn.acoustic import AcousticModel, Adapter, Framing, Gmm, Hybrid, Mixtures, Tree
 from jaxnn.acoustic.hybrid import build_network
+from jaxnn.asr.boundaries import Placer
 from jaxnn.asr.frontend import BANK, Frontend
 from jaxnn.asr.model import Model
 from jaxnn.asr.networks import NetworkMaker
@@ -52,6 +53,9 @@ def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
     if model.second_opinion:
         gmm, settings["second_opinion"] = model.second_opinion
         arrays["second_opinion"] = _gmm_arrays(gmm)
+    if model.placer:
+        arrays["placer"] = model.placer._asdict()
+        settings["trust"] = arrays["placer"].pop("trust")
     arrays["lexicon"], settings["lexicon"] = _lexicon_parts(model.lexicon)
     named = to_arrays(arrays)
     halved = _halved(named) if half else {}
@@ -67,6 +71,7 @@ def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> 
         settings, arrays = stored
         arrays |= {name: arrays[name].astype(np.float32) for name in settings["halved"]}
         adapter, second = stored.under("adapter/"), stored.under("second_opinion/")
+        placer = stored.under("placer/")
         model = Model(
             frontend=Frontend(arrays["mean"], settings["num_bins"]),
             phones=tuple(settings["phones"]),
@@ -78,6 +83,7 @@ def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> 
             acoustic_scale=settings["acoustic_scale"],
             word_weight=settings["word_weight"],
             second_opinion=(_gmm(second), settings["second_opinion"]) if second else None,
+            placer=Placer(**placer, trust=settings["trust"]) if placer else None,
         )
         check_model(model)
         return model

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn.acoustic import Framing, Gmm, Tree
+from jaxnn.acoustic.gmm import NUM_CEPSTRA
 from jaxnn.acoustic.tree import NUM_PLACES, PLACE, STATES_PER_PHONE
 from jaxnn.asr.frontend import BANK
 from jaxnn.asr.model import Model
@@ -27,6 +28,12 @@ def check_model(model: Model) -> None:
     _require(not guesser or model.lexicon.symbols.issuperset(guesser.phones), "guesser")
     if model.second_opinion:
         _require(model.second_opinion[0].log_priors.shape == (num_units,), "second opinion")
+    if model.placer:
+        means, scales, trust = model.placer
+        fitting = means.shape == (*model.tree.roots.shape, *scales.shape)
+        sound = np.isfinite(means).all() and np.isfinite(scales).all() and (scales > 0).all()
+        _require(fitting and scales.shape == (3 * NUM_CEPSTRA,), "placer")
+        _require(sound and 0 <= trust < np.inf, "placer")
     if adapter := model.adapter:
         bins, components = adapter.basis.shape
         shapes = bins, len(adapter.targets), adapter.targets.shape[3:], adapter.weights.shape

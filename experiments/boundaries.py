@@ -1,0 +1,71 @@
+"""How near are the boundaries to those that other people placed?
+
+python experiments/boundaries.py DATA [voxangeles|letters|librispeech]...
+
+`voxangeles` trains the default recipe and scores phones against corrected ones. `letters` does the
+same with no lexicon, on words spelled with one letter a phone. `librispeech` scores the bundled
+model's words against Kaldi's, which are automatic.
+"""
+
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from jaxnn import asr, io
+
+
+def score(name, model, speech, ctm, tier):
+    """Print the errors of all starts and ends. CPU time leaves out reading the audio."""
+    began = time.process_time()
+    results = asr.Aligner(model).align(speech)
+    seconds = time.process_time() - began
+    references, errors, unmatched = defaultdict(list), [], 0
+    for line in ctm.read_text("utf-8").splitlines():
+        utterance, _, start, duration, *_ = line.split()
+        references[utterance].append((float(start), float(start) + float(duration)))
+    for result in results:
+        found = [(span.start, span.end) for span in getattr(result, tier)]
+        if right := references.get(Path(result.id).name):
+            if len(found) == len(right):
+                errors.append(1000 * np.subtract(found, right))
+            else:
+                unmatched += 1
+    signed = np.concatenate(errors).round(3)
+    lost = sum(result.status == "failed" for result in results)
+    print(
+        f"{name}: mean error {np.abs(signed).mean():.1f} ms over {len(signed)} {tier}, "
+        f"{np.mean(np.abs(signed) <= 20):.1%} within 20 ms, signed {signed.mean():+.1f} ms; "
+        f"{lost} of {len(results)} files lost, {unmatched} not comparable; "
+        f"aligned in {seconds:.1f} CPU s",
+        flush=True,
+    )
+
+
+def voxangeles(folder, name):
+    speech = list(io.read_corpus(folder / "corpus"))
+    lexicon = io.read_lexicon(folder / "lexicon.txt")
+    if name == "letters":  # Yi syllables have no case, marks or punctuation to be folded away.
+        letters = {phone: chr(0xA100 + number) for number, phone in enumerate(lexicon.phones)}
+        said = [lexicon.pronounce(one.text.strip())[0] for one in speech]
+        texts = ["".join(letters[phone] for phone in phones) for phones in said]
+        speech = [one._replace(text=text) for one, text in zip(speech, texts, strict=True)]
+        lexicon = None
+    began = time.process_time()
+    model = asr.train(speech, lexicon).model
+    print(f"{name}: trained in {time.process_time() - began:.0f} CPU s")
+    score(name, model, speech, folder / "phones.ctm", "phones")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    data = Path(sys.argv[1])
+    for name in sys.argv[2:] or ["voxangeles", "librispeech"]:
+        if name == "librispeech":
+            dev = list(io.read_corpus(data / name / "dev"))
+            score(name, io.load_model(), dev, data / name / "dev.words.ctm", "words")
+        else:
+            voxangeles(data / "voxangeles", name)
