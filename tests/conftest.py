@@ -1,5 +1,7 @@
 """A made-up language of tones, in which every boundary is known, and small models of it."""
 
+from random import Random
+
 import numpy as np
 import pytest
 import soundfile
@@ -99,21 +101,18 @@ def model_file(model, tmp_path_factory):
 def damaged():
     """Gives seeded copies of some bytes, each cut short or with a few stretches replaced."""
 
+    scraps = [b"", b"\0", b'"', b"\n", b" ", b"-1", b"1e999", b"9" * 12, b"\xff\xff\xff\x7f"]
+
     def copies(content, count=150, seed=0):
-        random = np.random.default_rng(seed)
-        scraps = [b"", b"\0", b'"', b"\n", b" ", b"-1", b"1e999", b"9" * 12, b"\xff\xff\xff\x7f"]
+        random = Random(seed)
         for _ in range(count):
-            copy = bytearray(
-                content[: random.integers(len(content))] if random.random() < 0.2 else content
-            )
-            for _ in range(random.integers(4)):
+            length = random.randrange(len(content)) if random.random() < 0.2 else len(content)
+            copy = bytearray(content[:length])
+            for _ in range(random.randrange(4)):
                 at = int(len(copy) * random.random() ** 3)  # Headers come first.
-                scrap = [*scraps, random.bytes(1), random.bytes(4)][
-                    random.integers(len(scraps) + 2)
-                ]
-                copy[at : at + (len(scrap) if random.random() < 0.7 else random.integers(9))] = (
-                    scrap
-                )
+                scrap = random.choice([*scraps, random.randbytes(1), random.randbytes(4)])
+                width = len(scrap) if random.random() < 0.7 else random.randrange(9)
+                copy[at : at + width] = scrap
             yield bytes(copy)
 
     return copies

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from typing import TextIO
 
 from jaxnn.errors import InputError
 
@@ -28,14 +29,26 @@ def blaming(path: StrPath) -> Iterator[None]:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def read_text(path: StrPath) -> str:
-    """The text of a UTF-8 file, unpacked if its name ends in .gz or .xz, with \\n line ends."""
+@contextmanager
+def open_text(path: StrPath) -> Iterator[TextIO]:
+    """A UTF-8 file with \\n line ends, unpacked if its name ends in .gz or .xz."""
     module = _COMPRESSED.get(Path(path).suffix.lower())
     with blaming(path), (module.open if module else open)(path, "rt", encoding="utf-8-sig") as file:
-        text: str = file.read()
-    if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text (it holds zero bytes); save it as UTF-8")
-    return text
+        yield file
+
+
+def read_text(path: StrPath, limit: float = 2e9) -> str:
+    """All that `open_text` gives. More than `limit` characters is an error."""
+    chunks, size = [], 0
+    with open_text(path) as file:
+        while chunk := file.read(1 << 20):
+            chunks.append(chunk)
+            size += len(chunk)
+            if "\0" in chunk:
+                raise InputError(f"{path}: not UTF-8 text (it holds zero bytes); save it as UTF-8")
+            if size > limit:
+                raise InputError(f"{path}: longer than the limit of {limit:,.0f} characters")
+    return "".join(chunks)
 
 
 def check_size(path: StrPath) -> None:

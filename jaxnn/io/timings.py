@@ -102,7 +102,15 @@ def as_textgrid(utterances: Sequence[Placed], speakers: Sequence[str], duration:
 
 def as_json(result: Result, details: Mapping[str, Any] = {}) -> str:
     def listed(spans: Sequence[Span]) -> list[dict[str, object]]:
-        return [span._asdict() | {"confidence": round(span.confidence, 3)} for span in spans]
+        return [
+            {
+                "label": label,
+                "start": round(start, 6),
+                "end": end if end == result.duration else round(end, 6),
+                "confidence": round(confidence, 3),
+            }
+            for label, start, end, confidence in spans
+        ]
 
     content = {
         "id": result.id,

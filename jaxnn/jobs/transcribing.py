@@ -1,7 +1,8 @@
 """Align or decode a corpus into a folder, some minutes at a time."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +49,8 @@ def align(
         for speech, report in reading.batches("Aligning"):
             shown = list(speech) if plot else []
             for at, result in enumerate(aligner.align(shown or speech, report)):
-                if plot and result.status != "failed":
-                    writer.add(result, _picture(aligner.model, shown[at], result, writer))
-                else:
-                    writer.add(result)
+                draw = plot and result.status != "failed"
+                writer.add(result, _drawing(aligner.model, shown[at], result) if draw else None)
         return writer.finish()
 
 
@@ -96,7 +95,7 @@ def decode(
         for speech, report in reading.batches("Decoding"):
             for result in recognizer.recognize(speech, report):
                 writer.add(result)
-        return writer.finish(getattr(recognizer, "guessed", ()))
+        return writer.finish(recognizer.guessed)
 
 
 def as_model(model: Model | StrPath | None) -> Model:
@@ -130,10 +129,10 @@ def _folder(
     return OutputFolder(out, names, overwrite=overwrite, inputs=inputs)
 
 
-def _picture(model: Model, utterance: Utterance, result: Result, writer: Writer) -> bytes:
+def _drawing(model: Model, utterance: Utterance, result: Result) -> Callable[[float], bytes]:
     from jaxnn.jobs.plots import as_png  # Importing matplotlib is slow.
 
-    return as_png(model, utterance, result)
+    return partial(as_png, model, utterance, result)
 
 
 def _language_model(lm: StrPath | None, grammar: StrPath | None) -> LanguageModel | None:

@@ -4,7 +4,7 @@ import errno
 import tempfile
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from typing import Any
@@ -41,11 +41,15 @@ class Writer(ExitStack):
         self._spool = self.enter_context(spool)
         self._spooled: dict[str, list[tuple[str, int, int]]] = defaultdict(list)
 
-    def add(self, result: Result, picture: bytes | None = None) -> None:
-        """Take a result whose times count from the start of its utterance."""
-        if picture:
+    def add(self, result: Result, draw: Callable[[float], bytes] | None = None) -> None:
+        """Take a result whose times count from the start of its utterance.
+
+        `draw` gives its picture, when told where in the recording the utterance starts.
+        """
+        if draw:
+            part = self._entries[result.id].part
             with self._failing([result]):
-                self.folder.put(f"{result.id}.png", picture, result.id)
+                self.folder.put(f"{result.id}.png", draw(part.start if part else 0.0), result.id)
         self._add_unread()
         self._collect(result)
 

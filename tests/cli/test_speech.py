@@ -3,22 +3,7 @@ import sys
 
 import pytest
 
-from jaxnn import asr, cli, jobs
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """Runs a command, and gives its exit status, its output and its messages."""
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")
-    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "1")
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["jaxnn", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
+from jaxnn import asr, jobs
 
 
 def test_train_decode_score_and_align(run, tones, folder, tmp_path):
@@ -34,7 +19,7 @@ def test_train_decode_score_and_align(run, tones, folder, tmp_path):
     assert run("align", corpus, tmp_path / "grids", "--model", model)[0] == 1
     one = "align", folder / "speaker0/000.wav", tmp_path / "one", "--model", model, "--text"
     assert run(*one, (folder / "speaker0/000.lab").read_text())[0] == 0
-    assert run(*one, "zebra")[0] == 2
+    assert run(*one, "?")[0] == 2
 
 
 def test_an_error_is_one_line_that_names_the_file(run, folder, tmp_path):

@@ -21,7 +21,7 @@ def test_every_format_holds_the_same_words_and_times(model, folder, tmp_path):
     for format in "textgrid", "ctm", "json":
         results = jobs.align(folder, out, model, format=format)
     (result,) = [result for result in results if result.id == "speaker0/a 100%"]
-    expected = [(word.start, word.end, word.label) for word in result.words]
+    expected = [(round(word.start, 6), round(word.end, 6), word.label) for word in result.words]
     assert result.text == text
 
     grid = textgrid.openTextgrid(out / "speaker0/a 100%.TextGrid", includeEmptyIntervals=True)
@@ -31,7 +31,9 @@ def test_every_format_holds_the_same_words_and_times(model, folder, tmp_path):
     assert [(word["start"], word["end"], word["label"]) for word in listed] == expected
     rows = [line.split() for line in (out / "words.ctm").read_text().splitlines()]
     own = [row for row in rows if row[0] == "speaker0/a%20100%25"]
-    assert [(float(r[2]), round(float(r[2]) + float(r[3]), 3), r[4]) for r in own] == expected
+    assert [row[4] for row in own] == text.split()
+    times = [(float(row[2]), float(row[2]) + float(row[3])) for row in own]
+    np.testing.assert_allclose(times, [word[:2] for word in expected], atol=1e-3)
 
 
 def test_bad_files_are_reported_and_the_rest_written(model, folder, tmp_path):
