@@ -6,11 +6,16 @@ length, since not every peer takes lengths.
 
 JAX contenders are jitted and have their inputs on the device. A peer that would take many seconds,
 and whose time is linear in the batch, gets the first `peer_items` items and has its time scaled up.
+
+On an accelerator every peer runs on the same card, on the whole batch and in float32, and hmmlearn
+is left out. All cases are first compiled at once, on the host's cores.
 """
 
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -19,31 +24,43 @@ from numpy.testing import assert_allclose
 from benchmarks import inference_peers as peers
 from benchmarks.harness import Row, race, row
 from jaxnn import hmm
+from jaxnn.machine import usable_cores
 
 BATCHES, FRAMES = (1, 64), (100, 1000)
 MODELS = ("dense", 8), ("dense", 32), ("dense", 256), ("left-to-right", 32), ("left-to-right", 500)
 MOST_PEER_WORK = 1e8  # Items × frames × states², for the peers that loop over those.
 
 
-def compare(
-    case: str,
-    ours: Callable,
-    contenders: dict[str, peers.Contender | None],
-    check: Callable,
-    batch: int,
-) -> Iterator[Row]:
+class Case(NamedTuple):
+    name: str
+    ours: Callable
+    contenders: dict[str, peers.Contender | None]
+    check: Callable
+    batch: int
+
+
+def warm_up(case: Case) -> float:
+    """Call everything once. Returns the seconds of jaxnn's first call."""
+    calls = {name: contender.call for name, contender in case.contenders.items() if contender}
+    return race({"jaxnn": case.ours, **calls}, rounds=1)["jaxnn"].first_seconds
+
+
+def compare(case: Case, first_seconds: float | None = None) -> Iterator[Row]:
+    title, ours, contenders, check, batch = case
     present = {name: contender for name, contender in contenders.items() if contender}
     calls = {name: contender.call for name, contender in present.items()}
     timings = race({"jaxnn": ours, **calls}, rounds=15, budget=5.0)
+    if first_seconds:
+        timings["jaxnn"] = timings["jaxnn"]._replace(first_seconds=first_seconds)
     for name, (_, items) in present.items():
         theirs = timings[name]
         first_items = jax.tree.map(
             lambda array, n=items: np.asarray(array)[:n], timings["jaxnn"].result
         )
-        check(first_items, theirs.result)
+        check(first_items, jax.tree.map(peers.on_host, theirs.result))
         scaled = theirs._replace(seconds=theirs.seconds * batch / items)
         sample = {"peer_items": items} if items < batch else {}
-        yield row(case, name, timings["jaxnn"], scaled, **sample)
+        yield row(title, name, timings["jaxnn"], scaled, **sample)
 
 
 def check_totals_and_posteriors(ours: tuple, theirs: tuple) -> None:
@@ -56,12 +73,12 @@ def check_paths(ours: np.ndarray, theirs: np.ndarray) -> None:
     assert np.mean(ours == np.asarray(theirs)) > 0.995  # Rounding breaks near ties.
 
 
-def ctc_rows(batch: int, frames: int, classes: int) -> Iterator[Row]:
+def ctc_case(batch: int, frames: int, classes: int) -> Case:
     rng, size = np.random.default_rng(0), frames // 5
     logits = rng.standard_normal((batch, frames, classes), np.float32)
     labels = rng.integers(1, classes, (batch, size), np.int32)
     inputs = jax.device_put((logits, np.full(batch, frames), labels, np.full(batch, size)))
-    yield from compare(
+    return Case(
         f"CTC, {classes} classes, {batch} × {frames} frames",
         functools.partial(peers.with_gradient(hmm.ctc_loss), *inputs),
         {"optax": peers.optax_ctc(logits, labels), "torch": peers.torch_ctc(logits, labels)},
@@ -90,16 +107,16 @@ def sample_scores(
     return scores
 
 
-def hmm_rows(kind: str, size: int, batch: int, frames: int) -> Iterator[Row]:
+def hmm_cases(kind: str, size: int, batch: int, frames: int) -> Iterator[Case]:
     rng = np.random.default_rng(0)
     model = random_model(kind, size, rng)
     scores = sample_scores(model, batch, frames, rng)
     with np.errstate(divide="ignore"):
         graph = hmm.from_dense(np.log(model.transitions), initial=np.log(model.initial))
     inputs = jax.device_put((graph, scores))
-    few = scores[: max(1, int(MOST_PEER_WORK / frames / size**2))]
+    few = scores[: max(1, int(MOST_PEER_WORK / frames / size**2))] if peers.on_cpu() else scores
     case = f"{kind} {size}, {batch} × {frames} frames"
-    yield from compare(
+    yield Case(
         f"forward-backward, {case}",
         functools.partial(jax.jit(lambda *inputs: hmm.posteriors(*inputs)[::-1]), *inputs),
         {
@@ -109,7 +126,7 @@ def hmm_rows(kind: str, size: int, batch: int, frames: int) -> Iterator[Row]:
         check_totals_and_posteriors,
         batch,
     )
-    yield from compare(
+    yield Case(
         f"Viterbi, {case}",
         functools.partial(jax.jit(lambda *inputs: hmm.viterbi(*inputs).states), *inputs),
         {
@@ -121,10 +138,22 @@ def hmm_rows(kind: str, size: int, batch: int, frames: int) -> Iterator[Row]:
     )
 
 
-def run() -> Iterator[Row]:
+def cases() -> Iterator[Case]:
     shapes = list(itertools.product(BATCHES, FRAMES))
     for batch, frames in shapes:
-        yield from ctc_rows(batch, frames, classes=32)
-    yield from ctc_rows(batch=64, frames=200, classes=1000)
+        yield ctc_case(batch, frames, classes=32)
+    yield ctc_case(batch=64, frames=200, classes=1000)
     for (kind, size), shape in itertools.product(MODELS, shapes):
-        yield from hmm_rows(kind, size, *shape)
+        yield from hmm_cases(kind, size, *shape)
+
+
+def run() -> Iterator[Row]:
+    if peers.on_cpu():
+        for case in cases():
+            yield from compare(case)
+        return
+    contested = [case for case in cases() if any(case.contenders.values())]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        first_seconds = list(pool.map(warm_up, contested))
+    for case, seconds in zip(contested, first_seconds, strict=True):
+        yield from compare(case, seconds)

@@ -24,6 +24,15 @@ class Contender(NamedTuple):
     items: int  # How much of the batch it does.
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def on_host(array: Any) -> np.ndarray:
+    """An array of any peer, from any device."""
+    return np.asarray(array.cpu() if hasattr(array, "cpu") else array)
+
+
 def with_gradient(loss: Callable) -> Callable:
     """A compiled function that gives each item's loss, and the gradient of their sum."""
 
@@ -43,21 +52,26 @@ def optax_ctc(logits: np.ndarray, labels: np.ndarray) -> Contender:
 def torch_ctc(logits: np.ndarray, labels: np.ndarray) -> Contender | None:
     if not (torch := peer("torch")):
         return None
-    batch, frames, _ = logits.shape
-    time_major = torch.tensor(logits.transpose(1, 0, 2).copy(), requires_grad=True)
-    rest = torch.tensor(labels), (frames,) * batch, (labels.shape[1],) * batch
+    if not (on_cpu() or torch.cuda.is_available()):
+        harness.say("skipping a row of PyTorch's, which cannot use this accelerator")
+        return None
+    (batch, frames, _), device = logits.shape, "cpu" if on_cpu() else "cuda"
+    time_major = torch.tensor(logits.transpose(1, 0, 2).copy(), device=device, requires_grad=True)
+    rest = torch.tensor(labels, device=device), (frames,) * batch, (labels.shape[1],) * batch
 
-    def call() -> tuple[np.ndarray, np.ndarray]:
+    def call() -> tuple[Any, Any]:
         losses = torch.nn.functional.ctc_loss(time_major.log_softmax(2), *rest, reduction="none")
         (gradient,) = torch.autograd.grad(losses.sum(), time_major)
-        return losses.detach().numpy(), gradient.numpy().transpose(1, 0, 2)
+        if device == "cuda":
+            torch.cuda.synchronize()
+        return losses.detach(), gradient.transpose(0, 1)
 
     return Contender(call, batch)
 
 
 def _hmmlearn(model: Model, scores: np.ndarray, solve: Callable) -> Contender | None:
     """`solve(estimator, frames, lengths)`, where the frames are their own log likelihoods."""
-    if not (base := peer("hmmlearn.base")):
+    if not (on_cpu() and (base := peer("hmmlearn.base"))):
         return None
 
     class Given(base.BaseHMM):
@@ -95,7 +109,8 @@ def _dynamax(model: Model, scores: np.ndarray, solve: Callable) -> Contender | N
 
 def dynamax_posteriors(model: Model, scores: np.ndarray) -> Contender | None:
     def solve(module: Any, *inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        posterior = module.hmm_smoother(*inputs)
+        with jax.default_matmul_precision("highest"):  # A GPU's default has 10 bits, not 23.
+            posterior = module.hmm_smoother(*inputs)
         return posterior.marginal_loglik, posterior.smoothed_probs
 
     return _dynamax(model, scores, solve)

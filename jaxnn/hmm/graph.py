@@ -18,6 +18,7 @@ class Structure:
     """What compiled code must know of a graph besides its shapes."""
 
     depth: int = 0  # The most null states that a path can cross between two frames.
+    fan: int = 4  # No state has more arcs in, or more out. A power of two, so that few compile.
 
 
 class Graph(NamedTuple):
@@ -80,7 +81,8 @@ def from_arcs(
     check_range("units", units, -1, np.iinfo(np.int32).max)
     check_range("sources", sources, 0, len(units) - 1)
     check_range("targets", targets, 0, len(units) - 1)
-    structure = Structure(depth=_null_depth(units, sources, targets))
+    fan = max(np.bincount(ends, minlength=1).max() for ends in (sources, targets))
+    structure = Structure(_null_depth(units, sources, targets), _bucket(int(fan), Structure.fan))
     return Graph(units, sources, targets, weights, initial, final, structure)
 
 
@@ -122,7 +124,10 @@ def stack(graphs: Sequence[Graph], *, states: int | None = None, arcs: int | Non
         padded("weights", arcs, -np.inf),
         padded("initial", states, -np.inf),
         padded("final", states, -np.inf),
-        Structure(depth=max(graph.structure.depth for graph in graphs)),
+        Structure(
+            max(graph.structure.depth for graph in graphs),
+            max(graph.structure.fan for graph in graphs),
+        ),
     )
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from jaxnn.hmm import cpu, recursion
@@ -39,11 +40,13 @@ def viterbi(graph: Graph, scores: Array, lengths: Array | None = None) -> Path:
     >>> viterbi(chain([0, 1]), scores, [3, 2]).states.tolist()
     [[0, 0, 1], [0, 1, -1]]
     """
-    inputs = _checked(graph, scores, lengths)
-    if cpu.takes_now(*inputs):  # Copying the padded scores to XLA can take as long as the search.
-        answer = cpu.answer_now(Query.BEST_PATH, *inputs)
+    graph, scores, lengths = _checked(graph, scores, lengths)
+    counts = np.full(len(scores), scores.shape[1], np.int32) if lengths is None else lengths
+    # Even beside a GPU: to copy the scores there, let alone compile, takes as long as the search.
+    if cpu.takes_now(graph, scores, counts):
+        answer = cpu.best_paths_now(graph, scores, counts)
         return Path(answer.path, answer.total)
-    return _viterbi(*inputs)
+    return _viterbi(graph, scores, lengths)
 
 
 def log_total(graph: Graph, scores: Array, lengths: Array | None = None) -> jax.Array:

@@ -1,124 +1,248 @@
 """The engine in pure JAX, for any device and any float type: one recursion over two semirings.
 
-Only the forward pass is written. The gradient of the log total is the posteriors, and that of the
-best path's score marks the path, so autodiff is the backward pass.
+An accelerator pays for each operation of each frame, so a frame is as few as can be: a gather and
+a sum. The backward pass is the same recursion over the reversed graph, and the two run side by
+side. Whatever can wait is done afterwards, for many frames at once.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxnn.hmm.graph import Graph
 from jaxnn.hmm.query import Answer, Query
+from jaxnn.hmm.semirings import Semiring, best_of, log_sum
+from jaxnn.hmm.tables import Tables
 
-# The sum of a semiring: from log values, the group of each and the number of groups, to [groups].
-Semiring = Callable[[jax.Array, jax.Array, int], jax.Array]
-
-
-def _log_sum(values: jax.Array, groups: jax.Array, size: int) -> jax.Array:
-    """Log-sum-exp. A group of nothing but -inf gives -inf, with a zero gradient."""
-    top = jax.ops.segment_max(jax.lax.stop_gradient(values), groups, size)
-    empty = top == -jnp.inf
-    terms = jax.ops.segment_sum(jnp.exp(values - jnp.where(empty, 0, top)[groups]), groups, size)
-    return top + jnp.log(jnp.where(empty, 1, terms))
+_BLOCK = 8  # The frames in one turn of a loop.
+_ROW_BUDGET = 1 << 26  # The forward values that a batch keeps before it checkpoints.
 
 
-def _best_of(values: jax.Array, groups: jax.Array, size: int) -> jax.Array:
-    """The maximum, whose whole gradient goes to the first winner even in a tie."""
-    top = jax.ops.segment_max(jax.lax.stop_gradient(values), groups, size)
-    wins = (values == top[groups]) & (values > -jnp.inf)
-    places = jnp.where(wins, jnp.arange(len(values)), len(values))
-    winner = jax.ops.segment_min(places, groups, size)
-    return jnp.where(winner < len(values), values.at[winner].get(mode="clip"), top)
+class _Walk(NamedTuple):
+    """A graph, ready to be walked in one direction. A *row* [states] is -inf at null states."""
+
+    tables: Tables
+    emits: jax.Array  # bool [states]
+    entering: jax.Array  # [states]: the ways into each state for the first frame
+    final: jax.Array  # [states]
+    silent: jax.Array  # []: the total of the paths that read no frame
+    start: jax.Array  # int32 []: the first frame
 
 
-def _total(
-    plus: Semiring, graph: Graph, scores: jax.Array, length: jax.Array, probe: jax.Array | None
-) -> jax.Array:
-    """One item's total over its paths.
-
-    `probe` is zeros that are added to the scores of states, for their gradient. If it is [frames,
-    states], that is the posteriors. If it is [frames], it counts `state + 1` times for each state,
-    so its gradient names the best path's states in no more memory than the path takes.
-    """
-    size, emits = len(graph.units), graph.units >= 0
-    every_state = jnp.arange(size)
-    groups = jnp.concatenate([graph.targets, every_state])
-
-    def arrive(values: jax.Array, entering: jax.Array) -> jax.Array:
-        along_arcs = values[graph.sources] + graph.weights
-        return plus(jnp.concatenate([along_arcs, entering]), groups, size)
-
-    def cross_nulls(values: jax.Array, entering: jax.Array) -> jax.Array:
-        for _ in range(graph.structure.depth):
-            values = jnp.where(emits, values, arrive(values, entering))
-        return values
-
-    def step(before: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
-        frame, frame_scores, frame_probe = inputs
-        read = frame_scores.at[jnp.maximum(graph.units, 0)].get(mode="fill", fill_value=jnp.nan)
-        if frame_probe is not None:
-            read += frame_probe if frame_probe.ndim else frame_probe * (every_state + 1)
-        values = arrive(before, jnp.where(frame == 0, graph.initial, -jnp.inf))
-        values = jnp.where(emits, values + jnp.where(frame < length, read, 0), -jnp.inf)
-        # Taking off the peak keeps float32 precise over any length.
-        peak = jax.lax.stop_gradient(values.max())
-        peak = jnp.where((frame < length) & (peak != -jnp.inf), peak, 0)
-        return jnp.where(frame < length, cross_nulls(values - peak, nothing), before), peak
-
-    nothing = jnp.full_like(graph.initial, -jnp.inf)
-    frames = jnp.arange(len(scores))
-    last, peaks = _frugal_scan(step, cross_nulls(nothing, graph.initial), (frames, scores, probe))
-    total = plus(last + graph.final, jnp.zeros(size, int), 1)[0] + peaks.sum()
-    return jnp.where((length >= 0) & (length <= len(scores)), total, jnp.nan)
+class _Sweep(NamedTuple):
+    last: jax.Array  # [states]
+    taken: jax.Array  # []: the sum of what was taken off it on the way
+    rows: jax.Array  # [blocks, _BLOCK, states], each less some amount
+    scores: jax.Array  # [blocks, _BLOCK, units]: what the rows have read
 
 
-def _frugal_scan(step: Callable, carry: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
-    """`lax.scan`, whose backward pass keeps only about 2√frames carries."""
-    frames = len(inputs[0])
-    span = math.isqrt(frames) + 1
-    spans = -(-frames // span)
+class _Item(NamedTuple):
+    """The recursion for one graph and its scores."""
 
-    def split(array: jax.Array) -> jax.Array:
-        # Frame numbers that are padded with `frames` lie past every length.
-        widths = [(0, spans * span - frames)] + [(0, 0)] * (array.ndim - 1)
-        return jnp.pad(array, widths, constant_values=frames).reshape(spans, span, *array.shape[1:])
+    plus: Semiring
+    graph: Graph
+    scores: jax.Array  # [frames, units]
+    length: jax.Array
+    frames: jax.Array  # int32 [spans, blocks, _BLOCK]: their numbers, running on past the end
 
-    @jax.checkpoint
-    def scan_span(carry: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
-        return jax.lax.scan(jax.checkpoint(step), carry, inputs)
+    def walk(self, graph: Graph, start: jax.Array) -> _Walk:
+        tables, emits = Tables.of(graph), graph.units >= 0
+        opening = jnp.where(emits, -jnp.inf, graph.initial)
+        for _ in range(graph.structure.depth + 1):
+            before = jnp.where(emits, -jnp.inf, opening)
+            opening = self.plus(jnp.stack([tables.arrive(self.plus, before), graph.initial]))
+        return _Walk(tables, emits, opening, graph.final, self.plus(before + graph.final), start)
 
-    return jax.lax.scan(scan_span, carry, jax.tree.map(split, inputs))
+    def cross_nulls(self, walk: _Walk, row: jax.Array) -> jax.Array:
+        for _ in range(self.graph.structure.depth):
+            row = jnp.where(walk.emits, row, walk.tables.arrive(self.plus, row))
+        return row
+
+    def advance(self, walk: _Walk, row: jax.Array) -> jax.Array:
+        return walk.tables.arrive(self.plus, self.cross_nulls(walk, row))
+
+    def finish(self, walk: _Walk, row: jax.Array) -> jax.Array:
+        total = self.plus(self.cross_nulls(walk, row) + walk.final)
+        return jnp.where(self.length == 0, walk.silent, total)
+
+    def read(self, frame: jax.Array, scores: jax.Array) -> jax.Array:
+        """Each state's score, from a frame's `scores` [units]."""
+        heard = (frame < self.length) & (self.graph.units >= 0)
+        return jnp.where(heard, scores.take(self.graph.units, mode="clip"), -jnp.inf)
+
+    def sweep(self, walk: _Walk, row: jax.Array, frames: jax.Array) -> _Sweep:
+        """The recursion through a span of `frames`, from the `row` before them.
+
+        Taking the peak off each frame's scores, and off the row in each block, keeps float32
+        precise over any length.
+        """
+
+        def step(row: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
+            frame, scores = inputs
+            arrivals = jnp.where(frame == walk.start, walk.entering, self.advance(walk, row))
+            row = jnp.where(frame < self.length, arrivals + self.read(frame, scores), row)
+            return row, row
+
+        @jax.checkpoint
+        def block(row: jax.Array, inputs: tuple) -> tuple[jax.Array, tuple]:
+            peak = _peak(row)
+            row, rows = jax.lax.scan(step, row - peak, inputs, unroll=unroll)
+            return row, (peak, rows)
+
+        # Copies of a step that is several gathers would cost more to compile than they save.
+        unroll = max(1, _BLOCK // (len(walk.tables.levels) * (1 + self.graph.structure.depth)))
+        scores = self.scores.take(frames, axis=0, mode="clip")
+        read = jax.vmap(jax.vmap(self.read))(frames, scores)
+        # A maximum does not pass a NaN on with every backend.
+        score_peaks = _peak(jnp.where(read < jnp.inf, read, jnp.inf))
+        row, (row_peaks, rows) = jax.lax.scan(block, row, (frames, scores - score_peaks))
+        taken = score_peaks.sum() + row_peaks.sum()
+        return _Sweep(row, jnp.where(taken < jnp.inf, taken, jnp.nan), rows, scores - score_peaks)
+
+    def forward(self, walk: _Walk) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The last row, the sum of what was taken off it, and the row before each span."""
+
+        @jax.checkpoint
+        def span(before: jax.Array, frames: jax.Array) -> tuple[jax.Array, tuple]:
+            row, taken, _, _ = self.sweep(walk, before, frames)
+            return row, (taken, before)
+
+        row, (taken, checkpoints) = jax.lax.scan(span, self.nothing(), self.frames)
+        return row, taken.sum(), checkpoints
+
+    def checkpoints(self, walk: _Walk) -> jax.Array:
+        return self.nothing()[None] if len(self.frames) == 1 else self.forward(walk)[2]
+
+    def nothing(self) -> jax.Array:
+        return jnp.full_like(self.graph.initial, -jnp.inf)
+
+    def by_frame(self, array: jax.Array) -> jax.Array:
+        """From the axes of `frames` to those of `scores`."""
+        return array.reshape(self.frames.size, *array.shape[3:])[: len(self.scores)]
 
 
-def _answer_item(query: Query, graph: Graph, scores: jax.Array, length: jax.Array) -> Answer:
-    plus = _best_of if query is Query.BEST_PATH else _log_sum
-    # Each field of the answer is the gradient for the input of the same name.
-    inputs = {
-        "path": jnp.zeros_like(scores, shape=len(scores)),
-        "states": jnp.zeros_like(scores, shape=(len(scores), len(graph.units))),
-        "units": scores,
-        "weights": graph.weights,
-        "initial": graph.initial,
-        "final": graph.final,
-    }
+def _peak(values: jax.Array) -> jax.Array:
+    peak = jax.lax.stop_gradient(values).max(axis=-1, keepdims=True)
+    return jnp.where(peak == -jnp.inf, 0, peak)
 
-    def total(varied: dict[str, jax.Array]) -> jax.Array:
-        given = inputs | varied
-        own = graph._replace(
-            weights=given["weights"], initial=given["initial"], final=given["final"]
-        )
-        return _total(plus, own, given["units"], length, varied.get("path", varied.get("states")))
 
-    value, gradients = jax.value_and_grad(total)({name: inputs[name] for name in query.value[1:]})
-    fields = {name: jnp.where(jnp.isfinite(value), array, 0) for name, array in gradients.items()}
-    if query is Query.BEST_PATH:
-        fields["path"] = fields["path"].astype(jnp.int32) - 1
-    return Answer(value, **fields)
+def _total(item: _Item) -> Answer:
+    walk = item.walk(item.graph, jnp.int32(0))
+    row, taken, _ = item.forward(walk)
+    return Answer(item.finish(walk, row) + taken)
+
+
+def _counts(item: _Item) -> Answer:
+    """The whole gradient, by autodiff."""
+
+    def total(scores: jax.Array, *weights: jax.Array) -> jax.Array:
+        graph = Graph._make([*item.graph.arrays[:3], *weights, item.graph.structure])
+        return _total(item._replace(graph=graph, scores=scores)).total
+
+    value, gradients = jax.value_and_grad(total, range(4))(item.scores, *item.graph.arrays[3:])
+    return Answer(value, None, None, *gradients)
+
+
+def _best_path(item: _Item) -> Answer:
+    walk = item.walk(item.graph, jnp.int32(0))
+
+    def winners(choose: Callable, row: jax.Array) -> jax.Array:
+        """The state of `row` that each maximum comes from: a maximum has its winner's tangent."""
+        numbers = jnp.zeros_like(row) + jnp.arange(len(row))
+        return jax.jvp(functools.partial(choose, walk), (row,), (numbers,))[1].astype(jnp.int32)
+
+    def trace_block(state: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
+        frames, rows = inputs
+        pointers, path = jax.vmap(functools.partial(winners, item.advance))(rows), []
+        for index in reversed(range(_BLOCK)):
+            state = jnp.where(frames[index] + 1 < item.length, pointers[index, state], state)
+            path.append(jnp.where(frames[index] < item.length, state, -1))
+        return state, jnp.stack(path[::-1])
+
+    def trace_span(state: jax.Array, inputs: tuple) -> tuple[jax.Array, tuple]:
+        before, frames = inputs
+        row, taken, rows, _ = item.sweep(walk, before, frames)
+        state = jnp.where(state < 0, winners(item.finish, row), state)
+        state, path = jax.lax.scan(trace_block, state, (frames, rows), reverse=True)
+        return state, (path, taken, item.finish(walk, row))
+
+    spans, unknown = (item.checkpoints(walk), item.frames), jnp.full_like(item.length, -1)
+    _, (path, taken, totals) = jax.lax.scan(trace_span, unknown, spans, reverse=True)
+    return Answer(totals[-1] + taken.sum(), path=item.by_frame(path))
+
+
+def _posteriors(of_units: bool, item: _Item) -> Answer:
+    graph = item.graph
+    turned = graph._replace(
+        sources=graph.targets, targets=graph.sources, initial=graph.final, final=graph.initial
+    )
+    walks = jax.vmap(item.walk)(_pair(graph, turned), jnp.stack([0, item.length - 1]))
+    ahead, back = (jax.tree.map(lambda both, way=way: both[way], walks) for way in (0, 1))
+
+    def span(after: jax.Array, inputs: tuple) -> tuple[jax.Array, tuple]:
+        before, frames = inputs
+        both = _pair((before, frames), (after, frames[::-1, ::-1]))
+        last, taken, rows, scores = jax.vmap(item.sweep)(walks, *both)
+        read = jax.vmap(jax.vmap(item.read))(frames, scores[0])  # Both directions have counted it.
+        joint = jnp.where(read == -jnp.inf, -jnp.inf, rows[0] + rows[1, ::-1, ::-1] - read)
+        shares = jnp.exp(joint - _peak(joint))
+        shares /= jnp.maximum(shares.sum(axis=2, keepdims=True), 0.5)  # The sum is 0, or 1 and up.
+        if of_units:
+            zeros = jnp.zeros_like(shares, shape=(*frames.shape, item.scores.shape[1]))
+            shares = zeros.at[..., graph.units].add(shares, wrap_negative_indices=False)
+        return last[1], (shares, taken[1])
+
+    spans = item.checkpoints(ahead), item.frames
+    row, (shares, taken) = jax.lax.scan(span, item.nothing(), spans, reverse=True)
+    total, shares = item.finish(back, row) + taken.sum(), item.by_frame(shares)
+    return Answer(total, units=shares) if of_units else Answer(total, states=shares)
+
+
+def _pair(first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda *both: jnp.stack(both), first, second)
+
+
+_SOLVERS: dict[Query, Callable[[_Item], Answer]] = {
+    Query.BEST_PATH: _best_path,
+    Query.TOTAL: _total,
+    Query.POSTERIORS: functools.partial(_posteriors, False),
+    Query.SCORE_GRADIENT: functools.partial(_posteriors, True),
+    Query.WHOLE_GRADIENT: _counts,
+}
+
+
+def _is_sound(graph: Graph, scores: jax.Array, length: jax.Array) -> jax.Array:
+    """Whether every index is in range, no weight is NaN or +inf, and the tables hold every arc."""
+    size, live = len(graph.units), (graph.weights != -jnp.inf).astype(jnp.int32)
+    sound = (jnp.concatenate(graph.arrays[3:]) < jnp.inf).all()
+    for ends in graph.sources, graph.targets:
+        sound &= ((ends >= 0) & (ends < size)).all()
+        sound &= jnp.bincount(ends, live, length=size).max() <= graph.structure.fan
+    return sound & (graph.units < scores.shape[1]).all() & (length >= 0) & (length <= len(scores))
 
 
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
-    axes = None, 0 if graph.units.ndim == 2 else None, 0, 0
-    return jax.vmap(_answer_item, axes)(query, graph, scores, lengths)
+    batch, frames, _ = scores.shape
+    fits = batch * frames * graph.units.shape[-1] <= _ROW_BUDGET
+    # A span's rows are held about four times over, so this length takes the least memory.
+    blocks = max(1, -(-(frames if fits else math.isqrt(frames // 4)) // _BLOCK))
+    spans = max(1, -(-frames // (blocks * _BLOCK)))
+    numbers = jnp.arange(spans * blocks * _BLOCK, dtype=jnp.int32).reshape(spans, blocks, _BLOCK)
+    plus = best_of if query is Query.BEST_PATH else log_sum
+
+    def solve(graph: Graph, scores: jax.Array, length: jax.Array) -> Answer:
+        # A gather needs something to gather from, even if no frame counts.
+        padded = scores if scores.size else jnp.zeros_like(scores, shape=(1, scores.shape[1] or 1))
+        found = _SOLVERS[query](_Item(plus, graph, padded, length, numbers))
+        total = jnp.where(_is_sound(graph, scores, length), found.total, jnp.nan)
+        fields = {name: getattr(found, name) for name in query.value[1:]}
+        for name, array in fields.items():
+            array = array[:frames] if name in ("path", "states", "units") else array
+            fields[name] = jnp.where(jnp.isfinite(total), array, -1 if name == "path" else 0)
+        return Answer(total, **fields)
+
+    return jax.vmap(solve, (0 if graph.units.ndim == 2 else None, 0, 0))(graph, scores, lengths)

@@ -1,3 +1,6 @@
+import functools
+
+import jax
 import numpy as np
 import pytest
 
@@ -54,6 +57,24 @@ def _forward_backward(transitions, initial, final, scores):
         beta[-t - 1] = np.logaddexp.reduce(transitions + scores[-t] + beta[-t], 1)
     total = np.logaddexp.reduce(alpha[-1] + final)
     return np.exp(alpha + beta - total), total
+
+
+@functools.cache
+def _compiled(function, *static):
+    """An engine's function. The kernels stay on the CPU where the default device is another."""
+    jitted = jax.jit(functools.partial(function, *static))
+
+    def call(*inputs):
+        on_host = function.__module__ == "jaxnn.hmm.cpu"
+        with jax.default_device(jax.devices("cpu" if on_host else None)[0]):
+            return jax.device_get(jitted(*inputs))
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def compiled():
+    return _compiled
 
 
 @pytest.fixture(scope="session")

@@ -12,8 +12,13 @@ from jaxnn.hmm.bigram import by_products
 
 UNITS, BATCH, FRAMES = 61, 19, 200
 engines = pytest.mark.parametrize(
-    "solve", [jax.jit(cpu.solve_bigram), jax.jit(by_products)], ids=["lanes", "products"]
+    "solve", [cpu.solve_bigram, by_products], ids=["lanes", "products"], indirect=True
 )
+
+
+@pytest.fixture
+def solve(request, compiled):
+    return compiled(request.param)
 
 
 @functools.cache
@@ -45,7 +50,7 @@ def test_each_unit_s_transitions_sum_to_one():
 @pytest.mark.parametrize("scale", [1, 20, 1000])
 def test_agrees_with_logs_in_float64_however_peaked_the_scores(solve, scale, forward_backward):
     scores = random_scores(scale)
-    totals, posteriors = jax.device_get(solve(bigram(), scores))
+    totals, posteriors = solve(bigram(), scores)
     for item in 0, 9, 18:
         model = np.log(transitions(bigram())), np.log(bigram().priors), 0
         expected, total = forward_backward(*model, scores[item].astype(float))
@@ -56,9 +61,9 @@ def test_agrees_with_logs_in_float64_however_peaked_the_scores(solve, scale, for
 @engines
 def test_odd_items_are_kept_apart(solve):
     scores = random_scores(1)
-    plain = jax.device_get(solve(bigram(), scores))
+    plain = solve(bigram(), scores)
     scores[0, 5], scores[1, 7, 3], scores[2, 0, 0] = -np.inf, np.nan, np.inf
-    totals, posteriors = jax.device_get(solve(bigram(), scores))
+    totals, posteriors = solve(bigram(), scores)
     assert_array_equal(totals, [-np.inf, np.nan, np.nan, *plain[0][3:]])
     assert not posteriors[:3].any()
     assert_array_equal(posteriors[3:], plain[1][3:])

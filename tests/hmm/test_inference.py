@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -11,6 +12,13 @@ from jaxnn import hmm
 from jaxnn.errors import InputError
 
 LENGTHS = np.array([6, 4, 1])
+
+
+def run_on_the_cpu(program):
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, env=environment)
+    assert done.returncode == 0, done.stderr.decode()
+    assert b"Traceback" not in done.stderr
 
 
 @pytest.fixture
@@ -103,7 +111,7 @@ peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 assert peak * (1 if sys.platform == "darwin" else 1024) < 2**31, peak
 """
     pytest.importorskip("resource")
-    subprocess.run([sys.executable, "-c", program], check=True)
+    run_on_the_cpu(program)
 
 
 def test_a_state_can_have_thousands_of_incoming_arcs():
@@ -181,7 +189,19 @@ def test_numpy_arrays_give_the_same_path_with_no_compilation(scores, caplog):
         path = hmm.viterbi(graphs, scores, LENGTHS)
     assert "Compiling" not in caplog.text
     assert scores.flags.writeable
-    jax.tree.map(assert_array_equal, path, hmm.viterbi(graphs, jnp.asarray(scores), LENGTHS))
+    on_device = hmm.viterbi(graphs, jnp.asarray(scores), LENGTHS)
+    assert_array_equal(path.states, on_device.states)
+    assert_allclose(path.score, on_device.score, rtol=1e-6)
+
+
+def test_a_brief_search_does_not_load_numba():
+    program = """
+import sys, numpy as np
+from jaxnn import hmm
+path = hmm.viterbi(hmm.chain(np.arange(300) % 2), np.zeros((1, 500, 2), np.float32))
+assert path.score[0] == 0 and "numba" not in sys.modules
+"""
+    run_on_the_cpu(program)
 
 
 def test_narrow_floats_are_widened_and_float64_is_kept(scores, forward_backward):
@@ -207,7 +227,8 @@ def test_accelerators_get_no_callback(platform, scores):
         return hmm.viterbi(graph, scores).states, hmm.posteriors(graph, scores).states, gradient
 
     exported = jax.export.export(jax.jit(everything), platforms=[platform])
-    assert "custom_call" not in exported(hmm.chain([0, 1]), scores).mlir_module()
+    for graph in hmm.from_dense(np.eye(2)), hmm.stack([hmm.chain([0, 1])] * 3):
+        assert "custom_call" not in exported(graph, scores).mlir_module()
 
 
 def test_nothing_is_transferred_when_the_inputs_are_on_the_device(scores):
@@ -247,7 +268,9 @@ def test_a_batch_can_be_split_over_devices():
 import jax, numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
 from jaxnn import hmm
-jax.config.update("jax_platforms", "cpu")
+from jaxnn.hmm import recursion
+from jaxnn.hmm.bigram import by_products
+from jaxnn.hmm.query import Query
 jax.config.update("jax_num_cpu_devices", 2)
 mesh = jax.make_mesh((2,), ("batch",), axis_types=(AxisType.Auto,))
 graph, scores = hmm.chain([0, 1]), np.random.default_rng(0).normal(size=(4, 5, 2))
@@ -260,8 +283,21 @@ split = jax.device_put(scores, NamedSharding(mesh, P("batch")))
 for found in gradient(graph.weights, split), by_hand(graph.weights, split):
     for ours, expected in zip(found, gradient(graph.weights, scores)):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+bigram = hmm.Bigram.fit([0, 1], [1, 1], np.log([0.5, 0.5]))
+for solve in (
+    lambda scores: hmm.viterbi(graph, scores).states,
+    lambda scores: hmm.posteriors(hmm.stack([graph] * 4), scores).states,
+    jax.grad(lambda scores: bigram.log_total(scores).sum()),
+    lambda scores: recursion.answer(Query.BEST_PATH, graph, scores, np.full(4, 5)).path,
+    lambda scores: recursion.answer(Query.SCORE_GRADIENT, graph, scores, np.full(4, 5)).units,
+    lambda scores: by_products(bigram, scores)[1],
+):
+    compiled = jax.jit(solve).lower(split).compile()
+    assert "all-gather" not in compiled.as_text() and len(compiled(split).addressable_data(0)) == 2
+    np.testing.assert_allclose(compiled(split), jax.jit(solve)(scores), atol=1e-5)
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    run_on_the_cpu(program)
 
 
 def test_python_exits_cleanly_with_work_still_queued():
@@ -271,5 +307,4 @@ from jaxnn import hmm
 for _ in range(30):
     hmm.viterbi(hmm.chain(np.arange(1000) % 2), jax.numpy.zeros((8, 4000, 2)))
 """
-    done = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
-    assert b"Traceback" not in done.stderr
+    run_on_the_cpu(program)

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -24,6 +25,10 @@ def with_gradient(loss):
 
 
 ctc = jax.jit(with_gradient(hmm.ctc_loss), static_argnames="blank")
+# A GPU adds up the shares of a class in no fixed order.
+assert_same = functools.partial(
+    assert_allclose, rtol=0, atol=1e-6 * (jax.default_backend() != "cpu")
+)
 
 
 def batch(classes=4, blank=0, seed=0):
@@ -82,7 +87,7 @@ def test_padding_changes_nothing(classes, blank):
     expected = ctc(logits, NUM_FRAMES, labels, NUM_LABELS, blank=blank)
     logits[padding(NUM_FRAMES, 30)], labels[padding(NUM_LABELS, 6)] = np.nan, -100
     found = ctc(logits, NUM_FRAMES, labels, NUM_LABELS, blank=blank)
-    jax.tree.map(assert_array_equal, found, expected)
+    jax.tree.map(assert_same, found, expected)
 
 
 def test_impossible_items_cost_infinity_and_touch_nothing_else():
@@ -95,7 +100,7 @@ def test_impossible_items_cost_infinity_and_touch_nothing_else():
     assert_array_equal(losses[1::2], np.inf)
     assert not gradient[1::2].any()
     assert_array_equal(losses[::2], expected[0][::2])
-    assert_array_equal(gradient[::2], expected[1][::2])
+    assert_same(gradient[::2], expected[1][::2])
 
 
 @given(seed=st.integers(0, 2**32), floor=st.sampled_from([-16.0, -20.0, -1e30, -np.inf]))

@@ -7,6 +7,7 @@ over padding. The kernels compute what `jaxnn.hmm.recursion` does, in float32, o
 import atexit
 import ctypes
 import functools
+import math
 import mmap
 import sys
 import threading
@@ -20,6 +21,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from jaxnn.hmm.checks import Array
+from jaxnn.hmm.cpu import brief
 from jaxnn.hmm.graph import Graph
 from jaxnn.hmm.query import Answer, Query, varying_like
 from jaxnn.machine import usable_cores
@@ -37,45 +39,81 @@ _FIELDS = {  # Those of an `Answer`, with their axes after the batch.
     "final": (("states",), np.float32),
 }
 
+_patience = 0.25  # The seconds that NumPy may still search for: less than loading Numba takes.
+
 
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
     """The kernels as a JAX operation."""
     _finish_before_exit()
-    if _may_be_dense(query, graph.arrays) and _threads(graph.arrays, scores) < 2:
-        return varying_like(_answer_without_python(query, graph, scores, lengths), scores)
-    call = buffer_callback(
-        lambda context, *buffers: _solve_batch(query, graph.structure.depth, *buffers),
-        _output_shapes(query, graph, scores),
-        vmap_method="sequential",
-    )
-    return varying_like(Answer(**call(scores, lengths, *graph.arrays)), scores)
+
+    def solve(graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
+        small = _may_be_dense(query, graph.arrays) and _threads(graph.arrays, scores) < 2
+        # This is traced for accelerators too, where compiling the handler would be wasted.
+        if small and jax.default_backend() == "cpu":
+            return _answer_without_python(query, graph, scores, lengths)
+        call = buffer_callback(
+            lambda context, *buffers: _solve_batch(query, graph.structure.depth, *buffers),
+            _output_shapes(query, graph, scores),
+            vmap_method="sequential",
+        )
+        return Answer(**call(scores, lengths, *graph.arrays))
+
+    return _on_each_device(solve, graph, scores, lengths, shared=graph.units.ndim == 1)
 
 
 def takes_now(graph: Graph, scores: Array, lengths: Array) -> bool:
-    """Whether these are NumPy arrays just as the kernels need them, and no device is faster."""
+    """Whether these are NumPy arrays just as the kernels need them."""
     integers, floats = (lengths, *graph.arrays[:3]), (scores, *graph.arrays[3:])
     return (
         all(isinstance(a, np.ndarray) and a.flags.c_contiguous for a in integers + floats)
         and all(array.dtype == np.int32 for array in integers)
         and all(array.dtype == np.float32 for array in floats)
-        and jax.default_backend() == "cpu"
     )
 
 
-def answer_now(query: Query, graph: Graph, scores: np.ndarray, lengths: np.ndarray) -> Answer:
-    """The kernels on NumPy arrays, with no compilation and no copy of the scores."""
-    shapes = _output_shapes(query, graph, scores)
-    outputs = {name: np.empty(like.shape, like.dtype) for name, like in shapes.items()}
-    _solve_batch(query, graph.structure.depth, outputs, scores, lengths, *graph.arrays)
-    return jax.device_put(Answer(**outputs))
+def best_paths_now(graph: Graph, scores: np.ndarray, lengths: np.ndarray) -> Answer:
+    """The search on NumPy arrays, with no compilation by XLA and no copy of the scores."""
+    global _patience
+    query, (batch, frames, _) = Query.BEST_PATH, scores.shape
+    total, path = np.empty(batch, np.float32), np.full((batch, frames), -1, np.int32)
+    _patience -= brief.seconds(graph, lengths)
+    if _patience > 0 and not _may_be_dense(query, graph.arrays):
+        for item, length in enumerate(lengths):
+            own = graph if graph.units.ndim == 1 else graph.item(item)
+            total[item] = brief.best_path(own, scores[item, :length], path[item])
+    else:
+        outputs = {"total": total, "path": path}
+        _solve_batch(query, graph.structure.depth, outputs, scores, lengths, *graph.arrays)
+    return jax.device_put(Answer(total, path))
 
 
 def solve_bigram(bigram: tuple[jax.Array, ...], scores: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The totals and the posteriors of a `Bigram`, as a JAX operation."""
     _finish_before_exit()
-    shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in (scores.shape[:1], scores.shape)]
-    call = buffer_callback(_solve_bigram, tuple(shapes), vmap_method="sequential")
-    return varying_like(call(scores, *bigram), scores)
+
+    def solve(bigram: tuple[jax.Array, ...], scores: jax.Array) -> tuple[jax.Array, jax.Array]:
+        like = tuple(jax.ShapeDtypeStruct(s, np.float32) for s in (scores.shape[:1], scores.shape))
+        return buffer_callback(_solve_bigram, like, vmap_method="sequential")(scores, *bigram)
+
+    return _on_each_device(solve, bigram, scores, shared=True)
+
+
+def _on_each_device(solve: Callable, model: Any, *batched: jax.Array, shared: bool) -> Any:
+    """`solve(model, *batched)`. XLA cannot split a kernel, and would run all of it everywhere."""
+
+    def part(model: Any, *batched: jax.Array) -> Any:
+        return varying_like(solve(*varying_like((model, *batched), batched)), batched)
+
+    mesh = jax.typeof(batched[0]).sharding.mesh
+    devices = math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
+    if devices == 1 or len(batched[0]) % devices:
+        return part(model, *batched)
+    split = jax.P(mesh.auto_axes)
+    specs = jax.P() if shared else split, *[split] * len(batched)
+    axes = set(mesh.auto_axes)
+    return jax.shard_map(part, mesh=mesh, in_specs=specs, out_specs=split, axis_names=axes)(
+        model, *batched
+    )
 
 
 def _solve_bigram(_: Any, buffers: tuple, *inputs: Any) -> None:
@@ -137,7 +175,7 @@ def _solve_batch(query: Query, depth: int, buffers: dict[str, Any], *inputs: Any
     if _may_be_dense(query, graph) and dense.suits(graphs, scores, lengths):
         _share_out(dense.solve_items, lengths, threads, graphs, scores, lengths, summing, outputs)
     else:
-        arguments = graphs, depth, scores, lengths, summing, _ROW_BUDGET, outputs
+        arguments = graphs, depth, scores, lengths, summing or None, _ROW_BUDGET, outputs
         _share_out(sparse.solve_items, lengths, threads, *arguments)
 
 

@@ -74,8 +74,11 @@ _outputs = _reader((_FLOAT, 1), (_INT, 2), *[(_FLOAT, 3)] * 2, *[(_FLOAT, 2)] * 
 def _solve_sparse(arguments: int, results: int) -> None:
     inputs = _inputs(arguments)
     (settings, items, scores, lengths), graphs = inputs[:4], inputs[4:]
-    depth, summing, budget = simd.read(settings, 0), settings[1] != 0, simd.read(settings, 2)
-    sparse.solve_items(items, graphs, depth, scores, lengths, summing, budget, _outputs(results))
+    depth, budget, outputs = simd.read(settings, 0), simd.read(settings, 2), _outputs(results)
+    if settings[1]:
+        sparse.solve_items(items, graphs, depth, scores, lengths, np.True_, budget, outputs)
+    else:
+        sparse.solve_items(items, graphs, depth, scores, lengths, None, budget, outputs)
 
 
 # A graph that turns out not to suit goes through Python, so that only then does its kernel compile.

@@ -9,6 +9,9 @@ probabilities whatever the range of the scores, and blocks that none reaches are
 Emitting states take their arcs from the row before, and null states from their own. Rows lie end to
 end in one array, with a spare block before and after each. A bundle's unused lanes may load
 anything, even NaN: they add -inf, and `maximum` and `exp` ignore NaN, so rows need no clearing.
+
+`summing` is True, or None for the best path. Numba drops the branches that a None rules out, so a
+process that only searches never compiles the sums.
 """
 
 import math
@@ -19,6 +22,8 @@ from jaxnn.hmm.cpu import simd
 from jaxnn.hmm.cpu.common import Outputs, clear, entry, filled, inlined, kernel
 from jaxnn.hmm.cpu.layout import Layout, is_sound, lay_out
 from jaxnn.hmm.cpu.simd import LANES
+
+Summing = bool | np.bool_ | None
 
 _NEGLIGIBLE = -40.0  # A log share below this counts as none, so no product is a slow subnormal.
 _LEAST_FLOW = math.exp(_NEGLIGIBLE)
@@ -61,13 +66,13 @@ def _add_losers(layout: Layout, level: int, rows: np.ndarray, row: int, losers: 
 
 
 @kernel
-def _enter(layout: Layout, level: int, values: np.ndarray, summing: bool) -> None:
+def _enter(layout: Layout, level: int, values: np.ndarray, summing: Summing) -> None:
     """Add the paths that start in a level."""
     for slot in range(layout.levels[level] * LANES, layout.levels[level + 1] * LANES):
         weight = layout.initial[slot]
         if weight > -np.inf:
             value = values[slot]
-            values[slot] = np.logaddexp(value, weight) if summing else max(value, weight)
+            values[slot] = max(value, weight) if summing is None else np.logaddexp(value, weight)
 
 
 @inlined
@@ -93,7 +98,7 @@ def _emit(
 def _forward(
     layout: Layout,
     scores: np.ndarray,
-    summing: bool,
+    summing: Summing,
     rows: np.ndarray,
     peaks: np.ndarray,
     first: int,
@@ -104,7 +109,7 @@ def _forward(
     Each step takes off the peak of the one before, so that float32 stays precise over any length.
     """
     units, stride, flat_scores = layout.units, layout.stride, scores.reshape(-1)
-    losers = np.empty(len(layout.bundles.weights) * summing, np.float32)
+    losers = np.empty(0 if summing is None else len(layout.bundles.weights), np.float32)
     for step in range(first, stop):
         row = LANES + (step - first + 1) * stride
         if step == 0:
@@ -113,7 +118,7 @@ def _forward(
         for level in range(0 if step else 1, len(layout.levels) - 1):
             emits = level == 0
             _arrive(layout, level, rows, row - stride * emits, row, losers)
-            if summing:
+            if summing is not None:
                 _add_losers(layout, level, rows, row, losers)
             if step == (1 if emits else 0):  # The first step at which it can be reached.
                 _enter(layout, level, rows[row:], summing)
@@ -122,16 +127,25 @@ def _forward(
                 peaks[step + 1] = _emit(layout, flat_scores, frame, peaks[step], rows, row)
 
 
+@inlined
+def _wins(states: np.ndarray, value: float, slot: int, best: float, holder: int) -> bool:
+    """A tie goes to the lower state."""
+    if value == best and value > -np.inf:
+        return simd.read(states, slot) < simd.read(states, holder)
+    return value > best
+
+
 @kernel
 def _finish(
-    layout: Layout, summing: bool, values: np.ndarray, flow: np.ndarray
+    layout: Layout, summing: Summing, values: np.ndarray, flow: np.ndarray
 ) -> tuple[float, int]:
     """The total over the last row's `values`, and the best slot. Shares go into `flow`."""
     best, winner = -np.inf, -1
     for slot, weight in enumerate(layout.final):
-        if np.float64(values[slot]) + weight > best:
-            best, winner = np.float64(values[slot]) + weight, slot
-    if not summing or winner < 0:
+        total = np.float64(values[slot]) + weight
+        if _wins(layout.states, total, slot, best, winner):
+            best, winner = total, slot
+    if summing is None or winner < 0:
         return best, winner
     terms = 0.0
     for slot, weight in enumerate(layout.final):
@@ -160,7 +174,7 @@ def _trace_back(
         for bundle in range(starts[block], starts[block + 1]):
             origin = origins[bundle] + lane
             arrival = rows[np.uintp(source + origin)] + weights[np.uintp(bundle * LANES + lane)]
-            if arrival > best:
+            if _wins(states, arrival, origin, best, slot):
                 best, slot = arrival, origin
     return slot
 
@@ -244,7 +258,7 @@ def _scatter(layout: Layout, by_slot: np.ndarray, by_state: np.ndarray) -> None:
 
 @kernel
 def _solve(
-    layout: Layout, scores: np.ndarray, summing: bool, budget: int, out: Outputs, item: int
+    layout: Layout, scores: np.ndarray, summing: Summing, budget: int, out: Outputs, item: int
 ) -> float:
     """One item's total. Whatever else `out` has room for is written there.
 
@@ -275,25 +289,27 @@ def _solve(
         return total
 
     posteriors, columns = out.units[item], layout.units
-    if out.states.size:
+    if summing is not None and out.states.size:
         posteriors, columns = out.states[item], filled(len(columns), np.int32(0))
         for index in range(len(columns)):
             columns[index] = max(layout.states[index], 0)
     arc_counts = filled(len(layout.bundles.weights) if out.weights.size else 0, np.float32(0))
     entry_counts = filled(stride, np.float32(0))
-    if out.final.size:
+    if summing is not None and out.final.size:
         _scatter(layout, last_flow, out.final[item])
     for part in range(spans - 1, -1, -1):
         first, stop = part * span, min((part + 1) * span, steps)
         if part < spans - 1:
             _copy(checkpoints, part * stride, rows, LANES, stride)
             _forward(layout, scores, summing, rows, peaks, first, stop)
-        if summing:
+        if summing is not None:
             _flow_back(
                 layout, rows, first, stop, flows, columns, posteriors, arc_counts, entry_counts
             )
         else:
             slot = _trace_back(layout, rows, first, stop, slot, out.path[item])
+    if summing is None:
+        return total
     if out.initial.size:
         _scatter(layout, entry_counts, out.initial[item])
     for arc in range(out.weights.shape[1]):
@@ -309,7 +325,7 @@ def solve_items(
     depth: int,
     scores: np.ndarray,
     lengths: np.ndarray,
-    summing: bool,
+    summing: Summing,
     budget: int,
     outputs: tuple[np.ndarray, ...],
 ) -> None:

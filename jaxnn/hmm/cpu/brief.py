@@ -1,0 +1,66 @@
+"""The best path in NumPy, for a process that has too little to search to be worth loading Numba.
+
+It rounds as `sparse` does, and both break a tie for the lowest state, so which of the two ran
+cannot be told from the result.
+"""
+
+import math
+
+import numpy as np
+
+from jaxnn.hmm.graph import Graph
+
+
+def seconds(graph: Graph, lengths: np.ndarray) -> float:
+    """About how long `best_path` takes over a batch."""
+    sweeps = 1 + graph.structure.depth
+    return (
+        float(lengths.sum() + 20 * len(lengths)) * sweeps * (2e-5 + 1e-8 * graph.sources.shape[-1])
+    )
+
+
+def best_path(graph: Graph, scores: np.ndarray, path: np.ndarray) -> float:
+    """The best score over `scores` [frames, units]. If it is finite, the states go into `path`."""
+    units, sources, targets, weights, initial, final = graph.arrays
+    live, states = weights != -np.inf, np.arange(len(units))
+    entered = np.isin(states, targets[live]) | (initial != -np.inf)
+    ends, emits = np.concatenate([sources, targets]), (units >= 0) & entered
+    in_range = ((ends >= 0) & (ends < len(units))).all() and units.max() < scores.shape[1]
+    if not in_range or not all((array < np.inf).all() for array in graph.arrays[3:]):
+        return math.nan
+    read = np.full((len(scores), len(units)), -np.inf, np.float32)
+    read[:, emits] = scores[:, units[emits]]
+    if not (read < np.inf).all():
+        return math.nan
+
+    # A loop of -inf gives every state an arc, which `reduceat` needs.
+    sources, targets = np.append(sources[live], states), np.append(targets[live], states)
+    order = np.lexsort((sources, targets))
+    sources, weights = sources[order], np.append(weights[live], np.full_like(final, -np.inf))[order]
+    bounds = np.searchsorted(targets[order], np.arange(len(units) + 1))
+
+    def arrive(row: np.ndarray, entering: bool) -> np.ndarray:
+        best = np.maximum.reduceat(row[sources] + weights, bounds[:-1])
+        return np.maximum(best, initial) if entering else best
+
+    rows = np.full((len(scores) + 1, len(units)), -np.inf, np.float32)
+    shifts, peak, null = [], np.float32(0), units < 0
+    for step, row in enumerate(rows):
+        if step:
+            shifts.append(peak)
+            np.add(arrive(rows[step - 1], step == 1), read[step - 1] - peak, out=row)
+            peak = row.max()
+            peak = peak if peak > -np.inf else np.float32(0)
+        for _ in range(graph.structure.depth):
+            np.copyto(row, arrive(row, step == 0), where=null)
+
+    totals = rows[-1].astype(float) + final
+    state, step = totals.argmax(), len(scores)
+    total = totals[state]
+    while step and total > -np.inf:
+        if not null[state]:
+            step -= 1
+            path[step] = state
+        arcs = slice(bounds[state], bounds[state + 1])
+        state = sources[arcs][(rows[step, sources[arcs]] + weights[arcs]).argmax()]
+    return sum(map(float, shifts), total)
