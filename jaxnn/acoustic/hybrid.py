@@ -108,10 +108,11 @@ class Hybrid:
     def standardised(self, frames: Any) -> Any:
         if self.moments is None:
             return frames
-        if frames.shape[1:] != self.moments.shape[1:]:
+        if frames.ndim < 2 or frames.shape[-1] != self.moments.shape[1]:
             dim = self.moments.shape[1]
             raise InputError(f"features must be [frames, {dim}], not {list(frames.shape)}")
-        return (frames - self.moments[:1]) / self.moments[1:]
+        mean, deviation = self.moments.reshape(2, *[1] * (frames.ndim - 1), -1)
+        return (frames - mean) / deviation
 
     def _run(
         self, compute: Callable[[np.ndarray], jax.Array], sequences: Sequence[np.ndarray]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from jaxnn.cli.speech import Channel, Corpus, SpeakerCharacters
+from jaxnn.cli.speech import AllowCommands, Channel, Corpus, SpeakerCharacters
 from jaxnn.cli.terminal import progress, say
 from jaxnn.errors import InputError, some_of
 from jaxnn.machine import describe_devices
@@ -31,6 +31,7 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
+    allow_commands: AllowCommands = False,
     distributed: Annotated[
         bool, Option("--distributed", help="Be one of the processes that Slurm or MPI started.")
     ] = False,
@@ -69,6 +70,7 @@ def train(
             seed=seed,
             channel=channel,
             speaker_characters=speaker_characters,
+            allow_commands=allow_commands,
             on_progress=on_progress,
         )
     for result in training.left_out:

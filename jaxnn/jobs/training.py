@@ -29,6 +29,7 @@ def train(
     seed: int = 0,
     channel: int | None = None,
     speaker_characters: int | None = None,
+    allow_commands: bool = False,
     on_progress: Progress = no_progress,
 ) -> Training:
     """Train on a corpus and write the model. It replaces an earlier model, but no other file.
@@ -36,7 +37,7 @@ def train(
     Until then the folder `MODEL.work` holds frames and checkpoints, from which the same call
     resumes. Under `jax.distributed`, each process reads its share, and the first writes the model.
     """
-    entries = _share(find_entries(corpus, speaker_characters))
+    entries = _share(find_entries(corpus, speaker_characters, allow_commands=allow_commands))
     reading = Reading(entries, True, channel, on_progress)
     start = init if init is None or isinstance(init, Model) else io.load_model(init)
     words = io.read_lexicon(lexicon, start.phones if start else None) if lexicon else None
