@@ -35,5 +35,5 @@ class Rivals(NamedTuple):
         scores = jnp.where(
             units[..., None] >= 0, _SCALE * (logits - self.log_priors[None, None]), 0
         )
-        aligned = units[..., None] == jnp.arange(logits.shape[2])[None, None]
-        return self.bigram.log_total(scores) - jnp.where(aligned, scores, 0).sum(axis=(1, 2))
+        aligned = jnp.take_along_axis(scores, jnp.maximum(units, 0)[..., None], axis=2)
+        return self.bigram.log_total(scores) - aligned.sum(axis=(1, 2))

@@ -39,7 +39,7 @@ _FIELDS = {  # Those of an `Answer`, with their axes after the batch.
     "final": (("states",), np.float32),
 }
 
-_patience = 0.25  # The seconds that NumPy may still search for: less than loading Numba takes.
+_patience = 0.5  # The seconds that NumPy may still search for: about what loading Numba takes.
 
 
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
