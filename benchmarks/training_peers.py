@@ -80,14 +80,10 @@ def tdnn_calls(task: Task, dilations: list[int], adamw: dict[str, float]) -> Cal
     """Each call returns the mean loss of an epoch. On a GPU the products are in bfloat16."""
     if not (torch := _torch()):
         return {}
-    functional, start, batches = (
-        torch.nn.functional,
-        _tensors(torch, task.models),
-        _feed(torch, task),
-    )
-    leaves = [
-        torch.nn.Parameter(leaf.clone()) for leaf in start
-    ]  # A CUDA graph needs them to stay.
+    functional = torch.nn.functional
+    start, batches = _tensors(torch, task.models), _feed(torch, task)
+    # A CUDA graph needs its parameters to stay in one place from call to call.
+    leaves = [torch.nn.Parameter(leaf.clone()) for leaf in start]
 
     def loss(leaves: list[Any], inputs: Any, classes: Any) -> Any:
         def layer(index: int, values: Any) -> Any:

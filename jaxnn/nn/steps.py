@@ -139,8 +139,12 @@ def run_steps(
             tallies = jax.lax.dynamic_update_index_in_dim(tallies, tally.astype(float), row, 0)
             return devices.whole((state, tallies))
 
+        def lone_step(offset: jax.Array, carry: _Carry) -> _Carry:
+            """Not fused with its neighbours, so that it rounds as it does in the other loop."""
+            return jax.lax.optimization_barrier(step(offset, carry))
+
         if whole:
-            return jax.lax.fori_loop(0, group, step, carry, unroll=min(4, group))
+            return jax.lax.fori_loop(0, group, lone_step, carry, unroll=min(4, group))
         return jax.lax.fori_loop(0, jnp.minimum(group, count - start), step, carry)
 
     carry = state, jnp.zeros((order.shape[-2], *models, len(job.measures), 2))

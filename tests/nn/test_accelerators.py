@@ -39,9 +39,10 @@ def test_training_and_posteriors_lower_for_accelerators(platform, network, input
     for module in training, posteriors:
         products = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
         assert products and all("lhs_precision_type = bf16" in line for line in products)
-        assert "callback" not in module and "optimization_barrier" not in module
+        assert "callback" not in module
     if network is WIDE:  # Forward, and two gradients for each layer but the first.
         assert training.count("stablehlo.dot_general") == 3 * len(state.params) - 1
+        assert "optimization_barrier" not in training
 
 
 def test_the_unrolled_loop_takes_the_same_steps(monkeypatch):

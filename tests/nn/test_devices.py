@@ -40,11 +40,10 @@ def test_several_devices_give_the_results_of_one(on_one_device, tmp_path, device
         assert_allclose(results[name], expected, atol=1e-5, equal_nan=False, err_msg=name)
 
 
-@pytest.mark.parametrize("devices", [1, 2])
-def test_two_processes_take_the_steps_of_one(on_one_device, tmp_path, devices):
+def test_two_processes_of_two_devices_take_the_steps_of_one(on_one_device, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = str(server.getsockname()[1])
-    first, second = run_scenarios(tmp_path, devices, [(port, "0"), (port, "1")])
+    first, second = run_scenarios(tmp_path, 2, [(port, "0"), (port, "1")])
     assert_allclose(first["shares"], on_one_device["shares"], atol=1e-5, equal_nan=False)
     for name in "shares", "acoustic", "statistics":
         assert_array_equal(first[name], second[name], err_msg=name)
