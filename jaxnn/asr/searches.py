@@ -1,7 +1,8 @@
 """The two ways to find words in scores: exactly in a small graph, and with a beam in any."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.paths import best_paths
 from jaxnn.asr.phone_graphs import Word, automaton_graph, prefix_tree
 from jaxnn.asr.state_graphs import StateGraph, expand
+from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.machine import usable_cores
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # Up to these sizes, being sure of the best sentence costs little time beside the beam search.
 _MOST_WORDS, _MOST_PHONE_ARCS = 400, 3000
+MAX_PHONES = 10_000_000  # In all the pronunciations of a vocabulary: over a million words.
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 
 
@@ -51,6 +54,10 @@ class ExactSearch(NamedTuple):
             for path in best_paths(self.states.graph, scores, self.model.acoustic_scale)
         ]
 
+    def start(self, scores: Sequence[np.ndarray], pool: Executor) -> Iterator[list[Sentence]]:
+        """Begin on a batch in the background. Reading the results waits for them."""
+        return chain.from_iterable(pool.map(self, [scores]))
+
     def _words(self, path: np.ndarray) -> tuple[int, ...]:
         return tuple(sound.word for sound in self.states.segments(path)[0] if sound.place & FIRST)
 
@@ -81,6 +88,8 @@ class PrunedSearch(NamedTuple):
         spoken = sorted(
             (phones, label) for label, word in enumerate(words) for phones in word.pronunciations
         )
+        if sum(len(phones) for phones, _ in spoken) > MAX_PHONES:
+            raise InputError(f"the vocabulary is over the limit of {MAX_PHONES:,} phones in all")
         labels = np.array([label for _, label in spoken], np.int32)
         phones, branches = prefix_tree([phones for phones, _ in spoken])
         states = expand(phones, model.tree, model.phone_numbers, null_start=True)
@@ -92,7 +101,11 @@ class PrunedSearch(NamedTuple):
     def __call__(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
         """The best sentences for each of a batch."""
         with ThreadPoolExecutor(usable_cores()) as pool:
-            return list(pool.map(self.sentences, scores))
+            return list(self.start(scores, pool))
+
+    def start(self, scores: Sequence[np.ndarray], pool: Executor) -> Iterator[list[Sentence]]:
+        """Begin on a batch in the background. Reading the results waits for them."""
+        return pool.map(self.sentences, scores)
 
     def sentences(self, scores: np.ndarray) -> list[Sentence]:
         """Those for one utterance, on the calling thread."""

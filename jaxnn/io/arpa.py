@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, blaming, write_text
+from jaxnn.io.files import StrPath, open_text, write_text
 from jaxnn.language import trie
 from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram
 from jaxnn.language.text import fold
@@ -47,10 +47,7 @@ def read_arpa(path: StrPath) -> NGram:
     Where entries differ only in letter case the likeliest is kept, with a warning. In a file that
     lacks `</s>`, a sentence can end anywhere at no cost.
     """
-    import gzip, lzma  # TEMPORARY
-
-    opener = {".gz": gzip.open, ".xz": lzma.open}.get(str(path)[-3:].lower(), open)
-    with blaming(path), opener(path, "rt", encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         try:
             words, orders = _Reader().read(file)
         except InputError as error:

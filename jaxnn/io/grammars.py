@@ -7,6 +7,8 @@ from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text
 from jaxnn.language import LanguageModel, jsgf_grammar, phrase_grammar
 
+MAX_CHARACTERS = 20_000_000
+
 _JSGF = re.compile(r"#JSGF|<[^<>\s]+>\s*=", re.IGNORECASE)
 _OPERATOR = re.compile(r"[|\[\]<>]")
 
@@ -16,7 +18,7 @@ def read_grammar(path: StrPath) -> LanguageModel:
 
     In a list of phrases, a line that starts with `#` is a comment.
     """
-    text = read_text(path)
+    text = read_text(path, limit=MAX_CHARACTERS)
     try:
         return jsgf_grammar(text) if _JSGF.search(text) else phrase_grammar(_phrases(text))
     except InputError as error:
@@ -25,7 +27,7 @@ def read_grammar(path: StrPath) -> LanguageModel:
 
 def _phrases(text: str) -> Iterator[str]:
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if line.startswith("#"):
+        if not line or line.startswith("#"):
             continue
         if line == "\\data\\":
             raise InputError("this is an ARPA language model, not a grammar")

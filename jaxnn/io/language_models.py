@@ -11,13 +11,14 @@ import jax
 from jaxnn.errors import InputError
 from jaxnn.io import checkpoints
 from jaxnn.io.arpa import read_arpa, write_arpa
-from jaxnn.io.files import StrPath, blaming, check_writable, read_text
+from jaxnn.io.files import StrPath, blaming, check_writable, open_text, read_text
 from jaxnn.io.tensors import Format
 from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram
-from jaxnn.language.text import fold, strip, words_of
+from jaxnn.language.text import fold, strip, tokens_of, words_of
 from jaxnn.language.word_network import initial_weights
 
-# The one metadata entry, since several would be written in any order: a version and a checksum.
+MAX_CHARACTERS = 1_000_000_000  # Of a text to train on.
+
 _NEURAL = Format("neural language model", version=1)
 
 
@@ -34,8 +35,8 @@ def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list
                 return [form]
         return words_of(token)
 
-    lines = read_text(path).splitlines()
-    sentences = (list(chain.from_iterable(map(words, line.split()))) for line in lines)
+    lines = read_text(path, limit=MAX_CHARACTERS).splitlines()
+    sentences = (list(chain.from_iterable(map(words, tokens_of(line)))) for line in lines)
     if found := [sentence for sentence in sentences if sentence]:
         return found
     raise InputError(f"{path}: it holds no words")
@@ -64,8 +65,8 @@ def check_replaceable(path: StrPath) -> None:
     check_writable(path)
     if not Path(path).exists() or not Path(path).stat().st_size or _NEURAL.matches(path):
         return
-    with suppress(InputError):
-        if "\\1-grams:" in read_text(path):
+    with suppress(InputError), open_text(path) as file:
+        if "\\1-grams:" in file.read(1_000_000):
             return
     raise InputError(f"{path}: exists and is not a language model, so it was kept")
 

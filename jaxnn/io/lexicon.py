@@ -8,10 +8,14 @@ from jaxnn.io.files import StrPath, read_text
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.phones import unstressed
 
+MAX_CHARACTERS, MAX_LINES, MAX_PHONES = 100_000_000, 3_000_000, 2000
+
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _COMMENT = re.compile(r"^\s*;;;.*|^\s*#+(\s.*)?$|(?<=\S)\s+#.*")
-_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"-?(\d++(\.\d*+)?|\.\d++)([eE][-+]?\d++)?")
 _PROBABILITY = re.compile(r"[01]|[01]?\.\d+|[\d.]+[eE]-\d+")
+_KALDI_PROBABILITY = re.compile(r"^\S++ +[01]\.\d+( |$)")  # It writes a space and then a tab.
+_SEPARATED = re.compile(r"\S[,;]\S|\w[,;]$")
 
 
 def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexicon:
@@ -19,13 +23,20 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
 
     Probabilities between a word and its phones are passed over.
     """
+    text = read_text(path, limit=MAX_CHARACTERS)
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{path}: longer than the limit of {MAX_LINES:,} lines")
     lines = [
         (number, fields)
-        for number, line in enumerate(read_text(path).split("\n"), 1)
+        for number, line in enumerate(text.split("\n"), 1)
         if (fields := _fields(_COMMENT.sub("", line)))
     ]
     if not lines:
         raise InputError(f"{path}: the lexicon has no entries")
+    if 2 * sum(bool(_SEPARATED.search(fields[0])) for _, fields in lines) > len(lines):
+        raise InputError(
+            f"{path}: put a tab or a space after each word, not a comma or a semicolon"
+        )
     # A bare digit is a vowel in X-SAMPA, unless every line begins as a probability does.
     numbered = all(len(fields) > 2 and _PROBABILITY.fullmatch(fields[1]) for _, fields in lines)
     entries, known = [], None if phones is None else set(phones)
@@ -36,14 +47,20 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
         if known is not None and (odd := [p for p in rest if unstressed(p) not in known]):
             raise InputError(f"{path}: line {number}: the model has no phone {odd[0]!r}")
         entries.append((_VARIANT.sub("", word), rest))
-    return Lexicon.from_entries(entries)
+    lexicon = Lexicon.from_entries(entries)
+    if len(lexicon.symbols) > MAX_PHONES:
+        raise InputError(
+            f"{path}: it has {len(lexicon.symbols):,} different phones, over the limit of "
+            f"{MAX_PHONES:,}; are there spaces between the phones of a word?"
+        )
+    return lexicon
 
 
 def _fields(line: str) -> list[str]:
     """Where tabs set off the columns, a word may hold spaces and a lone 1 is a probability."""
     word, *columns = line.strip().split("\t")
-    if not columns:
-        return word.split()
+    if not columns or _KALDI_PROBABILITY.search(word):
+        return line.split()
     rest = " ".join(columns).split()
     if len(columns) > 1 and columns[0].strip() == "1":
         rest[0] = "1.0"

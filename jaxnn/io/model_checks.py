@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.acoustic import Framing, Gmm, Tree
+from jaxnn.acoustic import Framing, Gmm, Hybrid, Tree
 from jaxnn.acoustic.gmm import NUM_CEPSTRA
 from jaxnn.acoustic.tree import NUM_PLACES, PLACE, STATES_PER_PHONE
 from jaxnn.asr.frontend import BANK
@@ -34,6 +34,13 @@ def check_model(model: Model) -> None:
         sound = np.isfinite(means).all() and np.isfinite(scales).all() and (scales > 0).all()
         _require(fitting and scales.shape == (3 * NUM_CEPSTRA,), "placer")
         _require(sound and 0 <= trust < np.inf, "placer")
+    if isinstance(hybrid := model.acoustic, Hybrid) and (layout := hybrid.architecture):
+        inputs = {
+            "tandem": num_units,
+            "bottleneck": layout.get("bottleneck") or layout["sizes"][-2],
+        }
+        for kind, matrix in hybrid.projections.items():
+            _require(matrix.shape[:-1] == (inputs[kind] + 1,), "projections")
     if adapter := model.adapter:
         bins, components = adapter.basis.shape
         shapes = bins, len(adapter.targets), adapter.targets.shape[3:], adapter.weights.shape

@@ -49,6 +49,7 @@ class Network:
 
     def say(self, words: Sequence[str], then: int) -> int:
         """A node from which `words` lead to `then`."""
+        self._spend(not words)  # Mere punctuation takes time too.
         for word in reversed(words):
             then = self.node((word, 1, then))
         return then
@@ -92,7 +93,10 @@ def phrase_grammar(phrases: Sentences) -> LanguageModel:
     [0.5, 0.0]
     """
     network = Network()
-    distinct = dict.fromkeys(tuple(words_of(line)) for line in as_lines(phrases))
+    lines = as_lines(phrases)
+    if sum(len(line.split(maxsplit=MAX_ARCS)) for line in lines) > MAX_ARCS:
+        raise InputError(f"the phrases have more than {MAX_ARCS:,} words")
+    distinct = dict.fromkeys(tuple(words_of(line)) for line in lines)
     arcs = [(words[0], 1, network.say(words[1:], FINAL)) for words in distinct if words]
     return network.compile(network.node(*arcs))
 

@@ -66,7 +66,7 @@ class _Reader:
         return _in_turn(_any_of(map(self.phrase, piece)) for piece in numerals.spoken(text))
 
     def phrase(self, phrase: str) -> Ways:
-        words = (word for word in phrase.split() if strip(word) and word.isprintable())
+        words = (word for word in phrase.split() if strip(word))
         return _in_turn(map(self.word, words), empty=((),))
 
     def word(self, written: str) -> Ways:

@@ -13,13 +13,14 @@ from jaxnn.language.grammar import FINAL, Network
 from jaxnn.language.model import LanguageModel
 from jaxnn.language.text import words_of
 
+MAX_TOKENS = 1_000_000
 MAX_DEPTH = 100  # Of groups and rules within each other.
 
 _TOKEN = re.compile(
-    r"""(?P<skip> \s+ | //[^\n]* | /\*.*?\*/ | \{(?:\\.|[^\\}])*\} | \#JSGF[^;\n]*;? )
+    r"""(?P<skip> \s+ | //[^\n]* | /\*.*?\*/ | \{(?:\\.|[^\\}])*+\} | \#JSGF[^;\n]*;? )
       | (?P<rule> <[^<>\s]+> )
       | (?P<weight> /[^/*\n]*/ )
-      | (?P<quoted> "(?:\\.|[^\\"])*" )
+      | (?P<quoted> "(?:\\.|[^\\"])*+" )
       | (?P<word> [^\s;=|*+<>()\[\]{}/"]+ )
       | (?P<mark> [;=|*+()\[\]] )
       | (?P<stray> . )""",
@@ -63,6 +64,8 @@ def _tokenise(text: str) -> list[_Token]:
             raise token.error(f"{token.text!r} is unmatched or out of place")
         if kind != "skip":
             tokens.append(token)
+            if len(tokens) > MAX_TOKENS:
+                raise token.error(f"the grammar has more than {MAX_TOKENS:,} words and marks")
         line += token.text.count("\n")
     return [*tokens, _Token("end", "the end of the text", tokens[-1].line if tokens else line)]
 
@@ -175,10 +178,10 @@ class _Parser:
 
     def choice(self, options: list[tuple[float, _Expression]]) -> _Expression:
         total = sum(weight for weight, _ in options)
+        shares = [(weight / total, option) for weight, option in options if weight]
 
         def add(then: int) -> int:
-            arcs = [(None, weight / total, option(then)) for weight, option in options if weight]
-            return self.network.node(*arcs)
+            return self.network.node(*[(None, share, option(then)) for share, option in shares])
 
         return add
 

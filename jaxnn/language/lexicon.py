@@ -120,6 +120,8 @@ class Lexicon:
 
     def pronounce(self, token: str) -> tuple[Pronunciation, ...]:
         """Every way to say a token; none if it is unknown."""
+        if known := self.pronunciations.get(fold(token)):
+            return known[:_MOST_COMBINATIONS]
         choices = [
             self.pronunciations.get(word) or self._spelt(word) for word in self.headwords(token)
         ]

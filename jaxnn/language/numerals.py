@@ -57,8 +57,8 @@ _PIECE = re.compile(
     rf"|(?P<number>{_NUMBER})(?:(?P<unit>{'|'.join(_UNITS)}){_END})?"
     r"|(?P<minus>(?<![\w%-])[-−](?=[.$£€]?\d))"
     r"|(?P<range>(?<=[\d%])[-–—:](?=[$£€]?\d))"
-    r"|(?P<word>[^\W\d_]+(?:'[^\W\d_]+)*)"
-    r"|(?P<other>\S)",
+    rf"|[^\d\s!-&(-/:-@\[-`{{-~‐-…−{''.join(_SYMBOLS)}]+"  # A word, with any marks and apostrophes.
+    r"|\S",
     re.IGNORECASE,
 )
 

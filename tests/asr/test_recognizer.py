@@ -42,10 +42,37 @@ def test_speech_outside_a_grammar_is_not_ok(tones, model):
     assert results[0].text == "oh ah"
 
 
-def test_words_without_pronunciations_are_never_dropped_in_silence(model):
-    with pytest.raises(InputError, match="zebra"):
-        asr.Recognizer(model, language.phrase_grammar(["oh zebra", "oh"]))
-    assert asr.Recognizer(model, language.word_loop(["oh", "zebra"])).unpronounced == ["zebra"]
+def test_words_that_cannot_be_guessed_are_never_dropped_in_silence(model):
+    with pytest.raises(InputError, match="зебра"):
+        asr.Recognizer(model, language.phrase_grammar(["oh зебра", "oh"]))
+    assert asr.Recognizer(model, language.word_loop(["oh", "зебра"])).unpronounced == ["зебра"]
+
+
+@pytest.mark.parametrize("make", [language.phrase_grammar, language.word_loop])
+def test_a_word_outside_the_lexicon_is_guessed_and_listed(tones, model, make):
+    decoder = asr.Recognizer(model, make(["sàw", "oh"]))
+    assert (decoder.guessed, decoder.unpronounced) == ((("sàw", "S O A"),), [])
+    saw, oh = decoder.recognize([tones.say([word])[0] for word in ("saw", "oh")])
+    assert (saw.text, saw.guessed, oh.text, oh.guessed) == ("sàw", decoder.guessed, "oh", ())
+
+
+def test_only_the_commonest_unknown_words_of_an_ngram_are_guessed(model, monkeypatch):
+    monkeypatch.setattr("jaxnn.asr.recognizer._MOST_GUESSED", 1)
+    ngram = language.word_loop(["oh", "àce"]).with_words(["sàw"], probability=0.9)
+    assert asr.Recognizer(model, ngram).unpronounced == ["àce"]
+
+
+def test_batches_that_overlap_give_what_each_utterance_gives_alone(tones, model):
+    speech = [one._replace(speaker=None) for one in tones.corpus(70, seed=3)]
+    decoder = asr.Recognizer(model, alternatives=2)
+    together = decoder.recognize(speech)[::9]
+    assert [r.text for r in together] == [decoder.recognize([one])[0].text for one in speech[::9]]
+
+
+def test_a_vocabulary_over_the_limit_is_refused(model, monkeypatch):
+    monkeypatch.setattr("jaxnn.asr.searches.MAX_PHONES", 5)
+    with pytest.raises(InputError, match="limit of 5 phones"):
+        asr.Recognizer(model, alternatives=2)
 
 
 def test_a_long_recording_decodes_in_one_call(tones, model):

@@ -154,3 +154,31 @@ def test_kenlms_own_files(corpora, name):
     lines = [" ".join(pair) for pair in product(lines, repeat=2)]
     expected = [theirs.score(line) for line in lines]
     np.testing.assert_allclose(model.score(map(str.split, lines)) / np.log(10), expected, atol=1e-4)
+
+
+def test_a_preamble_that_describes_the_format(corpora):
+    assert read_arpa(corpora / "an4" / "lm.arpa").sizes == (107, 1)
+
+
+@pytest.mark.parametrize(
+    ("before", "filler", "cause"),
+    [
+        ("", "\n", "limit on text"),
+        ("", "x", "line of over"),
+        ("\\data\\\nngram 1=99999999\n\\1-grams:\n", "-1 a\n", "limit on text"),
+        (TIDY[: TIDY.index("-0.1\t")], "-1 10 10\n", "holds more"),
+    ],
+)
+def test_a_small_file_cannot_unpack_without_end(tmp_path, monkeypatch, before, filler, cause):
+    monkeypatch.setattr(arpa, "_BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr(arpa, "MAX_SPARE_BYTES", 50_000)
+    # Reading on to the end would find that the archive is cut short.
+    (tmp_path / "lm.gz").write_bytes(gzip.compress((before + filler * 10**6).encode())[:-20])
+    with pytest.raises(InputError, match=cause):
+        read_arpa(tmp_path / "lm.gz")
+
+
+def test_blocks_of_any_size_give_the_same_model(path, monkeypatch):
+    for size in range(1, 40, 3):
+        monkeypatch.setattr(arpa, "_BLOCK_CHARACTERS", size)
+        assert_is_tidy(read(path, TIDY))

@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 
@@ -35,3 +37,22 @@ def test_errors_name_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "orders").write_bytes(content)
     with pytest.raises(InputError, match=f"orders: .*{cause}"):
         read_grammar(tmp_path / "orders")
+
+
+def test_a_small_file_cannot_unpack_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxnn.io.grammars.MAX_CHARACTERS", 1000)
+    (tmp_path / "orders.gz").write_bytes(gzip.compress(b"stop\n" * 10_000))
+    with pytest.raises(InputError, match="limit of 1,000"):
+        read_grammar(tmp_path / "orders.gz")
+
+
+def test_damage_gives_a_grammar_or_our_own_error(tmp_path, damaged):
+    text = b'#JSGF V1.0;\npublic <a> = [please] (/2/ go <b>+ | /1/ "stop" {x}); <b> = up | down;'
+    for content in damaged(text):
+        (tmp_path / "orders").write_bytes(content)
+        try:
+            automaton = read_grammar(tmp_path / "orders").automaton
+        except InputError as error:
+            assert "orders: " in str(error)
+        else:
+            assert np.isfinite(automaton.weights).all() and np.isfinite(automaton.final).any()

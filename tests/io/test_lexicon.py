@@ -1,7 +1,12 @@
+import gzip
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jaxnn.errors import InputError
 from jaxnn.io import read_lexicon
+from jaxnn.language import Lexicon
 
 EXPECTED = {"read": (("R", "IY1", "D"), ("R", "EH1", "D")), "a": (("AH0",),)}
 
@@ -18,6 +23,7 @@ def read(tmp_path, content, **options):
         "\ufeff;;; CMUdict\r\nREAD  R IY1 D\r\nREAD(2)  R EH1 D # past\r\n\r\nA  AH0\r\n",
         "read\t1\tR IY1 D #present\nread\tR EH1 D\na AH0",
         "# words\nread 1.0 R IY1 D\nread 0.5 R EH1 D\na AH0\n",
+        "read 1.0\tR IY1 D\nread 0.5\tR EH1 D\na 1.0\tAH0\n",
         "read\t1\tR IY1 D\nread\t1e-2\tR EH1 D\na\t1\tAH0\n",
         "read\t0.99\t0.2\t1.0\t1.1\tR IY1 D\nread\t1\t0.1\t2\t0.9\tR EH1 D\na\tAH0\n",
     ],
@@ -37,9 +43,58 @@ def test_a_digit_can_be_a_phone(tmp_path):
         ("a AH\nb\n", "line 2: the word 'b' has no phones"),
         ("a AH1\nb B IY\n", "line 2: the model has no phone 'B'"),
         ("\n", "no entries"),
+        ("aa,AH AH\naaa,AH AH AH\n", "not a comma"),
         ("é AH".encode("latin-1"), "not UTF-8"),
     ],
 )
 def test_a_fault_names_the_file_and_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=f"lexicon: .*{message}"):
         read(tmp_path, content, phones=["AH"])
+
+
+def test_phones_that_are_run_together_are_refused(tmp_path):
+    with pytest.raises(InputError, match="spaces between the phones"):
+        read(tmp_path, "".join(f"w{number}\t/p{number}/\n" for number in range(2001)))
+
+
+@pytest.mark.parametrize("limit", ["MAX_CHARACTERS", "MAX_LINES"])
+def test_a_small_file_cannot_unpack_past_the_limits(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(f"jaxnn.io.lexicon.{limit}", 1000)
+    (tmp_path / "words.gz").write_bytes(gzip.compress(b"a AH\n" * 10_000))
+    with pytest.raises(InputError, match="limit of 1,000"):
+        read_lexicon(tmp_path / "words.gz")
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("lexicons")
+
+
+phones = st.lists(st.sampled_from(["AH0", "ʃ", "2", "9", "a:", "@"]), min_size=1)
+
+
+@given(
+    st.lists(st.tuples(st.text("aBé'-.2", min_size=1), phones), min_size=1),
+    st.sampled_from([" ", "\t", "  ", " 0.5 ", "\t1.0\t", "\t0.9\t0.1\t1.2\t1.0\t"]),
+    st.sampled_from(["\n", "\r\n", " # note\n\n"]),
+)
+def test_any_entries_read_back_in_any_layout(scratch, entries, joint, ending):
+    content = "".join(word + joint + " ".join(sounds) + ending for word, sounds in entries)
+    assert read(scratch, content) == Lexicon.from_entries(entries).pronunciations
+
+
+def test_damage_gives_a_lexicon_or_our_own_error(tmp_path, damaged):
+    for content in damaged(b";;; x\nread(2)\t0.9\t0.2\t1\t1.1\tR EH1 D # past\na 1 AH0\n"):
+        try:
+            found = read(tmp_path, content)
+        except InputError as error:
+            assert str(tmp_path) in str(error)
+        else:
+            assert found and all(all(ways) for ways in found.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("an4/lexicon.txt", 101), ("voxangeles/lexicon.txt", 1933)]
+)
+def test_other_projects_lexicons(corpora, name, words):
+    assert len(read_lexicon(corpora / name).pronunciations) == words

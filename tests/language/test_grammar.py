@@ -131,6 +131,10 @@ def test_explosive_grammars_meet_a_limit(monkeypatch):
     doubling = "".join(f"<{i}> = <{i + 1}> <{i + 1}>;" for i in range(60))
     with pytest.raises(InputError, match="expands to more than"):
         jsgf_grammar(f"public {doubling} <60> = a;")
+    with pytest.raises(InputError, match="expands to more than"):
+        jsgf_grammar("public <s> = " + "a <t> " * 200 + "; <t> = " + "? " * 200 + ";")
+    with pytest.raises(InputError, match="more than 10,000 words"):
+        phrase_grammar(["a b"] * 5001)
     with pytest.raises(InputError, match="too ambiguous"):
         jsgf_grammar("public <s> = (a | b)* a " + "(a | b) " * 40 + ";")
 

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxnn.language import Lexicon
+from jaxnn.language.numerals import DIGITS
+
+ENTRIES = {word: word.upper() for word in (*DIGITS, "twelve", "third", "and", "minus", "point")}
+ENTRIES |= {"cat": "K AE1 T", "dog": "D AO1 G", "horse": "HH AO1 R S", "is": "IH0 Z"}
+ENTRIES |= {"a": "AH0", "a.": "EY1", "b": "B IY1", "c": "S IY1", "snow": "S N OW1"}
+ENTRIES |= {"ball": "B AO1 L", "cafe": "K AE0 F EY1", "soren": "S AO1 R AH0 N"}
+ENGLISH = Lexicon.from_entries(ENTRIES.items())
+
+
+class Echo:
+    """Stands in for the network, and says a word as one phone."""
+
+    def __init__(self, alphabet="abcdefghijklmnopqrstuvwxyz'"):
+        self.alphabet, self.calls = alphabet, []
+
+    def __call__(self, words):
+        self.calls.append(words)
+        return {word: ((f"<{word}>",),) for word in words}
+
+
+def said(lexicon, token):
+    return [" ".join(way) for way in lexicon.guesses([token]).get(token, ())]
+
+
+@pytest.mark.parametrize(
+    ("token", "first"),
+    [
+        ("“Zork!”", "<zork>"),
+        ("cat-zork", "K AE1 T <zork>"),
+        ("ZorkDog", "<zork> D AO1 G"),
+        ("cat’s", "K AE1 T S"),
+        ("DOG'S", "D AO1 G Z"),
+        ("horse's", "HH AO1 R S IH0 Z"),
+        ("ABC", "EY1 B IY1 S IY1"),
+        ("ABCs", "EY1 B IY1 S IY1 Z"),
+        ("bbc", "B IY1 B IY1 S IY1"),
+        ("Cafe\N{COMBINING ACUTE ACCENT}", "K AE0 F EY1"),
+        ("Søren", "S AO1 R AH0 N"),
+        ("Straße", "<strasse>"),
+        ("zo\N{SOFT HYPHEN}rk", "<zork>"),
+        ("B12", "B IY1 TWELVE"),
+        ("(3rd),", "THIRD"),
+        ("-.5", "MINUS POINT FIVE"),
+        ("&", "AND"),
+        ("40", "<forty>"),
+    ],
+)
+def test_the_lexicon_is_asked_before_the_network(token, first):
+    assert said(replace(ENGLISH, guesser=Echo()), token)[0] == first
+
+
+def test_a_compound_written_as_one_word_is_also_said_in_parts():
+    ways = said(replace(ENGLISH, guesser=Echo()), "snowball")
+    assert ways == ["<snowball>", "S N OW1 B AO1 L"]
+
+
+def test_only_what_is_unknown_and_can_be_guessed_is_listed_after_one_batch():
+    echo = Echo()
+    tokens = ["Cat,", "[noise]", "?", "", "кошка", "cat-кошка", "♪", "z" * 500, "zork", "blick"]
+    assert list(replace(ENGLISH, guesser=echo).guesses(tokens)) == ["zork", "blick"]
+    assert len(echo.calls) == 1
+
+
+def test_another_language_keeps_its_accents_and_gets_no_english_numerals():
+    french = Lexicon.from_entries([("cote", "k o t"), ("été", "e t e")])
+    french = replace(french, guesser=Echo("cote\N{COMBINING ACUTE ACCENT}"))
+    assert [said(french, token) for token in ("coté", "côte", "12", "cote2")] == [
+        ["<coté>"],
+        ["k o t"],
+        [],
+        [],
+    ]
+
+
+def test_with_letters_as_phones_an_unseen_letter_is_made_plain_or_passed_over():
+    lexicon = Lexicon.from_letters(["año", "mesa"]).with_guesser()
+    found = [said(lexicon, token) for token in ("maña", "méso", "mexa", "xxa", "a1")]
+    assert found == [[], ["m e s o"], ["m e a"], [], []]
+
+
+@settings(max_examples=300)
+@given(st.text("aB'-.,:/$%½019sthXVé٣²ſİK _[\u0301\u200d", max_size=12) | st.text(max_size=5))
+def test_any_token_gets_a_few_distinct_ways_or_is_absent(token):
+    for lexicon in ENGLISH, replace(ENGLISH, guesser=Echo()), Lexicon.from_letters(ENTRIES):
+        for ways in lexicon.guesses([token]).values():
+            assert 0 < len(set(ways)) == len(ways) <= 12 and all(ways)
