@@ -1,14 +1,15 @@
 """Train one model, or many at once."""
 
+from __future__ import annotations
+
 import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
-import optax
 
 from jaxnn.errors import InputError
 from jaxnn.nn.batches import Source, open_source
@@ -18,7 +19,10 @@ from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params, split
 from jaxnn.nn.steps import Job, Prepare, TrainState, initial_state
 
-_MakeOptimizer = Callable[[Any], optax.GradientTransformation]
+if TYPE_CHECKING:  # It is slow to import, and running a network does without it.
+    import optax
+
+    _MakeOptimizer = Callable[[Any], optax.GradientTransformation]
 
 
 class Trained(NamedTuple):
@@ -95,6 +99,7 @@ def train(
         InputError: If the data or an argument cannot be used.
         FloatingPointError: If training diverges.
 
+    >>> import optax
     >>> from jaxnn import nn
     >>> network = nn.mlp([2, 8, 2], activation="tanh")
     >>> xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
@@ -163,6 +168,7 @@ def sweep(
     has NaN in its history and does not stop the others. The results hold NumPy arrays, and `train`
     can go on from any of them. The other arguments are those of `train`.
 
+    >>> import optax
     >>> from jaxnn import nn
     >>> data = [[0.0], [1.0]], [0, 1]
     >>> slow, fast = sweep(
@@ -238,6 +244,7 @@ def _validate(job: Job, state: TrainState, held_out: Source | None, shared: Any)
 @functools.lru_cache(maxsize=128)
 def _with_rate(make: _MakeOptimizer) -> optax.GradientTransformationExtraArgs:
     """An optimiser whose state is (rate, the state of `make(rate)`), so that rates can differ."""
+    import optax
 
     def update(gradient: Params, state: Any, params: Params = None, **extra: Any) -> Any:
         rate, inner = state
