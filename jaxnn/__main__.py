@@ -1,4 +1,4 @@
-from jaxnn.cli import main
+from jaxnn.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

@@ -1,5 +1,6 @@
 """The `jaxnn` command."""
 
+import gc
 import os
 import sys
 import warnings
@@ -28,6 +29,17 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(lm.app, name="lm")
+
+
+def program() -> None:
+    """`main`, in a process of its own."""
+    # The imports make a million objects that live to the end. Searching them again and again for
+    # garbage, and once more on the way out, would take longer than aligning a clip.
+    gc.set_threshold(200_000, 20)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

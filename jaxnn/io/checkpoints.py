@@ -86,4 +86,4 @@ def _restore(name: str, array: np.ndarray | None, like: Any) -> Any:
         return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
     if number:
         return array.item()
-    return array if isinstance(like, np.ndarray | np.generic) else jnp.asarray(array)
+    return array if isinstance(like, np.ndarray | np.generic) else jax.device_put(array)

@@ -178,6 +178,8 @@ def _hybrid(stored: Stored, make: NetworkMaker | None) -> Hybrid:
         network = make((2 * framing.context + 1) * dim, len(log_priors))
     else:
         raise InputError("it was trained with your own network, which loading needs as `network`")
-    params = from_arrays(arrays, jax.eval_shape(network.init, jax.random.key(0)), "network/")
+    params = from_arrays(
+        arrays, jax.eval_shape(lambda: network.init(jax.random.key(0))), "network/"
+    )
     projections = stored.under("projections/")
     return Hybrid(network, params, framing, log_priors, architecture, projections, moments)

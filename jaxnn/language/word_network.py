@@ -10,7 +10,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from jaxnn import nn
 from jaxnn.language.trie import START
@@ -55,6 +54,8 @@ def fit(
     on_progress: Callable[[int, int], None] | None,
 ) -> Weights:
     """Train on running text, with a softmax over a sample of the tokens (Jean et al. 2015)."""
+    import optax  # It is slow to import, and scoring does without it.
+
     positions, starts = _positions(tokens)
     counts = np.bincount(tokens[positions], minlength=num_tokens) + 0.5
     proposal = counts**0.6 / np.sum(counts**0.6)

@@ -1,13 +1,14 @@
 """The device's side of training: many steps in each compiled call."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from jaxnn.errors import InputError
 from jaxnn.machine import usable_cores
@@ -15,6 +16,9 @@ from jaxnn.nn.devices import Devices
 from jaxnn.nn.losses import Loss, expand_like, masked_total, mean_of
 from jaxnn.nn.network import Network, Params, join, split
 from jaxnn.nn.threads import map_in_threads
+
+if TYPE_CHECKING:  # It is slow to import, and running a network does without it.
+    import optax
 
 # (shared, batch, key) -> (inputs, targets) or (inputs, targets, mask). No key in evaluation.
 Prepare = Callable[[Any, Any, Any], tuple[Any, ...]]
@@ -51,6 +55,7 @@ class Job(NamedTuple):
 def initial_state(params: Params, optimizer: optax.GradientTransformation) -> TrainState:
     """The state before the first step, and so the template with which to load a saved state.
 
+    >>> import optax
     >>> int(initial_state({"bias": jnp.zeros(2)}, optax.adam(1e-3)).step)
     0
     """
@@ -242,6 +247,8 @@ def _observe(
 def _descend(
     job: Job, state: TrainState, batch: Batch, seed: jax.Array, number: jax.Array
 ) -> tuple[TrainState, jax.Array]:
+    import optax
+
     weights, statistics = split(state.params)
 
     def objective(weights: Params) -> tuple[jax.Array, Any]:
