@@ -13,6 +13,8 @@ from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.language.lexicon import Lexicon
 
 _LONGEST_WHOLE = 60 * FRAMES_PER_SECOND  # Exact alignment grows with the square of the length.
+_SHORTEST_DIVIDED = 3 * FRAMES_PER_SECOND
+_POOR, _CLEARLY_BETTER = 0.6, 0.05  # In the mean confidence of words.
 
 
 class Aligner:
@@ -32,40 +34,49 @@ class Aligner:
         results: dict[int, Result] = {}
         heard = with_speech(spectra(utterances, results), results)
         clips, transcripts = look_up_all(heard, self.model.lexicon, results, unknown_share=1.0)
-        pieces = [
-            piece
-            for clip, words in zip(clips, transcripts, strict=True)
-            for piece in self._pieces(clip, words, on_progress)
-        ]
-        placed = iter(self._place([piece for piece in pieces if piece[1]], on_progress))
-        parts: dict[int, list[Result]] = {clip.number: [] for clip in clips}
-        for clip, words in pieces:
-            empty = Result(clip.id, duration=clip.duration)
-            parts[clip.number].append(next(placed) if words else empty)
-        results |= {clip.number: joined(parts[clip.number], clip.duration) for clip in clips}
+        short = [at for at, clip in enumerate(clips) if len(clip.frames) <= _LONGEST_WHOLE]
+        wholes = self.model.frontend.normalise([levelled(clips[at]) for at in short])
+        placed = self._place(wholes, [transcripts[at] for at in short], on_progress)
+        results |= {clip.number: result for clip, result in zip(wholes, placed, strict=True)}
+        for clip, words in zip(clips, transcripts, strict=True):
+            whole = results.get(clip.number)
+            if whole is None:
+                results[clip.number] = self._in_pieces(clip, words, on_progress)
+            elif _confidence(whole) < _POOR and len(clip.frames) > _SHORTEST_DIVIDED:
+                # A loud noise may have been taken for the voice, and spoilt the normalisation.
+                again = self._in_pieces(clip, words, no_progress)
+                results[clip.number] = (
+                    again if _confidence(again) > _confidence(whole) + _CLEARLY_BETTER else whole
+                )
         return [results[number] for number in sorted(results)]
 
-    def _pieces(
-        self, clip: Clip, words: Sequence[Word], on_progress: Progress
-    ) -> list[tuple[Clip, Sequence[Word]]]:
-        if len(clip.frames) <= _LONGEST_WHOLE:
-            return [(clip, words)]
-        return divide(self.model, clip, words, on_progress)
+    def _in_pieces(self, clip: Clip, words: Sequence[Word], on_progress: Progress) -> Result:
+        pieces = divide(self.model, clip, words, on_progress)
+        clips, transcripts = zip(*(piece for piece in pieces if piece[1]), strict=True)
+        placed = iter(self._place(clips, transcripts, on_progress))
+        parts = [
+            next(placed) if text else Result(clip.id, duration=piece.duration)
+            for piece, text in pieces
+        ]
+        return joined(parts, clip.duration)
 
     def _place(
-        self, pieces: Sequence[tuple[Clip, Sequence[Word]]], on_progress: Progress
+        self, clips: Sequence[Clip], transcripts: Sequence[Sequence[Word]], on_progress: Progress
     ) -> list[Result]:
-        """Adapting to the speaker, or scoring every frame, would move no boundary for the better."""
+        """Adapting to the speaker, or scoring every frame, would make no boundary better."""
         model, acoustic = self.model, self.model.acoustic
-        clips = model.frontend.normalise([levelled(clip) for clip, _ in pieces])
         lengths, done = [len(clip.frames) for clip in clips], 0
         placed: dict[int, Result] = {}
         for group in batches(lengths):
-            on_progress("Aligning", done, sum(lengths))
-            batch, transcripts = [clips[at] for at in group], [pieces[at][1] for at in group]
+            batch, texts = [clips[at] for at in group], [transcripts[at] for at in group]
             scores = acoustic.scores([clip.frames for clip in batch], coarse=True)
-            results = place_words(model, batch, transcripts, scores, acoustic.stride)
-            placed |= zip(group, results, strict=True)
+            placed |= zip(
+                group, place_words(model, batch, texts, scores, acoustic.stride), strict=True
+            )
             done += sum(lengths[at] for at in group)
-        on_progress("Aligning", done, sum(lengths))
-        return [placed[at] for at in range(len(pieces))]
+            on_progress("Aligning", done, sum(lengths))
+        return [placed[at] for at in range(len(clips))]
+
+
+def _confidence(result: Result) -> float:
+    return sum(word.confidence for word in result.words) / max(1, len(result.words))

@@ -56,7 +56,7 @@ def listen(utterances: Iterable[Utterance], failures: dict[int, Result]) -> Iter
 
 
 def levelled(clip: Clip) -> Clip:
-    """A clip from `spectra`, or a piece of one, with its gain removed."""
+    """A clip from `spectra` with its gain removed."""
     return clip._replace(frames=features.level(clip.frames, _bins_at(LOWEST_RATE)))
 
 
@@ -123,10 +123,19 @@ class Frontend(NamedTuple):
         for group in _by_speaker(clips):
             mean = features.speech_mean([clips[index].frames for index in group], self.mean)
             for index in group:
-                frames = (clips[index].frames - mean) * SCALE
-                frames[:, min(self.num_bins, clips[index].num_bins) :] = 0
-                normalised[index] = clips[index]._replace(frames=frames)
+                normalised[index] = self._centred(clips[index], mean)
         return normalised
+
+    def normalise_by(self, clip: Clip, speech: np.ndarray | slice) -> Clip:
+        """A clip from `spectra`, levelled and normalised by those frames that hold its speech."""
+        frames = features.level(clip.frames, _bins_at(LOWEST_RATE), speech)
+        mean = features.speech_mean([frames[speech]], self.mean)
+        return self._centred(clip._replace(frames=frames), mean)
+
+    def _centred(self, clip: Clip, mean: np.ndarray) -> Clip:
+        frames = (clip.frames - mean) * SCALE
+        frames[:, min(self.num_bins, clip.num_bins) :] = 0
+        return clip._replace(frames=frames)
 
     def adaptable(self, clips: Sequence[Clip]) -> list[list[int]]:
         """The speakers whose audio fills the model's band."""

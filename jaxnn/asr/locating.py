@@ -4,33 +4,37 @@ The model here is small: one state for each phone, and one step for each 30 ms. 
 pause, and a *gap* that takes any sound and can pass over words. A gap scores 0, so a path gains
 only where the words fit the audio better than speech in general does.
 
-A window of audio and of text is searched exactly, with an open end. A word is settled once the path
-has gained enough after it, and the next window begins there. A window that settles little is
-doubled, until it reaches past whatever the audio or the text has too much of.
+A window of audio and of text is searched exactly, with an open end. A word is settled if the path
+gains more soon after it than chance could give, and the next window begins there. A window that
+settles little is doubled, until it reaches past whatever the audio or the text has too much of.
 """
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn import hmm
 from jaxnn.acoustic.tree import SILENCE
-from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, levelled
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.model import Model
 from jaxnn.asr.paths import best_paths
 from jaxnn.asr.phone_graphs import NO_WORD, Word
 from jaxnn.asr.pieces import cut, quiet_cuts
+from jaxnn.asr.tracks import filler_scores
 from jaxnn.asr.utterance import Progress
 
 _STEP = 3  # Frames.
 _WINDOW, _WIDEST_WINDOW = 4096, 1 << 17  # In steps: two minutes, and an hour.
 _STEPS_PER_WORD = 4  # A window holds words for three times the usual pace.
-_CONFUSION = 0.05  # The chance that the model mistakes a phone outright.
-_GAP_WEIGHT, _SKIPPED_WORD_WEIGHT = -15.0, -6.0
+_HEARD_ALONE = 10 * FRAMES_PER_SECOND  # So that a loud noise or a new voice misleads only briefly.
+_HEARD_AT_ONCE = 16  # Of those stretches.
+_CONFUSION = 0.001  # The chance that the model mistakes a phone outright.
+_GAP_WEIGHT, _SKIPPED_WORD_WEIGHT = -25.0, -6.0
 _SKIPS = 1, 8, 64  # The words that a gap can pass over in one step.
-_PROOF = 150.0  # The gain that settles a word: three seconds of clear speech.
+# In ten seconds, clear speech gains about 550 with its own words, and 100 at best with others.
+_PROOF, _PROOF_STEPS = 200.0, 330
 
 _PIECE = 30 * FRAMES_PER_SECOND
 _MARGIN = 2 * FRAMES_PER_SECOND  # The most that a piece keeps before and after its words.
@@ -50,8 +54,10 @@ class _Outline(NamedTuple):
 def divide(
     model: Model, clip: Clip, words: Sequence[Word], on_progress: Progress
 ) -> list[tuple[Clip, Sequence[Word]]]:
-    """A clip of raw spectra as short pieces, each with its words. A piece with none may be long."""
-    clip = clip._replace(speaker=None)  # Each piece may be another voice.
+    """A clip from `spectra` as short pieces, each normalised by itself and with its own words.
+
+    A piece with no words may be long, and is not normalised.
+    """
     scores = _phone_scores(model, clip, on_progress)
     anything = [scores.shape[1] - 1]
     spellings = [
@@ -60,28 +66,36 @@ def divide(
         else [model.phone_numbers[label] for label in word.pronunciations[0]]
         for word in words
     ]
-    starts, ends = _times(_owners(scores, spellings), len(words))
-    cuts, counts = _cuts(starts, ends, len(clip.frames))
-    texts = map(slice, [0, *counts], [*counts, len(words)])
-    return [(piece, words[text]) for piece, text in zip(cut(clip, cuts), texts, strict=True)]
+    owners = _owners(scores, spellings)
+    cuts, counts = _cuts(*_times(owners, len(words)), len(clip.frames))
+    spoken = np.append([not word.is_noise for word in words], False)[owners].repeat(_STEP)
+    texts = (words[first:last] for first, last in pairwise([0, *counts, None]))
+    masks = np.split(spoken[: len(clip.frames)], cuts)
+    return [
+        (model.frontend.normalise_by(piece, mask if mask.any() else ~mask) if text else piece, text)
+        for piece, text, mask in zip(cut(clip, cuts), texts, masks, strict=True)
+    ]
 
 
 def _phone_scores(model: Model, clip: Clip, on_progress: Progress) -> np.ndarray:
     """[steps, phones + 1]: how much better each phone fits than a gap, which comes last."""
     acoustic, firsts = model.acoustic, model.tree.first_units
-    priors = np.exp(acoustic.log_priors)
     phones = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-    shares = np.eye(len(firsts) - 1, dtype=np.float32)[phones] * priors[:, None]
+    shares = (
+        np.eye(len(firsts) - 1, dtype=np.float32)[phones] * np.exp(acoustic.log_priors)[:, None]
+    )
     shares /= shares.sum(axis=0)
-    ratios, done = [], 0
-    for piece in model.frontend.normalise(list(map(levelled, cut(clip, quiet_cuts(clip, _PIECE))))):
-        (rows,) = acoustic.scores([piece.frames], coarse=True)
-        frames = np.arange(-done % _STEP, len(piece.frames), _STEP)
-        ratios.append(np.exp(rows[frames // acoustic.stride].clip(-30)) @ shares)
-        done += len(piece.frames)
-        on_progress("Listening to a long recording", done, len(clip.frames))
+    stretches, ratios, done = cut(clip, quiet_cuts(clip, _HEARD_ALONE)), [], 0
+    for first in range(0, len(stretches), _HEARD_AT_ONCE):
+        some = stretches[first : first + _HEARD_AT_ONCE]
+        frames = np.vstack([model.frontend.normalise_by(one, slice(None)).frames for one in some])
+        (rows,) = acoustic.scores([frames], coarse=True)
+        steps = np.arange(-done % _STEP, len(frames), _STEP) // acoustic.stride
+        ratios.append((np.exp(rows.clip(-30)) @ shares)[steps])  # Subnormal numbers are slow.
+        done += len(frames)
+        on_progress("Listening for the words", done, len(clip.frames))
     scores = np.log((1 - _CONFUSION) * np.concatenate(ratios) + _CONFUSION)
-    gap = np.maximum(scores[:, [SILENCE]], 0)
+    gap = filler_scores(scores[:, SILENCE + 1 :], scores[:, SILENCE], _STEP)[:, None]
     return np.hstack([scores, gap]) - gap
 
 
@@ -145,7 +159,8 @@ def _settled(outline: _Outline, path: np.ndarray, scores: np.ndarray) -> int:
     gains = gains + np.where(stays, _SKIPPED_WORD_WEIGHT * moves, _GAP_WEIGHT * in_gap)
     in_word = path < outline.first_pause
     begins = in_word & ((moves > 0) | np.append(True, ~in_word[:-1]))
-    return int(np.flatnonzero(begins & (gains[::-1].cumsum()[::-1] >= _PROOF)).max(initial=0))
+    ahead = np.convolve(gains, np.ones(_PROOF_STEPS))[_PROOF_STEPS - 1 :]
+    return int(np.flatnonzero(begins & (ahead >= _PROOF)).max(initial=0))
 
 
 def _times(owners: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.phones import Pronunciation
-from jaxnn.language.text import fold, is_tag, strip, tokens_of
+from jaxnn.language.text import JOINTS, fold, is_tag, strip, tokens_of
 
 NO_WORD = -1
 PAUSE = ""  # The label of silence.
@@ -27,8 +27,9 @@ BABBLE = "<speech>"  # The phone that stands in for an unknown word in training.
 FILLER = "<any>"  # In alignment, any sound that the words do not account for.
 _BABBLING = ((BABBLE, BABBLE),)
 _PAUSE_WEIGHT = -0.7
-_FILLER_WEIGHT = -3.0
-_SKIP_WEIGHT, _SKIPPED_WORD_WEIGHT = -3.0, -1.0
+_FILLER_WEIGHT = -12.0  # As much as 150 ms of the wrong phones, so it tears no word from the rest.
+_SKIPPED_WORD_WEIGHT = -3.0
+_INNER_PAUSE_WEIGHT = -2.0
 
 
 class Sound(NamedTuple):
@@ -151,19 +152,30 @@ def transcript_graph(words: Sequence[Word]) -> PhoneGraph:
 
 
 def forgiving_graph(words: Sequence[Word]) -> PhoneGraph:
-    """As `transcript_graph`, for a transcript that may be wrong.
+    """As `transcript_graph`, for a transcript as people write them.
 
-    At a price, `FILLER` may lie between any two words, or stand in for a run of them. It stands
-    in for an unknown word at no price, and is one way to say a noise.
+    At a price, `FILLER` may lie between any two words, and may pass over words. It passes over an
+    unknown word at no price, and is one way to say a noise. A token such as `2266`, which is read
+    as several words, may have pauses in it.
     """
     graph = transcript_graph([_with_filler(word) for word in words])
-    filler = Sound(NO_WORD, FILLER, 0)
-    for node in range(len(words) + 1):
-        graph.arcs.append((node, node, filler, _FILLER_WEIGHT))
-        for power in range(node.bit_length()):  # So a run of any length takes only a few arcs.
-            weight = _FILLER_WEIGHT + _SKIP_WEIGHT + _SKIPPED_WORD_WEIGHT * 2**power
-            free = power == 0 and words[node - 1].is_unknown
-            graph.arcs.append((node - 2**power, node, filler, 0.0 if free else weight))
+    filler, several = Sound(NO_WORD, FILLER, 0), [_is_several_words(word) for word in words]
+    after_filler = [graph.add_node() for _ in range(len(words) + 1)]
+    for source, target, sound, weight in list(graph.arcs):
+        if source <= len(words):
+            graph.arcs.append((after_filler[source], target, sound, weight))
+        elif several[sound.word]:
+            graph.arcs.append((source, source, Sound(sound.word, PAUSE, 0), _INNER_PAUSE_WEIGHT))
+    for node, target in enumerate(after_filler):
+        graph.arcs.append((node, target, filler, _FILLER_WEIGHT))
+        if node:
+            weight = 0.0 if words[node - 1].is_unknown else _FILLER_WEIGHT + _SKIPPED_WORD_WEIGHT
+            graph.arcs.append((node - 1, target, filler, weight))
+        for skip in (2**power for power in range(node.bit_length())):  # Few for a run of any size.
+            graph.arcs.append(
+                (after_filler[node - skip], target, filler, skip * _SKIPPED_WORD_WEIGHT)
+            )
+    graph.final[after_filler[-1]] = 0.0
     return graph
 
 
@@ -171,6 +183,11 @@ def _with_filler(word: Word) -> Word:
     if word.is_noise:
         return Word(word.label, [(PAUSE,), (FILLER,)])
     return Word(word.label, []) if word.is_unknown else word
+
+
+def _is_several_words(word: Word) -> bool:
+    bare = strip(word.label)
+    return not bare.isalpha() and (any(map(str.isnumeric, bare)) or bool(JOINTS.search(bare)))
 
 
 def automaton_graph(

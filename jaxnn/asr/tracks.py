@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxnn.acoustic.tree import SILENCE
-from jaxnn.asr.frontend import Clip
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.model import Model, PhoneNumbers
 from jaxnn.asr.paths import Compact, best_paths
 from jaxnn.asr.phone_graphs import FILLER, Sound, Word, forgiving_graph
@@ -19,6 +20,7 @@ from jaxnn.asr.state_graphs import StateGraph, expand
 
 _FILLER_UNIT = np.iinfo(np.int32).max
 _FILLER_IN_SILENCE = -0.5  # Beside a pause's score: it goes on across pauses, but ends at one.
+_OUTBID = 2.0
 
 
 class Track(NamedTuple):
@@ -40,7 +42,7 @@ def best_tracks(
     graphs = [expand(forgiving_graph(words), model.tree, numbers) for words in transcripts]
     compact = [_compact(graph) for graph in graphs]
     own = [
-        _by_frame(_columns(model, rows, one.units), stride, len(clip.frames))
+        _by_frame(_columns(model, rows, one.units, stride), stride, len(clip.frames))
         for rows, one, clip in zip(scores, compact, clips, strict=True)
     ]
     paths = best_paths([one.graph for one in compact], own, model.acoustic_scale)
@@ -61,10 +63,24 @@ def _compact(states: StateGraph) -> Compact:
     return Compact.of(states.graph._replace(units=units))
 
 
-def _columns(model: Model, scores: np.ndarray, units: np.ndarray) -> np.ndarray:
-    columns = scores.take(units, axis=1, mode="clip")
-    silence = scores[:, : model.tree.first_units[SILENCE + 1]].max(axis=1)
-    columns[:, -1] = np.maximum(silence + _FILLER_IN_SILENCE, 0)
+def filler_scores(phones: np.ndarray, silence: np.ndarray, stride: int) -> np.ndarray:
+    """The score of any sound at all, given those of some phones [steps, columns] and of silence.
+
+    What sounds like one phone for a whole second is a hum, a hiss or a note. The filler outbids
+    the phone there, or a word would be stretched over it.
+    """
+    scores, window = np.maximum(silence, 0), FRAMES_PER_SECOND // stride
+    if len(scores) <= window or not phones.size:
+        return scores
+    sums = phones.cumsum(axis=0, dtype=np.float64)
+    steadiest = np.pad((sums[window:] - sums[:-window]).max(axis=1) / window, (window, window - 1))
+    return np.maximum(scores, _OUTBID * sliding_window_view(steadiest, window).max(axis=1))
+
+
+def _columns(model: Model, scores: np.ndarray, units: np.ndarray, stride: int) -> np.ndarray:
+    columns, first = scores.take(units, axis=1, mode="clip"), model.tree.first_units[SILENCE + 1]
+    silence = scores[:, :first].max(axis=1) + _FILLER_IN_SILENCE
+    columns[:, -1] = filler_scores(columns[:, np.searchsorted(units, first) : -1], silence, stride)
     return columns
 
 

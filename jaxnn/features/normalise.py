@@ -10,12 +10,14 @@ import numpy as np
 
 from jaxnn.features.spectra import LOG_FLOOR
 
+SCALE = np.float32(0.3)  # Brings log energies to about unit variance.
+LOUD_RANGE = 5.0  # Speech lies within so many nats of its peak.
 _DYNAMIC_RANGE = 14.0  # Detail this far under the speech is rounding and codec noise.
 _PRIOR_FRAMES = 50
 _STEADY_RANGE, _SHORTEST_STEADY = 1.0, 50  # In nats, and in frames.
 
 
-def is_loud(frames: np.ndarray, within: float = 5.0) -> np.ndarray:
+def is_loud(frames: np.ndarray, within: float = LOUD_RANGE) -> np.ndarray:
     """Which log-mel frames [frames, bins] are near enough to the peak to be speech."""
     energy = frames.mean(axis=1)
     rank = max(0, len(energy) - 5)  # The peak is the fifth loudest frame: a click is shorter.
@@ -34,10 +36,13 @@ def is_steady(frames: np.ndarray) -> bool:
     return bool(np.ptp(energy) < _STEADY_RANGE)
 
 
-def level(frames: np.ndarray, reference_bins: int | None = None) -> np.ndarray:
+def level(
+    frames: np.ndarray, reference_bins: int | None = None, among: np.ndarray | slice = slice(None)
+) -> np.ndarray:
     """Log-mel frames with the recording's gain removed, as measured in its lowest bins.
 
-    Digital silence, which no microphone gives, becomes the recording's own background.
+    Digital silence, which no microphone gives, becomes the recording's own background. `among`
+    picks the frames to measure, where louder sounds than speech are known to lie in the others.
 
     >>> frames = np.random.default_rng(0).normal(size=(50, 40))
     >>> bool(np.allclose(level(frames), level(frames + 7.0)))
@@ -47,7 +52,7 @@ def level(frames: np.ndarray, reference_bins: int | None = None) -> np.ndarray:
     near = np.convolve(dead, np.ones(5))[2:-2] > 0  # Windows that overlap it.
     if dead.any() and not near.all():
         frames = np.maximum(frames, np.where(near[:, None], _background(frames[~near]), -np.inf))
-    reference = frames[:, :reference_bins]
+    reference = frames[among, :reference_bins]
     return np.maximum(frames - reference[is_loud(reference)].mean(), -_DYNAMIC_RANGE)
 
 

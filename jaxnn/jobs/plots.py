@@ -1,44 +1,189 @@
-"""A picture of one utterance: its spectrogram, its phone posteriors and its words."""
+"""A picture of one utterance: its spectrogram, with its words, its phones and their confidence.
 
+It is laid out in lines of a few seconds. A short clip also shows the model's phone posteriors. A
+long recording shows an overview, and then only the lines with the least confidence.
+"""
+
+import warnings
+from collections.abc import Sequence
 from io import BytesIO
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
-from jaxnn.asr import Model, Result, Utterance
-from jaxnn.asr.frontend import hear
-from jaxnn.language.lexicon import unstressed
+from jaxnn.asr import Model, Result, Span, Utterance
+from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, hear
+from jaxnn.asr.spans import UNKNOWN_PHONE
+from jaxnn.language.phones import unstressed
+
+_LINE_SECONDS, _MOST_LINES = 6.0, 6
+_INCHES_PER_SECOND, _LEAST_INCHES = 2.6, 7.0
+_LEFT, _RIGHT, _TOP, _BELOW_LINE = 0.8, 1.0, 0.7, 0.5  # Margins, in inches.
+_SPECTRUM, _TIERS, _POSTERIOR_ROW = 1.3, 1.0, 0.13  # Heights, in inches.
+_OVERVIEW_COLUMNS = 1200
+_CONFIDENCE = ScalarMappable(
+    Normalize(0, 1), LinearSegmentedColormap.from_list("", ["#e8604c", "#fde9a9", "#a6cee3"])
+)
 
 
-def as_png(model: Model, utterance: Utterance, result: Result) -> bytes:
+def as_png(model: Model, utterance: Utterance, result: Result, offset: float = 0.0) -> bytes:
+    """`result` counts from the start of `utterance`. `offset` is added to the times shown."""
     (clip,) = hear([utterance], {})
-    (normalised,) = model.prepare([clip])
+    count = int(np.ceil(clip.duration / _LINE_SECONDS))
+    seconds, lines = clip.duration / count, list(range(count))
+    phones = list(dict.fromkeys(unstressed(one.label) for one in result.phones))
+    phones = [label for label in phones if label != UNKNOWN_PHONE]
+    panels = [[_SPECTRUM, _TIERS]] * min(count, _MOST_LINES + 1)
+    if count == 1:
+        panels = [[2 * _SPECTRUM, _POSTERIOR_ROW * (len(phones) + 3), _TIERS]]
+    figure, rows = _laid_out(max(_LEAST_INCHES, _INCHES_PER_SECOND * seconds), panels)
+    rows[0][0].set_title(
+        _title(result, count > _MOST_LINES), loc="left", parse_math=False, wrap=True
+    )
+    if count == 1:
+        _posteriors(rows[0][1], model, clip, phones, offset)
+    elif count > _MOST_LINES:
+        lines = _weakest(result.words, seconds, count)
+        _overview(
+            *rows.pop(0), clip, result.words, [line * seconds for line in lines], seconds, offset
+        )
+    for line, (spectrum, *_, tiers) in zip(lines, rows, strict=True):
+        _line(spectrum, tiers, clip, result, line * seconds, (line + 1) * seconds, offset)
+    picture = BytesIO()
+    with warnings.catch_warnings():  # A script that the font lacks is drawn as boxes.
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")
+        figure.savefig(picture, format="png", dpi=100)
+    return picture.getvalue()
+
+
+def _laid_out(inches: float, panels: Sequence[Sequence[float]]) -> tuple[Figure, list[list[Axes]]]:
+    """Rows of axes with these heights. Those of a row touch, and share their times."""
+    width = _LEFT + inches + _RIGHT
+    height = _TOP + sum(sum(row) + _BELOW_LINE for row in panels)
+    figure, top, rows = Figure(figsize=(width, height)), height - _TOP, []
+
+    def add(left: float, bottom: float, wide: float, high: float) -> Axes:
+        return figure.add_axes((left / width, bottom / height, wide / width, high / height))
+
+    key = add(_LEFT + inches + 0.15, top - _SPECTRUM, 0.15, _SPECTRUM)
+    figure.colorbar(_CONFIDENCE, key, label="confidence")
+    for heights in panels:
+        bottoms = top - np.cumsum(heights)
+        row = [
+            add(_LEFT, bottom, inches, high) for bottom, high in zip(bottoms, heights, strict=True)
+        ]
+        for axes in row[:-1]:
+            axes.sharex(row[-1])
+            axes.xaxis.set_visible(False)
+        row[-1].ticklabel_format(axis="x", useOffset=False)
+        rows.append(row)
+        top = bottoms[-1] - _BELOW_LINE
+    rows[-1][-1].set_xlabel("seconds")
+    return figure, rows
+
+
+def _title(result: Result, partial: bool) -> str:
+    title = result.id + " (the whole, then its least confident parts)" * partial
+    return f"{title}\n{result.status}: {result.reason:.110}" if result.reason else title
+
+
+def _line(
+    spectrum: Axes, tiers: Axes, clip: Clip, result: Result, start: float, end: float, offset: float
+) -> None:
+    first, last = round(start * FRAMES_PER_SECOND), round(end * FRAMES_PER_SECOND)
+    times = offset + first / FRAMES_PER_SECOND, offset + last / FRAMES_PER_SECOND
+    _spectrogram(spectrum, clip.frames[first:last, : clip.num_bins], *times)
+    words, phones = (
+        [
+            Span(label, offset + max(begins, start), offset + min(ends, end), confidence)
+            for label, begins, ends, confidence in spans
+            if ends > start and begins < end
+        ]
+        for spans in (result.words, result.phones)
+    )
+    edges = [time for word in words for time in (word.start, word.end)]
+    spectrum.vlines(edges, 0, clip.num_bins, "white", linewidth=0.6)
+    tiers.set(xlim=(offset + start, offset + end), ylim=(0, 1))
+    tiers.set_yticks([0.2, 0.7], ["phones", "words"])
+    _tier(tiers, words, bottom=0.4, height=0.6, points=11)
+    _tier(tiers, phones, bottom=0.0, height=0.4, points=8)
+
+
+def _spectrogram(axes: Axes, frames: np.ndarray, start: float, end: float) -> None:
+    extent = start, end, 0.0, float(frames.shape[1])
+    axes.imshow(frames.T, extent=extent, cmap="magma", aspect="auto", origin="lower")
+    axes.set(ylabel="mel bin", yticks=[])
+
+
+def _tier(axes: Axes, spans: Sequence[Span], bottom: float, height: float, points: float) -> None:
+    """A box for each span. Its label is shrunk or turned to fit, and left out of a sliver."""
+    boxes = [(span.start, span.end - span.start) for span in spans]
+    colours = _CONFIDENCE.to_rgba(np.array([span.confidence for span in spans]))
+    axes.broken_barh(boxes, (bottom, height), facecolors=colours, edgecolor="grey", linewidth=0.4)
+    points_per_second = 72 / 100 * axes.bbox.width / np.ptp(axes.get_xlim())
+    for span, (start, seconds) in zip(spans, boxes, strict=True):
+        wide, high, letters = (
+            seconds * points_per_second,
+            72 * _TIERS * height,
+            0.7 * len(span.label),
+        )
+        flat, turned = min(points, wide / letters), min(points, wide, high / letters)
+        if max(flat, turned) >= 3:
+            style = (
+                {"fontsize": flat}
+                if flat >= min(turned, 7)
+                else {"fontsize": turned, "rotation": 90}
+            )
+            centre = start + seconds / 2, bottom + height / 2
+            axes.text(*centre, span.label, style, ha="center", va="center", parse_math=False)
+
+
+def _posteriors(axes: Axes, model: Model, clip: Clip, phones: Sequence[str], offset: float) -> None:
+    (normalised,) = model.frontend.normalise([clip])
     (scores,) = model.acoustic.scores([normalised.frames])
     posteriors = np.exp(scores + model.acoustic.log_priors)
     by_phone = np.add.reduceat(posteriors, model.tree.first_units[:-1], axis=1)
-    said = list(dict.fromkeys(unstressed(phone.label) for phone in result.phones))
-    rows = [0, *(model.phone_numbers[label] for label in said)]
+    shown = by_phone[:, [0, *(model.phone_numbers[label] for label in phones)]].T
+    extent = offset, offset + len(scores) / FRAMES_PER_SECOND, -0.5, len(shown) - 0.5
+    axes.imshow(
+        shown,
+        "Blues",
+        Normalize(0, 1),
+        aspect="auto",
+        interpolation="nearest",
+        origin="lower",
+        extent=extent,
+    )
+    axes.set_yticks(range(len(shown)), ["silence", *phones], fontsize=8, parse_math=False)
+    axes.set_ylabel("posterior")
 
-    figure = Figure(figsize=(min(40, 4 + 3 * clip.duration), 7), layout="constrained")
-    spectrum, phones, words = figure.subplots(3, sharex=True, height_ratios=[3, 4, 1])
-    style = {"aspect": "auto", "origin": "lower", "interpolation": "nearest"}
-    extent = (0, clip.duration, 0.0, float(clip.num_bins))
-    spectrum.imshow(clip.frames[:, : clip.num_bins].T, extent=extent, cmap="magma", **style)
-    spectrum.set_ylabel("mel bin")
-    spectrum.set_title(result.id, parse_math=False)
-    extent = (0, clip.duration, -0.5, len(rows) - 0.5)
-    phones.imshow(by_phone[:, rows].T, extent=extent, cmap="Blues", vmin=0, vmax=1, **style)
-    phones.set_yticks(range(len(rows)), ["silence", *said], fontsize=8, parse_math=False)
-    phones.set_ylabel("phone posterior")
-    centred = {"ha": "center", "va": "center", "parse_math": False}
-    for spans, height, size in (result.words, 0.5, 11), (result.phones, 0, 7):
-        for label, start, end, confidence in spans:
-            box = [(start, end - start)], (height, 0.5)
-            words.broken_barh(*box, facecolor=("tab:green", 0.4 * confidence), edgecolor="grey")
-            words.text((start + end) / 2, height + 0.25, label, fontsize=size, **centred)
-    for word in result.words:
-        spectrum.vlines([word.start, word.end], 0, clip.num_bins, "white", linewidth=0.7)
-    words.set(xlabel="seconds", ylim=(0, 1), yticks=[0.25, 0.75], yticklabels=["phones", "words"])
-    picture = BytesIO()
-    figure.savefig(picture, format="png", dpi=90)
-    return picture.getvalue()
+
+def _weakest(words: Sequence[Span], seconds: float, count: int) -> list[int]:
+    """The lines that hold the most doubt, in order."""
+    lines = np.array([(word.start + word.end) / 2 // seconds for word in words], int)
+    doubt = np.bincount(lines, [(1 - word.confidence) ** 4 for word in words], count)
+    return sorted(np.argsort(-doubt, kind="stable")[:_MOST_LINES].tolist())
+
+
+def _overview(
+    spectrum: Axes,
+    dots: Axes,
+    clip: Clip,
+    words: Sequence[Span],
+    shown: Sequence[float],
+    seconds: float,
+    offset: float,
+) -> None:
+    """A dot for each word, and a band for each line that is `shown` below."""
+    firsts = np.linspace(0, len(clip.frames), _OVERVIEW_COLUMNS, endpoint=False).astype(int)
+    peaks = np.maximum.reduceat(clip.frames[:, : clip.num_bins], firsts)
+    _spectrogram(spectrum, peaks, offset, offset + clip.duration)
+    times = [offset + (word.start + word.end) / 2 for word in words]
+    confidences = np.array([word.confidence for word in words])
+    dots.scatter(times, confidences, 6, _CONFIDENCE.to_rgba(confidences), linewidths=0)
+    for start in shown:
+        dots.axvspan(offset + start, offset + start + seconds, color="black", alpha=0.2, zorder=0)
+    dots.set(xlim=(offset, offset + clip.duration), ylim=(-0.05, 1.05), ylabel="words")
