@@ -6,11 +6,13 @@ Plain probabilities, scaled in each frame, are then exact to rounding however pe
 a step is a matrix product. The backward pass is the same recursion with the arcs turned round.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 from jaxnn.errors import InputError
 from jaxnn.hmm import cpu
@@ -81,8 +83,10 @@ def _total(bigram: Bigram, scores: jax.Array) -> jax.Array:
     return _solve(bigram, scores)[0]
 
 
-@_total.defjvp
+@functools.partial(_total.defjvp, symbolic_zeros=True)
 def _total_jvp(inputs: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    if not all(isinstance(tangent, SymbolicZero) for tangent in tangents[0]):
+        raise InputError("a Bigram has no gradient of its own: to learn transitions, use a Graph")
     total, posteriors = _solve(*inputs)
     return total, jnp.where(total == -jnp.inf, 0, (posteriors * tangents[1]).sum((1, 2)))
 

@@ -115,13 +115,16 @@ def _wrong_labels(labels: Array, num_labels: Array, classes: int, blank: int) ->
 
 def _ctc_problem(
     logits: jax.Array, num_frames: jax.Array, labels: jax.Array, num_labels: jax.Array, blank: int
-) -> tuple[Graph, jax.Array, jax.Array]:
-    """A graph, log probabilities and lengths. Bad labels get a bad length, whose result is NaN."""
+) -> tuple[jax.Array, tuple[Graph, jax.Array, jax.Array]]:
+    """The log total of all sequences of classes, and the labels' graph, scores and lengths.
+
+    Bad labels get a bad length, whose result is NaN.
+    """
     wrong = _wrong_labels(labels, num_labels, logits.shape[2], blank).any(axis=1)
     wrong |= (num_labels < 0) | (num_labels > labels.shape[1])
     heard = jnp.arange(logits.shape[1])[None, :, None] < num_frames[:, None, None]
     logits = jnp.where(heard, logits.astype(jnp.promote_types(logits.dtype, jnp.float32)), 0)
-    # A log softmax that takes a frame of nothing but -inf as impossible.
+    # A frame of nothing but -inf is impossible.
     top = jax.lax.stop_gradient(logits.max(axis=2, keepdims=True))
     logits -= jnp.where(top == -jnp.inf, 0, top)
     normalisers = jnp.log(jnp.exp(logits).sum(axis=2, keepdims=True) + (top == -jnp.inf))
@@ -132,22 +135,24 @@ def _ctc_problem(
         states = np.arange(graph.units.shape[1])
         columns = np.where(states % 2, states // 2 + 1, 0)
         graph = graph._replace(units=np.broadcast_to(columns, graph.units.shape))
-    return graph, logits - normalisers, jnp.where(wrong, -1, num_frames)
+    whole = jnp.where(heard, normalisers, 0).sum(axis=(1, 2))
+    return whole, (graph, logits, jnp.where(wrong, -1, num_frames))
 
 
 @functools.partial(jax.jit, static_argnames="blank")
 def _ctc_loss(
     logits: jax.Array, num_frames: jax.Array, labels: jax.Array, num_labels: jax.Array, blank: int
 ) -> jax.Array:
-    total = log_total(*_ctc_problem(logits, num_frames, labels, num_labels, blank))
-    return _log_ratio(jnp.zeros_like(total), total)
+    whole, problem = _ctc_problem(logits, num_frames, labels, num_labels, blank)
+    return _log_ratio(whole, log_total(*problem))
 
 
 @functools.partial(jax.jit, static_argnames="blank")
 def _ctc_align(
     logits: jax.Array, num_frames: jax.Array, labels: jax.Array, num_labels: jax.Array, blank: int
 ) -> CtcAlignment:
-    states, score = viterbi(*_ctc_problem(logits, num_frames, labels, num_labels, blank))
+    whole, problem = _ctc_problem(logits, num_frames, labels, num_labels, blank)
+    states, score = viterbi(*problem)
     units = ctc_graph(labels, num_labels, blank=blank).units
     classes = jnp.where(states >= 0, jnp.take_along_axis(units, states, axis=1), -1)
     rising = jnp.where(states >= 0, states, units.shape[1])
@@ -157,4 +162,6 @@ def _ctc_align(
         for side in ("left", "right")
     )
     said = starts < ends
-    return CtcAlignment(classes, jnp.where(said, starts, -1), jnp.where(said, ends, -1), score)
+    return CtcAlignment(
+        classes, jnp.where(said, starts, -1), jnp.where(said, ends, -1), score - whole
+    )

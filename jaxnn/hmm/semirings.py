@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +33,6 @@ def _best_of_jvp(inputs: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     return best_of(*inputs), jnp.take_along_axis(tangents[0], winner, axis=0, mode="clip")[0]
 
 
-def _fold(combine: jnp.ufunc, values: jax.Array) -> jax.Array:
+def _fold(combine: Any, values: jax.Array) -> jax.Array:
     """A few terms are written out, since XLA fuses that with its neighbours but not a reduction."""
     return functools.reduce(combine, values) if len(values) <= _FEW else combine.reduce(values)

@@ -96,3 +96,6 @@ def test_bad_input_is_named():
         hmm.Bigram.fit([0], [2], [-1, -1])
     with pytest.raises(InputError, match="differ in units"):
         bigram().log_total(np.zeros((1, 2, 3)))
+    scores = random_scores(1)
+    with pytest.raises(InputError, match="no gradient of its own"):
+        jax.grad(lambda p: bigram()._replace(priors=p).log_total(scores)[0])(bigram().priors)

@@ -75,7 +75,8 @@ def _sweep(
     predicted, values = np.empty(width, np.float32), np.empty(width, np.float32)
     masses, hub = np.empty(GROUP, np.float32), np.empty(GROUP, np.float32)
     for unit in range(len(entering)):
-        fill(predicted[unit * GROUP : (unit + 1) * GROUP], entering[unit] if forward else 1)
+        for half in range(0, GROUP, LANES):
+            simd.store(predicted, unit * GROUP + half, simd.splat(entering[unit] if forward else 1))
     for step in range(frames):
         frame = step if forward else frames - 1 - step
         row, out = likelihoods[frame], joint[frame]

@@ -128,7 +128,9 @@ def _forward(
 
 
 @inlined
-def _wins(states: np.ndarray, value: float, slot: int, best: float, holder: int) -> bool:
+def _wins(
+    states: np.ndarray, value: float, slot: int, best: float | np.floating, holder: int
+) -> bool:
     """A tie goes to the lower state."""
     if value == best and value > -np.inf:
         return simd.read(states, slot) < simd.read(states, holder)
