@@ -15,6 +15,7 @@ process that only searches never compiles the sums.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -128,9 +129,7 @@ def _forward(
 
 
 @inlined
-def _wins(
-    states: np.ndarray, value: float, slot: int, best: float | np.floating, holder: int
-) -> bool:
+def _wins(states: np.ndarray, value: Any, slot: int, best: Any, holder: int) -> bool:
     """A tie goes to the lower state."""
     if value == best and value > -np.inf:
         return simd.read(states, slot) < simd.read(states, holder)
