@@ -31,9 +31,9 @@ _STEPS_PER_WORD = 4  # A window holds words for three times the usual pace.
 _HEARD_ALONE = 10 * FRAMES_PER_SECOND  # So that a loud noise or a new voice misleads only briefly.
 _HEARD_AT_ONCE = 16  # Of those stretches.
 _CONFUSION = 0.001  # The chance that the model mistakes a phone outright.
-_GAP_WEIGHT, _SKIPPED_WORD_WEIGHT = -25.0, -6.0
+_GAP_WEIGHT, _SKIPPED_WORD_WEIGHT = -50.0, -6.0
 _SKIPS = 1, 8, 64  # The words that a gap can pass over in one step.
-# In ten seconds, clear speech gains about 550 with its own words, and 100 at best with others.
+# In ten seconds, clear speech gains about 550 with its own words, and 120 at best with others.
 _PROOF, _PROOF_STEPS = 200.0, 330
 
 _PIECE = 30 * FRAMES_PER_SECOND

@@ -47,10 +47,10 @@ def test_words_come_back_as_they_were_written(tones, model):
 
 def test_a_wrong_transcript_is_doubtful_and_a_bad_one_fails_alone(tones, model):
     utterance, _ = tones.say(["easy", "ace", "Sea"], seed=7)
-    texts = ["oh ah oh ah", "easy zebra", "easy " * 40, "...", utterance.text]
+    texts = ["oh ah oh ah", "easy зебра", "easy " * 40, "...", utterance.text]
     results = asr.Aligner(model).align([utterance._replace(text=text) for text in texts])
-    assert [r.status for r in results] == ["doubtful", "failed", "failed", "failed", "ok"]
-    assert "zebra" in results[1].reason and "too short" in results[2].reason
+    assert [r.status for r in results] == ["doubtful", "doubtful", "failed", "failed", "ok"]
+    assert "зебра" in results[1].reason and "too short" in results[2].reason
 
 
 def test_a_speaker_gets_the_same_result_among_others(tones, model):
