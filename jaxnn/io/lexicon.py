@@ -15,6 +15,7 @@ _COMMENT = re.compile(r"^\s*;;;.*|^\s*#+(\s.*)?$|(?<=\S)\s+#.*")
 _NUMBER = re.compile(r"-?(\d++(\.\d*+)?|\.\d++)([eE][-+]?\d++)?")
 _PROBABILITY = re.compile(r"[01]|[01]?\.\d+|[\d.]+[eE]-\d+")
 _KALDI_PROBABILITY = re.compile(r"^\S++ +[01]\.\d+( |$)")  # It writes a space and then a tab.
+_QUOTED = re.compile(r'"[^"\s][^"\t]*"(\t"[^"\t]*")+')  # As a spreadsheet may save a row.
 _SEPARATED = re.compile(r"\S[,;]\S|\w[,;]$")
 
 
@@ -26,11 +27,13 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
     text = read_text(path, limit=MAX_CHARACTERS)
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path}: longer than the limit of {MAX_LINES:,} lines")
-    lines = [
-        (number, fields)
-        for number, line in enumerate(text.split("\n"), 1)
-        if (fields := _fields(_COMMENT.sub("", line)))
-    ]
+    lines = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if fields := _fields(_COMMENT.sub("", line)):
+                lines.append((number, fields))
+        except InputError as error:
+            raise InputError(f"{path}: line {number}: {error}") from error
     if not lines:
         raise InputError(f"{path}: the lexicon has no entries")
     if 2 * sum(bool(_SEPARATED.search(fields[0])) for _, fields in lines) > len(lines):
@@ -58,10 +61,15 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
 
 def _fields(line: str) -> list[str]:
     """Where tabs set off the columns, a word may hold spaces and a lone 1 is a probability."""
-    word, *columns = line.strip().split("\t")
+    line = line.strip()
+    word, *columns = (line.replace('"', "") if _QUOTED.fullmatch(line) else line).split("\t")
     if not columns or _KALDI_PROBABILITY.search(word):
         return line.split()
     rest = " ".join(columns).split()
+    if any(
+        len(parts := one.split()) > 1 and not _NUMBER.fullmatch(parts[0]) for one in columns[:-1]
+    ):
+        raise InputError("a column follows the phones; remove it, or begin it with #")
     if len(columns) > 1 and columns[0].strip() == "1":
         rest[0] = "1.0"
     return ["_".join(word.split()), *rest]

@@ -19,6 +19,7 @@ from jaxnn.nn.layers import dense, drop, rms_normalise
 BLANK, GAP, FIRST_PHONE = range(3)  # The output classes.
 TRAINING_LINE = 32
 _PLACES = 8  # A letter knows its distance from each end of its word, up to this.
+_LITTLE_WORK = 100_000  # Letters. Reading fewer takes far less time than compiling does.
 _DILATIONS = 1, 2, 1, 3
 
 Numbers = Sequence[int]  # A word's letters counted from 1, or its phones' classes.
@@ -57,11 +58,12 @@ class Plan(NamedTuple):
     def suiting(cls, num_letters: int, effort: float) -> "Plan":
         """The best use of a time that grows more slowly than the lexicon, and then not at all."""
         work = effort * 350 * min(num_letters, 300_000) ** (2 / 3)  # Letters to be read.
-        sizes = [(1e5, (32, 48, 2)), (4e6, (64, 80, 4)), (2e7, (96, 128, 5))]
+        sizes = [(_LITTLE_WORK, (32, 64, 1)), (4e6, (64, 80, 4)), (2e7, (96, 128, 5))]
         size = next((size for most, size in sizes if work < most), (128, 192, 7))
         epochs = max(1, round(work / num_letters))
         batch_size = 2 ** round(math.log2(max(2, work**0.5 / 45)))
-        return cls(*size, epochs, batch_size, 0.012 if work < 4e6 else 0.005, 0.1 * (epochs > 15))
+        dropout = 0.1 if epochs > 15 and work >= _LITTLE_WORK else 0.0
+        return cls(*size, epochs, batch_size, 0.012 if work < 4e6 else 0.005, dropout)
 
 
 def lines_of(words: Iterable[Numbers], length: int) -> Iterator[list[Numbers]]:
@@ -112,6 +114,17 @@ def fit(
     counts = np.array([len(row) for row in labels], np.int32)
     steps = plan.epochs * -(-len(lines) // plan.batch_size)
 
+    if on_progress:
+        on_progress(0, steps)
+
+    def loss(logits: jax.Array, targets: tuple[jax.Array, jax.Array]) -> jax.Array:
+        (said, lengths), frames = targets, logits.reshape(len(logits), -1, logits.shape[-1])
+        if plan.epochs * len(lines) * TRAINING_LINE > 1.5 * _LITTLE_WORK:
+            return hmm.ctc_loss(frames, np.full(len(frames), frames.shape[1]), said, lengths)
+        # This one is slower, but has no kernels to compile, and JAX can keep what it compiles.
+        padding = np.arange(said.shape[1])[None] >= lengths[:, None]
+        return optax.ctc_loss(frames.clip(-1e4), np.zeros(frames.shape[:2]), said, 1.0 * padding)
+
     def schedule(step: jax.Array) -> jax.Array:
         return plan.learning_rate * jnp.minimum(1, (1.01 - step / steps) / 0.7)
 
@@ -134,7 +147,7 @@ def fit(
         start,
         (typeset(lines, TRAINING_LINE), (_padded(labels, counts.max()), counts)),
         optimizer=optimizer,
-        loss=_loss,
+        loss=loss,
         batch_size=plan.batch_size,
         epochs=plan.epochs,
         seed=seed,
@@ -178,9 +191,3 @@ def _training_logits(
     dropout: float, weights: Weights, lines: jax.Array, key: jax.Array
 ) -> tuple[jax.Array, None]:
     return _logits(weights, lines, dropout, key), None
-
-
-def _loss(logits: jax.Array, targets: tuple[jax.Array, jax.Array]) -> jax.Array:
-    batch, length, slots, classes = logits.shape
-    frames = np.full(batch, length * slots)
-    return hmm.ctc_loss(logits.reshape(batch, -1, classes), frames, *targets) / length
