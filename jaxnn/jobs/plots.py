@@ -7,6 +7,7 @@ long recording shows an overview, and then only the lines with the least confide
 import warnings
 from collections.abc import Sequence
 from io import BytesIO
+from textwrap import shorten
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,6 +25,7 @@ _INCHES_PER_SECOND, _LEAST_INCHES = 2.6, 7.0
 _LEFT, _RIGHT, _TOP, _BELOW_LINE = 0.8, 1.0, 0.7, 0.5  # Margins, in inches.
 _SPECTRUM, _TIERS, _POSTERIOR_ROW = 1.3, 1.0, 0.13  # Heights, in inches.
 _OVERVIEW_COLUMNS = 1200
+_SLIVER = 0.02  # Seconds. Lines round anything shorter would hide it.
 _CONFIDENCE = ScalarMappable(
     Normalize(0, 1), LinearSegmentedColormap.from_list("", ["#e8604c", "#fde9a9", "#a6cee3"])
 )
@@ -87,7 +89,7 @@ def _laid_out(inches: float, panels: Sequence[Sequence[float]]) -> tuple[Figure,
 
 def _title(result: Result, partial: bool) -> str:
     title = result.id + " (the whole, then its least confident parts)" * partial
-    return f"{title}\n{result.status}: {result.reason:.110}" if result.reason else title
+    return f"{title}\n{result.status}: {shorten(result.reason, 110)}" if result.reason else title
 
 
 def _line(
@@ -104,7 +106,7 @@ def _line(
         ]
         for spans in (result.words, result.phones)
     )
-    edges = [time for word in words for time in (word.start, word.end)]
+    edges = [time for one in words if one.end - one.start > _SLIVER for time in one[1:3]]
     spectrum.vlines(edges, 0, clip.num_bins, "white", linewidth=0.6)
     tiers.set(xlim=(offset + start, offset + end), ylim=(0, 1))
     tiers.set_yticks([0.2, 0.7], ["phones", "words"])
@@ -122,7 +124,8 @@ def _tier(axes: Axes, spans: Sequence[Span], bottom: float, height: float, point
     """A box for each span. Its label is shrunk or turned to fit, and left out of a sliver."""
     boxes = [(span.start, span.end - span.start) for span in spans]
     colours = _CONFIDENCE.to_rgba(np.array([span.confidence for span in spans]))
-    axes.broken_barh(boxes, (bottom, height), facecolors=colours, edgecolor="grey", linewidth=0.4)
+    edges = ["grey" if box[1] > _SLIVER else own for box, own in zip(boxes, colours, strict=True)]
+    axes.broken_barh(boxes, (bottom, height), facecolors=colours, edgecolors=edges, linewidth=0.4)
     points_per_second = 72 / 100 * axes.bbox.width / np.ptp(axes.get_xlim())
     for span, (start, seconds) in zip(spans, boxes, strict=True):
         wide, high, letters = (
