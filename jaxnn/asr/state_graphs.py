@@ -6,10 +6,9 @@ for every context. At each node, every pair of a phone that arrives and a phone 
 state and leaving it weigh the same.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -86,9 +85,6 @@ def expand(
 
     home, source, target = _stacked([bundle.links for bundle in bundles])
     links, count = np.stack([source, target]) + bases[home], len(units)
-    if null_junctions:
-        exits, lasts, gathering, count = _gathered(exits, lasts, entries, count)
-        links = np.hstack([links, gathering])
     out, into = matches(exits, entries)
     crossings = np.stack([lasts[out], firsts[into], entered[into]])
     if null_junctions:
@@ -183,30 +179,6 @@ def _bundle(*blocks: Block) -> _Bundle:
             chains[left].append(block)
     firsts = [(left, state) for left, own in chains.items() for state in branch(own, 0)]
     return _Bundle(*(np.array(rows, np.int32) for rows in (states, links, firsts, lasts)))
-
-
-def _gathered(
-    exits: np.ndarray, lasts: np.ndarray, entries: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """Let null states, numbered from `count`, stand in for last states where that saves arcs.
-
-    Returns the new `exits` and `lasts`, the links [2, links] to null states, and the new count.
-    """
-    arrivals, alike = defaultdict(list), defaultdict(list)
-    for junction, state in zip(exits.tolist(), lasts.tolist(), strict=True):
-        arrivals[junction].append(state)
-    for junction, states in arrivals.items():
-        alike[tuple(states)].append(junction)
-    onward, links = Counter(entries.tolist()), []
-    rows: list[tuple[int, int]] = []
-    for sources, junctions in alike.items():
-        leaving = sum(onward[junction] for junction in junctions)
-        if len(sources) * leaving > len(sources) + leaving:
-            links += [(source, count) for source in sources]
-            sources, count = (count,), count + 1
-        rows += product(junctions, sources)
-    exits, lasts = np.transpose(rows)
-    return exits, lasts, np.array(links, int).reshape(-1, 2).T, count
 
 
 def _stacked(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
