@@ -76,7 +76,7 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
     if value is None and type(None) in options:
         return None
     numeric = isinstance(value, Real if kind is float else Integral) and not isinstance(value, bool)
-    if not numeric or not np.isfinite(value):
+    if not numeric or not abs(value) < 2**31:
         return "a number" if kind is float else "a whole number"
     if name in ("context", "augmentation", "noise", "dropout", "mmi", "gmm_weight"):
         return None if value >= 0 else "0 or more"

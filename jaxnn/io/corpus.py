@@ -10,7 +10,7 @@ from pathlib import Path
 from jaxnn.asr.utterance import Utterance
 from jaxnn.errors import InputError, printable
 from jaxnn.io import audio, kaldi
-from jaxnn.io.entries import Entry, Part, distinct
+from jaxnn.io.entries import Entry, NoTranscript, Part, distinct
 from jaxnn.io.files import StrPath, blaming
 from jaxnn.io.textgrids import Tier, read_textgrid
 
@@ -35,6 +35,8 @@ def find_entries(
         text: The transcript of one audio file, in place of any beside it.
     """
     root = Path(corpus)
+    if text is not None and printable(text) != text:
+        raise InputError("the text is not UTF-8")
     with blaming(root):
         root.stat()
         if not root.is_dir():
@@ -63,7 +65,7 @@ def read_corpus(corpus: StrPath, *, allow_commands: bool = False) -> Iterator[Ut
     """Each utterance of a corpus, with its transcript if it has one. A bad file raises."""
     for entry in find_entries(corpus, allow_commands=allow_commands):
         if entry.audio:
-            yield entry.load(with_text=entry.transcript is not None)
+            yield entry.load(with_text=entry.has_transcript)
 
 
 def _single(path: Path) -> list[Entry]:
@@ -132,7 +134,8 @@ def _intervals(whole: Entry, grid: Path) -> list[Entry]:
         found = read_textgrid(grid)
     except InputError as error:
         return [whole._replace(transcript=error)]
-    tiers, entries = _speakers(found), []
+    aligned, entries = _aligned(found), []
+    tiers = [one for one in found if one.name not in aligned and one.name.lower() != "notes"]
     names = tuple(distinct(" ".join(_named(tier.name).split()) for tier in tiers))
     for number, (name, tier) in enumerate(zip(names, tiers, strict=True)):
         side = int(2 * number >= len(tiers)) if len(tiers) > 1 else None
@@ -143,22 +146,21 @@ def _intervals(whole: Entry, grid: Path) -> list[Entry]:
                 empty = InputError(f"{grid}: the interval from {start} s to {end} s has no length")
                 source = whole.audio if part.start < end else empty
                 entries.append(Entry(f"{prefix}-{at:03}", name or None, source, text, part))
-    cause = "an alignment and no transcript" if found and not tiers else "no labelled interval"
-    return entries or [whole._replace(transcript=InputError(f"{grid}: holds {cause}"))]
+    cause = "an alignment and no transcript" if aligned and not tiers else "no labelled interval"
+    return entries or [whole._replace(transcript=NoTranscript(f"{grid}: holds {cause}"))]
 
 
-def _speakers(tiers: Sequence[Tier]) -> list[Tier]:
-    """The tiers that are neither notes, as in MFA, nor an aligner's pairs of words and phones."""
+def _aligned(tiers: Sequence[Tier]) -> set[str]:
+    """The names of the tiers that an aligner wrote, which come in pairs of words and phones."""
     names = {tier.name for tier in tiers}
     owners = {name.removesuffix("words") for name in names if re.fullmatch(r"(.* - )?words", name)}
     paired = [owner for owner in owners if f"{owner}phones" in names]
-    aligned = {owner + kind for owner in paired for kind in ("words", "phones")}
-    return [tier for tier in tiers if tier.name not in aligned and tier.name.lower() != "notes"]
+    return {owner + kind for owner in paired for kind in ("words", "phones")}
 
 
 def _is_alignment(grid: Path) -> bool:
     try:
-        return not _speakers(read_textgrid(grid))
+        return bool(_aligned(read_textgrid(grid)))
     except InputError:
         return False
 

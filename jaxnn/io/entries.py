@@ -10,6 +10,10 @@ from jaxnn.io.audio import Recording, Source, Stretch
 from jaxnn.io.files import check_size, read_text
 
 
+class NoTranscript(InputError):
+    """There is none, as against one that cannot be read."""
+
+
 class Part(NamedTuple):
     """Where an utterance lies in a longer recording: a TextGrid's interval or a Kaldi segment."""
 
@@ -42,9 +46,13 @@ class Entry(NamedTuple):
         named = self.audio, self.transcript, self.part and self.part.file
         return [path for path in named if isinstance(path, Path)]
 
+    @property
+    def has_transcript(self) -> bool:
+        return not (self.transcript is None or isinstance(self.transcript, NoTranscript))
+
     def text(self) -> str:
         if self.transcript is None:
-            raise InputError(f"{self.audio}: no transcript (.lab, .txt or .TextGrid) beside it")
+            raise NoTranscript(f"{self.audio}: no transcript (.lab, .txt or .TextGrid) beside it")
         if isinstance(self.transcript, InputError):
             raise InputError(*self.transcript.args)
         if isinstance(self.transcript, str):

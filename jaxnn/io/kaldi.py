@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Command, Source
-from jaxnn.io.entries import Entry, Part
+from jaxnn.io.entries import Entry, NoTranscript, Part
 from jaxnn.io.files import StrPath, read_text
 
 RECORDINGS = "wav.scp"
@@ -36,9 +36,9 @@ def find_entries(folder: Path, allow_commands: bool) -> Iterator[Entry]:
     listed = read_table(folder / "utt2spk") if (folder / "utt2spk").exists() else {}
     # By Kaldi's convention, an utterance whose speaker is not known is its own speaker.
     speakers = {name: speaker for name, speaker in listed.items() if speaker and speaker != name}
-    missing = InputError(f"{folder / 'text'}: no transcript has this id")
+    missing: InputError = NoTranscript(f"{folder / 'text'}: no transcript has this id")
     try:
-        texts = read_table(folder / "text")
+        texts = read_table(folder / "text") if (folder / "text").exists() else {}
     except InputError as error:  # Only the commands that need a transcript fail.
         texts, missing = {}, error
     if (folder / "segments").exists():
@@ -86,6 +86,8 @@ def _segments(
         part = Part(recording, start, end, tiers[recording], tier, side, path)
         unlisted = InputError(f"{path}: its recording {recording!r} is not in {RECORDINGS}")
         yield Entry(name, speaker, sources.get(recording, unlisted), None, part)
+    for recording in sorted(sources.keys() - tiers.keys() - rows.keys()):
+        yield Entry(recording, None, InputError(f"{path}: has no segment of this recording"), None)
 
 
 def _place(fields: list[str]) -> tuple[float, float | None, int | None]:

@@ -12,14 +12,16 @@ from typing import NamedTuple, TypeVar
 
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
-from jaxnn.io.audio import Blocks, Recording, Source
+from jaxnn.io.audio import Blocks, Command, Recording, Source
 from jaxnn.io.entries import Entry
 from jaxnn.machine import usable_cores
 
 _PORTION_SECONDS = 30 * 60  # The most of one speaker that is normalised together.
+_ONE_VOICE_SECONDS = 10 * 60  # In a longer utterance, the voice may change.
 _BATCH_SECONDS = 10 * 60
 _AHEAD_SECONDS = 15 * 60
-_RUN_SECONDS = 3 * 60
+# The most that is read from one opening of a file, and from one run of a command.
+_RUN_SECONDS, _COMMAND_SECONDS = 3 * 60, 15 * 60
 _UNKNOWN_SECONDS = 15.0  # For the output of a command that has not run yet.
 _MOST_SAMPLES = 1 << 23  # A longer utterance is read a block at a time.
 
@@ -85,14 +87,18 @@ class Reading:
         """What `work` makes of each entry, or its failure, in order and ahead of the caller."""
         runs = (
             run
-            for _, same in groupby(entries, lambda entry: entry.audio)
-            for run in _packed(same, self._seconds, _RUN_SECONDS)
+            for source, same in groupby(entries, lambda entry: entry.audio)
+            for run in _packed(
+                same,
+                self._seconds,
+                _COMMAND_SECONDS if isinstance(source, Command) else _RUN_SECONDS,
+            )
         )
         ahead: deque[tuple[Future[list[T | Result]], float]] = deque()
         pool, held = ThreadPoolExecutor(usable_cores()), 0.0
         try:
             for run in runs:
-                seconds = min(1 + self._total(run), _RUN_SECONDS)
+                seconds = sum(min(1 + self._seconds(entry), _RUN_SECONDS) for entry in run)
                 ahead.append((pool.submit(self._run, run, work), seconds))
                 held += seconds
                 while held > _AHEAD_SECONDS:
@@ -141,8 +147,8 @@ class Reading:
         """In the order of their recordings, so that few of those wait half done."""
         portions, speakers = [], defaultdict(list)
         for entry in self.entries:
-            if entry.speaker is None:
-                portions.append([entry])
+            if entry.speaker is None or self._seconds(entry) > _ONE_VOICE_SECONDS:
+                portions.append([entry._replace(speaker=None)])
             else:
                 speakers[entry.speaker].append(entry)
         for speaker, entries in speakers.items():

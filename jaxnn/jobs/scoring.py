@@ -42,7 +42,7 @@ def _texts(path: Path) -> dict[str, str]:
     else:
         entries = find_entries(path)
         recorded = [entry for entry in entries if entry.audio] or entries
-        texts = {entry.id: entry.text() for entry in recorded if entry.transcript is not None}
+        texts = {entry.id: entry.text() for entry in recorded if entry.has_transcript}
     if not texts:
         raise InputError(f"{path}: holds no transcripts")
     return texts

@@ -113,7 +113,7 @@ def test_a_kaldi_directory_with_each_kind_of_fault(tmp_path):
         "mute": "r 0 1",
     }
     files = {
-        "wav.scp": "\ufeffr\tmy take.wav \r\n",
+        "wav.scp": "\ufeffr\tmy take.wav \r\nidle my take.wav\r\n",
         "segments": "".join(f"{name} {line}\n" for name, line in segments.items()),
         "text": "".join(f"{name} ah\n" for name in [*segments, "extra"] if name != "mute"),
         "utt2spk": "first ann\nrest rest\n",
@@ -130,6 +130,7 @@ def test_a_kaldi_directory_with_each_kind_of_fault(tmp_path):
         "lost": "'q' is not in wav.scp",
         "mute": "no transcript",
         "extra": "no audio",
+        "idle": "no segment",
     }
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
@@ -161,6 +162,9 @@ def test_a_damaged_kaldi_directory_gives_our_own_error(tmp_path, damaged):
             with suppress(InputError):
                 loaded += len(list(read_corpus(tmp_path)))
     assert 0 < loaded < 360
+    lay(tmp_path, files)
+    (tmp_path / "text").unlink()
+    assert [utterance.text for utterance in read_corpus(tmp_path)] == [None, None]
 
 
 def test_lhotses_kaldi_directory(corpora):
