@@ -200,9 +200,8 @@ def _vocabulary(language_model: LanguageModel, lexicon: Lexicon) -> tuple[list[W
             words[at] = Word(words[at].label, ways, guessed=True)
     missing = [words[at].label for at in unknown if not words[at].guessed]
     if missing and not isinstance(language_model, NGram):
-        raise InputError(
-            f"the grammar has words that are not in the lexicon and cannot be guessed: {some_of(missing)}"
-        )
+        names = some_of(missing)
+        raise InputError(f"the grammar has unknown words that cannot be guessed: {names}")
     if not any(word.pronunciations for word in words):
         raise InputError("the lexicon has none of the language model's words")
     return words, missing

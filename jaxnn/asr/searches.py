@@ -56,7 +56,7 @@ class ExactSearch(NamedTuple):
 
     def start(self, scores: Sequence[np.ndarray], pool: Executor) -> Iterator[list[Sentence]]:
         """Begin on a batch in the background. Reading the results waits for them."""
-        return chain.from_iterable(pool.map(self, [scores]))
+        return chain.from_iterable(pool.map(self.__call__, [scores]))
 
     def _words(self, path: np.ndarray) -> tuple[int, ...]:
         return tuple(sound.word for sound in self.states.segments(path)[0] if sound.place & FIRST)

@@ -77,8 +77,8 @@ class _Reader:
         """The words, and the entries of each order."""
         promised: dict[int, int] | None = None
         orders: list[trie.Entries] = []
-        for (line, name), blocks in groupby(self.blocks(file), key=lambda block: block.heading):
-            order = len(orders) + 1
+        for (line, name), group in groupby(self.blocks(file), key=lambda block: block.heading):
+            blocks, order = group, len(orders) + 1
             if name == "data\\" and not orders:
                 promised = _promised(b"".join(block.text for block in blocks))
             elif promised is None:

@@ -7,7 +7,7 @@ a gap. Each letter has a few output slots, since it may stand for several phones
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,15 +23,16 @@ _LITTLE_WORK = 100_000  # Letters. Reading fewer takes far less time than compil
 _DILATIONS = 1, 2, 1, 3
 
 Numbers = Sequence[int]  # A word's letters counted from 1, or its phones' classes.
+Array = Any  # NumPy's or JAX's.
 
 
 class Weights(NamedTuple):
-    embeddings: np.ndarray  # [2 * _PLACES + 1 + letters, width]
-    widen: np.ndarray  # [depth, 3 * width, hidden]
-    biases: np.ndarray  # [depth, hidden]
-    narrow: np.ndarray  # [depth, hidden, width]
-    output: np.ndarray  # [width, slots * classes]
-    output_biases: np.ndarray  # [slots, classes]
+    embeddings: Array  # [2 * _PLACES + 1 + letters, width]
+    widen: Array  # [depth, 3 * width, hidden]
+    biases: Array  # [depth, hidden]
+    narrow: Array  # [depth, hidden, width]
+    output: Array  # [width, slots * classes]
+    output_biases: Array  # [slots, classes]
 
     @staticmethod
     def shapes(

@@ -11,7 +11,7 @@ from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import trie
 from jaxnn.language.model import LanguageModel, Sentences, as_lines
 from jaxnn.language.text import fold
-from jaxnn.language.trie import END, FIRST_WORD, START, Table
+from jaxnn.language.trie import FIRST_WORD, START, Table
 from jaxnn.language.vocabulary import Vocabulary
 from jaxnn.machine import usable_cores
 

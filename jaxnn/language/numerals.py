@@ -8,8 +8,8 @@ from itertools import product
 Phrases = list[str]  # The ways to say one thing, the likeliest first. One may be empty.
 
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_SMALL = (*DIGITS, "ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen")
-_SMALL += ("seventeen", "eighteen", "nineteen")
+_SMALL = [*DIGITS, "ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen"]
+_SMALL += ["seventeen", "eighteen", "nineteen"]
 _TENS = "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"
 _SCALES = {10**12: "trillion", 10**9: "billion", 10**6: "million", 1000: "thousand", 100: "hundred"}
 _ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth"}

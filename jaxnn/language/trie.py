@@ -7,9 +7,8 @@ A row of -1 stands for an n-gram that is not listed.
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from jaxnn.hmm.automaton import Automaton
@@ -46,8 +45,10 @@ class Table(NamedTuple):
 
     def hashed(self) -> np.ndarray:
         """A hash table of the rows, which many look-ups repay."""
+        from jaxnn.language import kernels
+
         slots = np.full(1 << (2 * len(self.keys) + 1).bit_length(), -1, np.int32)
-        _fill(self.keys, slots)
+        kernels.hash_rows(self.keys, slots)
         return slots
 
     def find(self, histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -58,41 +59,10 @@ class Table(NamedTuple):
         if len(keys) < _WORTH_INDEXING:
             rows = np.searchsorted(self.keys[:-1], keys)
             return np.where(self.keys[rows] == keys, rows, -1)
-        _to_rows(self.keys, self.hashed(), keys)
+        from jaxnn.language import kernels
+
+        kernels.to_rows(self.keys, self.hashed(), keys)
         return keys
-
-
-@numba.njit(cache=True, nogil=True)
-def first_slot(key: Any, size: int) -> Any:
-    """Where to start looking for a 64-bit key among a power of two of slots (Fibonacci hashing)."""
-    return np.int64(
-        (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) * np.uint64(size)
-        >> np.uint64(32)
-    )
-
-
-@numba.njit(cache=True, nogil=True)
-def _fill(keys: np.ndarray, slots: np.ndarray) -> None:
-    for row, key in enumerate(keys):
-        slot = first_slot(key, len(slots))
-        while slots[slot] >= 0:
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot] = row
-
-
-@numba.njit(cache=True, nogil=True)
-def _to_rows(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> None:
-    """Replace each key that is wanted with its row."""
-    for place, key in enumerate(wanted):
-        wanted[place] = _row(keys, slots, key)
-
-
-@numba.njit(cache=True, nogil=True, forceinline=True)
-def _row(keys: np.ndarray, slots: np.ndarray, key: int) -> int:
-    slot = first_slot(key, len(slots))
-    while slots[slot] >= 0 and keys[slots[slot]] != key:
-        slot = (slot + 1) & (len(slots) - 1)
-    return slots[slot]
 
 
 def pack(histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -114,34 +84,17 @@ def score_tokens(
     only on the tokens before: the lower it is, the better the model knows that history.
     `indexes` holds what `hashed` gives for each table after the first.
     """
+    from jaxnn.language import kernels
+
     tokens, rows = tokens.astype(np.int32, copy=False), tokens.astype(np.int64)
     scores = at(tables[0].weights, rows, -np.inf)
     prices = np.zeros_like(scores)
     indexes = indexes or [table.hashed() for table in tables[1:]]
     for (lower, table), index in zip(pairwise(tables), indexes, strict=True):
-        _lengthen(lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, prices)
+        kernels.lengthen(
+            lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, prices
+        )
     return np.where(tokens == START, 0, scores), prices
-
-
-@numba.njit(cache=True, nogil=True)
-def _lengthen(
-    backoffs: np.ndarray,
-    keys: np.ndarray,
-    weights: np.ndarray,
-    slots: np.ndarray,
-    tokens: np.ndarray,
-    rows: np.ndarray,
-    scores: np.ndarray,
-    prices: np.ndarray,
-) -> None:
-    """Update each token's row, score and price for a history that is one token longer."""
-    for place in range(len(tokens) - 1, -1, -1):
-        history, row = rows[place - 1] if place else -1, -1
-        if history >= 0 and tokens[place] != START:
-            row = _row(keys, slots, history << 32 | tokens[place])
-            prices[place] += backoffs[history]
-            scores[place] = weights[row] if row >= 0 else scores[place] + backoffs[history]
-        rows[place] = row
 
 
 def build(orders: Sequence[Entries]) -> list[Table]:

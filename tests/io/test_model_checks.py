@@ -33,7 +33,7 @@ def rewritten(source, path, change):
     ],
 )
 def test_absurd_sizes_are_refused(model_file, tmp_path, change):
-    with pytest.raises(InputError, match="odd.model: "):
+    with pytest.raises(InputError, match=r"odd\.model: "):
         io.load_model(rewritten(model_file, tmp_path / "odd.model", change))
 
 
@@ -45,7 +45,7 @@ def test_an_array_of_any_other_shape_is_refused(model_file, tmp_path):
         def shorten(settings, arrays, name=name):
             arrays[name] = arrays[name][: len(arrays[name]) // 2]
 
-        with pytest.raises(InputError, match="odd.model: "):
+        with pytest.raises(InputError, match=r"odd\.model: "):
             io.load_model(rewritten(model_file, tmp_path / "odd.model", shorten))
             pytest.fail(f"{name} was not checked")
 
