@@ -143,17 +143,19 @@ def fit(
     start = Weights(
         *(s * random.standard_normal(n, np.float32) for s, n in zip(scales, shapes, strict=True))
     )
-    trained = nn.train(
-        nn.Network(lambda key: start, _logits, partial(_training_logits, plan.dropout)),
-        start,
-        (typeset(lines, TRAINING_LINE), (_padded(labels, counts.max()), counts)),
-        optimizer=optimizer,
-        loss=loss,
-        batch_size=plan.batch_size,
-        epochs=plan.epochs,
-        seed=seed,
-        on_progress=on_progress,
-    )
+    # Batches are too small to share out, and every process has the whole lexicon.
+    with jax.default_device(jax.config.jax_default_device or jax.local_devices()[0]):
+        trained = nn.train(
+            nn.Network(lambda key: start, _logits, partial(_training_logits, plan.dropout)),
+            start,
+            (typeset(lines, TRAINING_LINE), (_padded(labels, counts.max()), counts)),
+            optimizer=optimizer,
+            loss=loss,
+            batch_size=plan.batch_size,
+            epochs=plan.epochs,
+            seed=seed,
+            on_progress=on_progress,
+        )
     return Weights(*map(np.asarray, trained.params))
 
 
