@@ -8,7 +8,7 @@ import sys
 
 from benchmarks.harness import Row
 
-NAMES = ["features", "search", "training", "inference", "lm", "scaling"]
+NAMES = ["features", "search", "training", "inference", "lm", "scaling", "alignment"]
 
 
 def describe(row: Row) -> str:
