@@ -25,7 +25,7 @@ random = np.random.default_rng(0)
 
 
 def inside(times, parts):
-    """The share of words whose middle lies in their own part. A part is its seconds and its text."""
+    """The share of spoken words whose middle lies in their own part (its seconds and text)."""
     edges = np.cumsum([0] + [seconds for seconds, _ in parts])
     homes = np.repeat(np.arange(len(parts)), [len(text.split()) for _, text in parts])
     said = np.diff(edges)[homes] > 0

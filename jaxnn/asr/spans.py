@@ -71,8 +71,8 @@ def _result(clip: Clip, words: Sequence[Word], track: Track | None) -> Result:
     spoken = [index for index, word in enumerate(words) if not word.is_noise]
     reason = _unknown(words) or _misfit([spans[at] for at in spoken]) or _unexplained(sounds)
     heard = tuple(phone for index in spoken for phone in phones[index] if phone.label != PAUSE)
-    status = "doubtful" if reason else "ok"
-    return Result(clip.id, status, reason, clip.duration, spans, heard, guessed=guesses_in(words))
+    result = Result(clip.id, "ok", reason, clip.duration, spans, heard, guessed=guesses_in(words))
+    return result._replace(status="doubtful") if reason else result
 
 
 def _phones_by_word(words: Sequence[Word], sounds: Sequence[tuple[int, Span]]) -> list[list[Span]]:

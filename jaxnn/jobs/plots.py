@@ -25,6 +25,7 @@ _INCHES_PER_SECOND, _LEAST_INCHES = 2.6, 7.0
 _LEFT, _RIGHT, _TOP, _BELOW_LINE = 0.8, 1.0, 0.7, 0.5  # Margins, in inches.
 _SPECTRUM, _TIERS, _POSTERIOR_ROW = 1.3, 1.0, 0.13  # Heights, in inches.
 _OVERVIEW_COLUMNS = 1200
+_TITLE_LETTERS_PER_INCH = 10
 _SLIVER = 0.02  # Seconds. Lines round anything shorter would hide it.
 _CONFIDENCE = ScalarMappable(
     Normalize(0, 1), LinearSegmentedColormap.from_list("", ["#e8604c", "#fde9a9", "#a6cee3"])
@@ -41,17 +42,16 @@ def as_png(model: Model, utterance: Utterance, result: Result, offset: float = 0
     panels = [[_SPECTRUM, _TIERS]] * min(count, _MOST_LINES + 1)
     if count == 1:
         panels = [[2 * _SPECTRUM, _POSTERIOR_ROW * (len(phones) + 3), _TIERS]]
-    figure, rows = _laid_out(max(_LEAST_INCHES, _INCHES_PER_SECOND * seconds), panels)
-    rows[0][0].set_title(
-        _title(result, count > _MOST_LINES), loc="left", parse_math=False, wrap=True
-    )
+    inches = max(_LEAST_INCHES, _INCHES_PER_SECOND * seconds)
+    figure, rows = _laid_out(inches, panels)
+    title = _title(result, count > _MOST_LINES, round(_TITLE_LETTERS_PER_INCH * inches))
+    rows[0][0].set_title(title, loc="left", parse_math=False)
     if count == 1:
         _posteriors(rows[0][1], model, clip, phones, offset)
     elif count > _MOST_LINES:
         lines = _weakest(result.words, seconds, count)
-        _overview(
-            *rows.pop(0), clip, result.words, [line * seconds for line in lines], seconds, offset
-        )
+        (spectrum, dots), starts = rows.pop(0), [line * seconds for line in lines]
+        _overview(spectrum, dots, clip, result.words, starts, seconds, offset)
     for line, (spectrum, *_, tiers) in zip(lines, rows, strict=True):
         _line(spectrum, tiers, clip, result, line * seconds, (line + 1) * seconds, offset)
     picture = BytesIO()
@@ -87,9 +87,9 @@ def _laid_out(inches: float, panels: Sequence[Sequence[float]]) -> tuple[Figure,
     return figure, rows
 
 
-def _title(result: Result, partial: bool) -> str:
+def _title(result: Result, partial: bool, letters: int) -> str:
     title = result.id + " (the whole, then its least confident parts)" * partial
-    return f"{title}\n{result.status}: {shorten(result.reason, 110)}" if result.reason else title
+    return f"{title}\n{shorten(result.reason, letters)}" if result.reason else title
 
 
 def _line(

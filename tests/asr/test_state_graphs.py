@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import combinations, groupby, product
 
 import numpy as np
 import pytest
@@ -7,10 +7,12 @@ from jaxnn.acoustic import Tree, grow_tree
 from jaxnn.acoustic.tree import FIRST, LAST, SILENCE
 from jaxnn.asr.model import PhoneNumbers
 from jaxnn.asr.phone_graphs import (
+    FILLER,
     NO_WORD,
     PAUSE,
     Word,
     automaton_graph,
+    forgiving_graph,
     prefix_tree,
     transcript_graph,
 )
@@ -159,3 +161,32 @@ def test_segments_part_a_pause_from_the_next_one():
     sounds, bounds = states.segments(np.array([first[step] for step in steps]))
     assert [sound.word for sound in sounds] == [NO_WORD, NO_WORD, 0]
     assert bounds.tolist() == [0, 4, 7, 11]
+
+
+def phone_paths(graph, most):
+    """The best weight of each sequence of at most `most` sounds through a phone graph."""
+    best, pending = {}, [(0, (), 0.0)]
+    while pending:
+        node, said, weight = pending.pop()
+        if node in graph.final:
+            best[said] = max(best.get(said, -np.inf), weight)
+        if len(said) < most:
+            pending += [(b, (*said, s), weight + w) for a, b, s, w in graph.arcs if a == node]
+    return best
+
+
+def test_a_forgiving_graph_adds_only_dearer_paths_that_keep_words_whole_and_in_order():
+    plain, forgiving = (
+        phone_paths(make(WORDS[:3]), 6) for make in (transcript_graph, forgiving_graph)
+    )
+    assert {said: weight for said, weight in forgiving.items() if said in plain} == plain
+    kept = set()
+    for said, weight in forgiving.items():
+        assert said in plain or (weight < -10 and any(sound.label == FILLER for sound in said))
+        spoken = [sound for sound in said if sound.word != NO_WORD]
+        groups = [
+            (at, tuple(s.label for s in own)) for at, own in groupby(spoken, lambda s: s.word)
+        ]
+        assert all(phones in WORDS[at].pronunciations for at, phones in groups)
+        kept.add(tuple(at for at, _ in groups))
+    assert kept == {some for count in range(4) for some in combinations(range(3), count)}
