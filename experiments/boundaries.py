@@ -3,14 +3,15 @@
 python experiments/boundaries.py DATA [voxangeles|letters|librispeech]...
 
 `voxangeles` trains the default recipe and scores phones against corrected ones. `letters` does the
-same with no lexicon, on words spelled with one letter a phone. `librispeech` scores the bundled
-model's words against Kaldi's, which are automatic.
+same with no lexicon, on words spelled with each phone's base letter. `librispeech` scores the
+bundled model's words against Kaldi's, which are automatic.
 """
 
 import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -47,10 +48,9 @@ def score(name, model, speech, ctm, tier):
 def voxangeles(folder, name):
     speech = list(io.read_corpus(folder / "corpus"))
     lexicon = io.read_lexicon(folder / "lexicon.txt")
-    if name == "letters":  # Yi syllables have no case, marks or punctuation to be folded away.
-        letters = {phone: chr(0xA100 + number) for number, phone in enumerate(lexicon.phones)}
+    if name == "letters":
         said = [lexicon.pronounce(one.text.strip())[0] for one in speech]
-        texts = ["".join(letters[phone] for phone in phones) for phones in said]
+        texts = ["".join(normalize("NFD", phone)[0] for phone in phones) for phones in said]
         speech = [one._replace(text=text) for one, text in zip(speech, texts, strict=True)]
         lexicon = None
     began = time.process_time()

@@ -118,7 +118,9 @@ def _chosen(
 
 
 def _cut(array: np.ndarray, size: int) -> np.ndarray:
-    return np.resize(array, (-(-len(array) // size), size, *array.shape[1:]))
+    """Equal parts, the last filled with copies of its end."""
+    rows = np.arange(len(array) + -len(array) % size).reshape(-1, size)
+    return array.take(rows, axis=0, mode="clip")
 
 
 @jax.jit

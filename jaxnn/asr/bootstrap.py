@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.acoustic import Adapter, Gmm, Mixtures, Tree, grow_tree
+from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree
 from jaxnn.acoustic.gmm import observations
-from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
-from jaxnn.asr.boundaries import Placer, Segments, families, trust_for
+from jaxnn.acoustic.tree import SILENCE
+from jaxnn.asr.boundaries import Placer, trust_for
+from jaxnn.asr.chains import Segments
 from jaxnn.asr.recipes import Recipe
 from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress
@@ -18,7 +19,6 @@ from jaxnn.asr.utterance import Progress
 # The Gaussians of a unit at each pass. Single ones share a variance, since an alignment that is
 # still poor would otherwise let a few broad states swallow their neighbours.
 _MONOPHONE_PASSES = (1, 1, 1, 1, 1, 1, 1, 1, 2, 4)
-_TIED_PASSES = 0  # At first a phone is one sound, lest its states learn those of its neighbours.
 _FLAT_START_FRAMES = 250_000  # Monophones learn nothing from more.
 
 
@@ -42,17 +42,16 @@ def bootstrap(
     """`transcripts` is over a monophone tree, and `speakers` groups the sequences to adapt."""
     assert recipe.units and recipe.gaussians
     plain, sample = sequences, _sample(transcripts, sequences)
-    labels = sorted(transcripts.numbers, key=transcripts.numbers.__getitem__)[SILENCE + 1 :]
     few = replace(transcripts, words=[transcripts.words[index] for index in sample])
     few = transcripts if len(sample) == len(plain) else few  # Which keeps its graphs.
-    gmm = _flat_start(few, [plain[index] for index in sample], labels, on_progress)
+    gmm = _flat_start(few, [plain[index] for index in sample], on_progress)
     paths = transcripts.paths(gmm, sequences, partial(on_progress, "Aligning monophones"))
 
     sizes = [2**power for power in range(1, recipe.gaussians.bit_length())] or [1]
     report = partial(on_progress, "Training Gaussians")
     report(0, len(sizes) + 2)
     seen, contexts = np.concatenate(observations(sequences)), transcripts.contexts(paths)
-    if recipe.triphones:
+    if recipe.triphones and recipe.units > transcripts.tree.num_units:
         num_phones = len(transcripts.tree.roots)
         tree = grow_tree(np.concatenate(contexts), seen, num_phones, max_units=recipe.units)
         transcripts = replace(transcripts, tree=tree)
@@ -74,6 +73,7 @@ def bootstrap(
         if recipe.scorer == "gmm" or size == sizes[-1]:
             paths = transcripts.paths(gmm, sequences)
             units = transcripts.units(paths)
+    labels = sorted(transcripts.numbers, key=transcripts.numbers.__getitem__)[SILENCE + 1 :]
     alignments = [Segments(plain[at], *transcripts.phones(at, paths[at])) for at in sample]
     placer = Placer.fit(alignments, labels, trust_for(len(seen) / (1 + len(labels))))
     report(len(sizes) + 2, len(sizes) + 2)
@@ -81,27 +81,17 @@ def bootstrap(
 
 
 def _flat_start(
-    transcripts: Transcripts,
-    sequences: Sequence[np.ndarray],
-    labels: Sequence[str],
-    on_progress: Progress,
+    transcripts: Transcripts, sequences: Sequence[np.ndarray], on_progress: Progress
 ) -> Gmm:
     report = partial(on_progress, "Flat start")
     report(0, len(_MONOPHONE_PASSES))
     seen, num_units = np.concatenate(observations(sequences)), transcripts.tree.num_units
-    ties = np.repeat(families(labels), STATES_PER_PHONE)
-    gmm = None
-    for done, size in enumerate(_MONOPHONE_PASSES, 1):
-        units = np.concatenate(
-            transcripts.align(gmm, sequences) if gmm else transcripts.even_units(sequences)
-        )
-        if done <= _TIED_PASSES:
-            gmm = Gmm.fit(seen, ties[units], num_units, 1, shared_variance=True)
-            gmm = replace(gmm, mixtures=Mixtures(*(array[ties] for array in gmm.mixtures)))
-        else:
-            gmm = Gmm.fit(seen, units, num_units, size, gmm, shared_variance=size == 1)
+    units = transcripts.even_units(sequences)
+    gmm = Gmm.fit(seen, np.concatenate(units), num_units, 1, shared_variance=True)
+    for done, size in enumerate(_MONOPHONE_PASSES[1:], 2):
+        units = transcripts.align(gmm, sequences)
+        gmm = Gmm.fit(seen, np.concatenate(units), num_units, size, gmm, shared_variance=size == 1)
         report(done, len(_MONOPHONE_PASSES))
-    assert gmm
     return gmm
 
 

@@ -6,7 +6,7 @@ from itertools import accumulate, groupby, islice, pairwise
 
 import numpy as np
 
-from jaxnn.asr.boundaries import UNMODELLED, Segments
+from jaxnn.asr.chains import UNMODELLED, Segments
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.model import Model
 from jaxnn.asr.phone_graphs import FILLER, NO_WORD, PAUSE, Sound, Word, guesses_in

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -58,3 +62,29 @@ def test_chosen_units_score_as_all_do_up_to_a_constant():
     (full,), (some,) = gmm.scores([frames]), gmm.scores([frames], [wanted])
     np.testing.assert_allclose(np.exp(full + gmm.log_priors).sum(axis=1), 1, atol=1e-4)
     assert np.ptp(full[:, wanted] - some, axis=1).max() < 1e-3
+
+
+SPREAD = """
+import jax, numpy as np
+from jaxnn.acoustic import Gmm, mixtures
+
+random = np.random.default_rng(0)
+seen, units = random.normal(size=(60000, 39)).astype("f"), random.integers(0, 50, 60000)
+frames = [random.normal(size=(count, 40)).astype("f") for count in (9000, 7, 300)]
+wanted = [np.arange(50), np.array([3]), np.arange(9, 45)]
+
+def run():
+    gmm = Gmm.fit(seen, units, 50, 2)
+    return *gmm.mixtures, *gmm.scores(frames, wanted)
+
+assert len({call[0].device for call in mixtures._tile(seen, units, 50)}) == 3
+spread = run()
+with jax.default_device(jax.devices()[0]):
+    for several, one in zip(spread, run(), strict=True):
+        np.testing.assert_allclose(several, one, atol=1e-3)
+"""
+
+
+def test_three_devices_fit_and_score_as_one_does():
+    environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
+    subprocess.run([sys.executable, "-c", SPREAD], env=environment, check=True)

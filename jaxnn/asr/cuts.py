@@ -1,0 +1,41 @@
+"""Forward-backward over the cuts between segments, when each cut has only a few places to fall.
+
+The work grows with the number of segments, not with their lengths. It is too little to be worth a
+compilation, so it runs in NumPy.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def cut_posteriors(scores: Sequence[np.ndarray], slack: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For a batch: the probability of each choice of each cut, given their scores [cuts, choices].
+
+    A cut's choices are consecutive times. A path takes one for each cut, and may shorten a segment
+    by no more than its `slack` [cuts - 1]: choice `i` can be followed by `j` if `i - j <= slack`.
+
+    >>> cut_posteriors([np.zeros((2, 2))], [np.array([0])])[0].round(2).tolist()
+    [[0.67, 0.33], [0.33, 0.67]]
+    """
+    cuts, choices = max(map(len, scores)), scores[0].shape[1]
+    padded = np.zeros((cuts, len(scores), choices))
+    gaps = np.full((cuts - 1, len(scores), 1), choices)  # So the padding is free of the rest.
+    for item, (own, spare) in enumerate(zip(scores, slack, strict=True)):
+        padded[: len(own), item], gaps[: len(spare), item, 0] = own, spare
+    backward = _arriving(padded[::-1, :, ::-1], gaps[::-1])[::-1, :, ::-1]
+    totals = _arriving(padded, gaps) + padded + backward
+    shares = np.exp(totals - totals.max(axis=2, keepdims=True))
+    shares /= shares.sum(axis=2, keepdims=True)
+    return [shares[: len(own), item] for item, own in enumerate(scores)]
+
+
+def _arriving(scores: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The log total of all ways to reach each choice, [cuts, batch, choices]."""
+    _, batch, choices = scores.shape
+    latest = np.minimum(np.arange(choices) + gaps, choices - 1)
+    latest += choices * np.arange(batch)[:, None]
+    totals = np.zeros(scores.shape)
+    for cut, sources in enumerate(latest):
+        totals[cut + 1] = np.logaddexp.accumulate(totals[cut] + scores[cut], axis=1).take(sources)
+    return totals
