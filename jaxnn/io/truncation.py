@@ -10,6 +10,7 @@ _LONGEST_OGG_PAGE = 65307
 _SHORTFALL = re.compile(
     r"^\s*(?:data|SSND|Data Size|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
+_SLACK = 128  # Some writers count the header among the bytes of audio.
 _UNKNOWN_BYTES = 0x7F000000  # A program that writes to a pipe claims this many or more.
 _SPHERE_COUNT = re.compile(rb"sample_count -i (\d{1,18})")
 
@@ -17,7 +18,7 @@ _SPHERE_COUNT = re.compile(rb"sample_count -i (\d{1,18})")
 def shortfall(file: soundfile.SoundFile, head: bytes, tail: bytes) -> str | None:
     """What an open file lacks, by its header and by the bytes that `ends` gave."""
     for claimed, held in _SHORTFALL.findall(file.extra_info):
-        if int(held) + 1 < int(claimed) < _UNKNOWN_BYTES:
+        if int(held) + _SLACK < int(claimed) < _UNKNOWN_BYTES:
             return f"it holds {int(held):,} of its {int(claimed):,} bytes"
     count = _SPHERE_COUNT.search(head) if file.format == "NIST" else None
     # Some SPHERE writers count the samples of all channels.

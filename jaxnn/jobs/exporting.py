@@ -36,7 +36,8 @@ def export(
 ) -> list[Result]:
     """Write `WHAT.npz`, or `WHAT.ark` and `WHAT.scp`, with a matrix for each id, and a report.
 
-    The default model is the English one. For a model from `train_on_frames`, `corpus` is a file of features.
+    The default model is the English one. For a model from `train_on_frames`, `corpus` is a file
+    of features.
     """
     if format not in ("npz", "ark"):
         raise InputError(f"there is no format {format!r}; there are npz and ark")

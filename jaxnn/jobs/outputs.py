@@ -94,7 +94,7 @@ class OutputFolder:
                 # After a death, the file is either the one in the journal or its predecessor.
                 now = {_hash(self.path / name)} & digests if len(digests) > 1 else digests
                 own = files.get(self._owners.get(name, ""), files[results[0].id])
-                own |= {name: digest for digest in now}
+                own.update((name, digest) for digest in now)
         entries = [
             {"id": one.id, "status": one.status, "reason": one.reason}
             | dict(details.get(one.id, {}))

@@ -61,7 +61,7 @@ class Reading:
         return self._usable(outcomes())
 
     def batches(self, stage: str) -> Iterator[tuple[Iterator[Utterance], Progress]]:
-        """Some minutes of utterances at a time, with a callback for the progress of `stage` on them.
+        """Some minutes of utterances at a time, and a callback for their progress in `stage`.
 
         A speaker comes whole, or in portions that depend on no other speaker's files. The caller
         must take all of a batch, and the next is read meanwhile.
@@ -154,10 +154,11 @@ class Reading:
         for speaker, entries in speakers.items():
             ends = list(accumulate(map(self._seconds, entries)))
             size = ends[-1] / (1 + ends[-1] // _PORTION_SECONDS) + 1e-3  # Equal: none is a scrap.
-            placed = zip(entries, [0.0, *ends], ends, strict=False)
-            for number, same in groupby(placed, lambda one: (one[1] + one[2]) / 2 // size):
-                own = f"{speaker}\0{number}"
-                portions.append([entry._replace(speaker=own) for entry, _, _ in same])
+            own = defaultdict(list)
+            for entry, (start, end) in zip(entries, pairwise([0.0, *ends]), strict=True):
+                name = f"{speaker}\0{(start + end) / 2 // size}"
+                own[name].append(entry._replace(speaker=name))
+            portions += own.values()
         return sorted(portions, key=lambda portion: portion[0].recording)
 
     def _total(self, entries: Iterable[Entry]) -> float:

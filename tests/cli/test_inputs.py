@@ -9,6 +9,7 @@ import soundfile
 import soxr
 
 from jaxnn.io.textgrids import read_textgrid
+from jaxnn.jobs import DEMO_CORPUS
 
 WORDS = ["easy", "saw", "ace", "Sea"]
 
@@ -154,3 +155,14 @@ def test_a_kaldi_id_cannot_lead_out_of_the_folder(run, folder, model_file, tmp_p
     assert set(tmp_path.rglob("*")) - before == made
     status, _, messages = run("decode", data, data, "--model", model_file, "--overwrite")
     assert status == 2 and "text: is an input" in messages
+
+
+def test_the_english_model_is_the_default_and_takes_8_khz_audio(run, tmp_path):
+    clip = DEMO_CORPUS / "test/allison/conf-now-muted.opus"
+    assert soundfile.info(clip).samplerate == 8000
+    assert run("validate", clip)[0] == run("export", clip, tmp_path, "--what", "loglikes")[0] == 0
+    assert run("align", clip, tmp_path, "--text", "The conference is now muted.")[0] == 0
+    words, _ = read_textgrid(tmp_path / "conf-now-muted.TextGrid")
+    lengths = {text: end - start for start, end, text in words.intervals if text}
+    assert list(lengths) == ["The", "conference", "is", "now", "muted."]
+    assert lengths["conference"] > 0.3 > lengths["is"]

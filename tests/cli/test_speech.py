@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -51,3 +52,23 @@ def test_the_demo_recognises_prompts_that_it_has_not_heard(tmp_path):
         for path in jobs.DEMO_CORPUS.glob("*/*/*.trans.txt")
     ]
     assert len(said) == 2 and not said[0] & said[1]
+
+
+def test_aligning_imports_nothing_that_it_does_not_need(model_file, folder, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "jaxnn", "align", folder, tmp_path / "out"]
+    environment = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")} | dict(os.environ)
+    ran = subprocess.run(
+        [*command, "--model", model_file],
+        capture_output=True,
+        text=True,
+        env=environment,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "jax" in imported and not imported & {
+        "optax",
+        "flax",
+        "matplotlib",
+        "inflect",
+        "rich.console",
+    }

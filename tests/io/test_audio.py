@@ -61,6 +61,22 @@ def test_a_piped_wav_is_read_to_its_end_in_little_memory(read, claim):
     assert len(samples) == len(SAMPLES) and peak < 10e6
 
 
+def test_a_header_that_counts_itself_is_no_truncation(read):
+    content = encoded("WAV")
+    claim = len(content).to_bytes(4, "little")
+    assert len(read(content[:40] + claim + content[44:])) == len(SAMPLES)
+
+
+def test_a_tagged_mp3_of_constant_bit_rate_needs_no_stated_length(read):
+    content = io.BytesIO()
+    options = {"format": "MP3", "bitrate_mode": "CONSTANT", "compression_level": 0.5}
+    soundfile.write(content, SAMPLES, 16000, **options)
+    frames = content.getvalue()[content.getvalue().index(b"\xff\xf3", 50) :]
+    cover = b"ID3\3\0\0\0\1\0\0" + bytes(1 << 14)
+    for tagged in frames, cover + frames + b"TAG" + bytes(125):
+        assert 0 <= len(read(tagged)) - len(SAMPLES) < 2400
+
+
 def test_the_length_that_a_flac_claims(read):
     content = encoded("FLAC")
     assert len(read(content[:22] + bytes(4) + content[26:])) == len(SAMPLES)

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 import soundfile
-import soxr
 
 from jaxnn import asr, jobs
 from jaxnn.asr.frontend import hear
