@@ -144,7 +144,7 @@ def fit(
         *(s * random.standard_normal(n, np.float32) for s, n in zip(scales, shapes, strict=True))
     )
     # Batches are too small to share out, and every process has the whole lexicon.
-    with jax.default_device(jax.config.jax_default_device or jax.local_devices()[0]):
+    with jax.default_device(jax.default_device.value or jax.local_devices()[0]):
         trained = nn.train(
             nn.Network(lambda key: start, _logits, partial(_training_logits, plan.dropout)),
             start,
