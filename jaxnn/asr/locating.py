@@ -24,12 +24,14 @@ from jaxnn.asr.phone_graphs import NO_WORD, Word
 from jaxnn.asr.pieces import cut, quiet_cuts
 from jaxnn.asr.tracks import filler_scores
 from jaxnn.asr.utterance import Progress
+from jaxnn.nn.threads import map_in_threads
 
 _STEP = 3  # Frames.
 _WINDOW, _WIDEST_WINDOW = 4096, 1 << 17  # In steps: two minutes, and an hour.
 _STEPS_PER_WORD = 4  # A window holds words for three times the usual pace.
 _HEARD_ALONE = 10 * FRAMES_PER_SECOND  # So that a loud noise or a new voice misleads only briefly.
-_HEARD_AT_ONCE = 16  # Of those stretches.
+_HEARD_AT_ONCE = 12  # Of those stretches.
+_THREADS = 2  # One runs the network while the other sums its outputs.
 _CONFUSION = 0.001  # The chance that the model mistakes a phone outright.
 _GAP_WEIGHT, _SKIPPED_WORD_WEIGHT = -50.0, -6.0
 _SKIPS = 1, 8, 64  # The words that a gap can pass over in one step.
@@ -79,20 +81,26 @@ def divide(
 
 def _phone_scores(model: Model, clip: Clip, on_progress: Progress) -> np.ndarray:
     """[steps, phones + 1]: how much better each phone fits than a gap, which comes last."""
-    acoustic, firsts = model.acoustic, model.tree.first_units
-    phones = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-    shares = (
-        np.eye(len(firsts) - 1, dtype=np.float32)[phones] * np.exp(acoustic.log_priors)[:, None]
-    )
-    shares /= shares.sum(axis=0)
-    stretches, ratios, done = cut(clip, quiet_cuts(clip, _HEARD_ALONE)), [], 0
-    for first in range(0, len(stretches), _HEARD_AT_ONCE):
-        some = stretches[first : first + _HEARD_AT_ONCE]
-        frames = np.vstack([model.frontend.normalise_by(one, slice(None)).frames for one in some])
+    acoustic, firsts = model.acoustic, model.tree.first_units[:-1]
+    priors = np.add.reduceat(np.exp(acoustic.log_priors), firsts)
+
+    def listen(stretches: Sequence[Clip]) -> np.ndarray:
+        """[frames, phones]: each phone's posterior over its prior."""
+        frames = np.vstack(
+            [model.frontend.normalise_by(one, slice(None)).frames for one in stretches]
+        )
         (rows,) = acoustic.scores([frames], coarse=True)
-        steps = np.arange(-done % _STEP, len(frames), _STEP) // acoustic.stride
-        ratios.append((np.exp(rows.clip(-30)) @ shares)[steps])  # Subnormal numbers are slow.
-        done += len(frames)
+        posteriors = np.exp(np.maximum(rows + acoustic.log_priors, -40))  # Subnormals are slow.
+        ratios = np.add.reduceat(posteriors, firsts, axis=1) / priors
+        return ratios.repeat(acoustic.stride, axis=0)[: len(frames)]
+
+    stretches, ratios, done = cut(clip, quiet_cuts(clip, _HEARD_ALONE)), [], 0
+    groups = [
+        stretches[at : at + _HEARD_AT_ONCE] for at in range(0, len(stretches), _HEARD_AT_ONCE)
+    ]
+    for rows in map_in_threads(listen, groups, _THREADS):
+        ratios.append(rows[-done % _STEP :: _STEP].copy())
+        done += len(rows)
         on_progress("Listening for the words", done, len(clip.frames))
     scores = np.log((1 - _CONFUSION) * np.concatenate(ratios) + _CONFUSION)
     gap = filler_scores(scores[:, SILENCE + 1 :], scores[:, SILENCE], _STEP)[:, None]
