@@ -67,6 +67,7 @@ def test_aligning_imports_nothing_that_it_does_not_need(model_file, folder, tmp_
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "jax" in imported and not imported & {
         "optax",
+        "numba",
         "flax",
         "matplotlib",
         "inflect",
