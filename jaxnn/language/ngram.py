@@ -48,16 +48,17 @@ class NGram(LanguageModel):
         return trie.to_automaton(self.tables)
 
     def score(self, sentences: Sentences) -> np.ndarray:
-        lines, vocabulary, indexes = as_lines(sentences), self._vocabulary, self._indexes
+        listed = sentences if isinstance(sentences, list) else as_lines(sentences)
 
         def score_block(start: int) -> np.ndarray:
-            tokens = vocabulary.encode(folded_text(lines[start : start + _BLOCK]), self.unknown)
-            return sum_sentences(trie.score_tokens(self.tables, tokens, indexes)[0], tokens)
+            tokens = self.encode(listed[start : start + _BLOCK])
+            return sum_sentences(self.score_tokens(tokens), tokens)
 
-        if len(lines) <= _BLOCK:
+        if len(listed) <= _BLOCK:
             return score_block(0)
+        self.score([])  # The look-up tables are made once, before the threads share them.
         with ThreadPoolExecutor(usable_cores()) as pool:
-            return np.concatenate(list(pool.map(score_block, range(0, len(lines), _BLOCK))))
+            return np.concatenate(list(pool.map(score_block, range(0, len(listed), _BLOCK))))
 
     def encode(self, sentences: Sentences) -> np.ndarray:
         """The sentences as one run of tokens, each from START to END."""

@@ -87,14 +87,16 @@ def score_tokens(
     from jaxnn.language import kernels
 
     tokens, rows = tokens.astype(np.int32, copy=False), tokens.astype(np.int64)
-    scores = at(tables[0].weights, rows, -np.inf)
+    scores = tables[0].weights.take(rows)
+    scores[rows < 0] = -np.inf
     prices = np.zeros_like(scores)
     indexes = indexes or [table.hashed() for table in tables[1:]]
     for (lower, table), index in zip(pairwise(tables), indexes, strict=True):
         kernels.lengthen(
             lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, prices
         )
-    return np.where(tokens == START, 0, scores), prices
+    scores[tokens == START] = 0
+    return scores, prices
 
 
 def build(orders: Sequence[Entries]) -> list[Table]:
@@ -130,8 +132,11 @@ def _sorted(table: Table) -> Table:
     if (table.keys[1:] > table.keys[:-1]).all():
         return table
     order = np.argsort(table.keys, kind="stable")
-    if not np.diff(table.keys[order]).all():
-        order = np.lexsort((-table.weights, table.keys))
+    firsts = np.flatnonzero(np.diff(table.keys[order], prepend=-1))
+    if len(firsts) < len(order):
+        weights = table.weights[order]
+        tops = np.repeat(np.maximum.reduceat(weights, firsts), np.diff(firsts, append=len(order)))
+        order = order[weights == tops]
         order = order[np.diff(table.keys[order], prepend=-1) > 0]
     return Table(*(column[order] for column in table))
 

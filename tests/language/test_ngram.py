@@ -107,3 +107,12 @@ def test_damaged_arrays_are_refused(name):
     for damaged in ({}, {name: array[:2]}, {name: array.astype(np.float64)}):
         with pytest.raises(InputError, match="damaged"):
             NGram.from_arrays(arrays | damaged)
+
+
+def test_scores_do_not_depend_on_how_sentences_fall_into_blocks(monkeypatch):
+    model = train_ngram(["a b c", "b c a", "c"])
+    sentences = ["a b", "", "c\nb x", ["B", "c"], "a"] * 3
+    whole = model.score(sentences)
+    monkeypatch.setattr("jaxnn.language.ngram._BLOCK", 2)
+    np.testing.assert_array_equal(model.score(iter(sentences)), whole)
+    assert whole[2] == model.score(["c b x"])[0] and model.score([]).shape == (0,)
