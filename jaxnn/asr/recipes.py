@@ -18,7 +18,7 @@ class Recipe:
     network: Literal["tdnn", "mlp"] = "tdnn"
     triphones: bool = True
     adaptation: bool = True
-    realignment: bool = True
+    realignment: bool = False
     effort: float = 1.0  # Multiplies the network's training time, through the sizes left as None.
     units: int | None = None  # Tied states.
     gaussians: int | None = None  # For each unit, rounded down to a power of two.
@@ -61,8 +61,8 @@ class Recipe:
             gaussians=self.gaussians or (8 if self.scorer == "gmm" else 4),
             width=self.width or grown(176 * self.effort**0.2, 0.3, 96, 768, 32),
             depth=self.depth or grown(3.3, 0.25, 3, 8),
-            epochs=self.epochs or max(1, round(self.effort**0.65 * grown(18, -0.25, 3, 24))),
-            batch=self.batch or grown(26, 0.4, 4, 128, 2),
+            epochs=self.epochs or max(1, round(self.effort**0.65 * grown(30, -0.25, 3, 20))),
+            batch=self.batch or grown(26, 0.54, 8, 256, 2),
         )
 
 

@@ -25,7 +25,7 @@ def inputs(tones, tmp_path_factory):
     tones.write(folder / "corpus", tones.corpus(60, seed=1))
     tones.write_lexicon(folder / "lexicon.txt")
     lines = [f"{name} = {size}\n" for name, size in tones.sizes.items()]
-    (folder / "recipe.toml").write_text("".join(lines))
+    (folder / "recipe.toml").write_text("".join(lines) + "realignment = true")
     return folder
 
 
