@@ -64,7 +64,7 @@ class Plan(NamedTuple):
         epochs = max(1, round(work / num_letters))
         batch_size = 2 ** round(math.log2(max(2, work**0.5 / 45)))
         dropout = 0.1 if epochs > 15 and work >= _LITTLE_WORK else 0.0
-        return cls(*size, epochs, batch_size, 0.012 if work < 4e6 else 0.005, dropout)
+        return cls(*size, epochs, batch_size, 0.012 if work < 4e6 else 0.008, dropout)
 
 
 def lines_of(words: Iterable[Numbers], length: int) -> Iterator[list[Numbers]]:
