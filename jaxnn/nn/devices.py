@@ -19,6 +19,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxnn.errors import InputError
+from jaxnn.machine import own_devices
 
 
 def fast_products() -> contextlib.AbstractContextManager[Any]:
@@ -31,7 +32,7 @@ def fast_products() -> contextlib.AbstractContextManager[Any]:
     ...     float(jax.numpy.ones(3) @ jax.numpy.ones(3))
     3.0
     """
-    device = _chosen_device() or jax.local_devices()[0]
+    device = own_devices()[0]
     capability = str(getattr(device, "compute_capability", "")).partition(".")[0]
     if device.platform == "cpu" or (capability.isdigit() and int(capability) < 8):
         return contextlib.nullcontext()
@@ -53,8 +54,7 @@ class Devices:
     @classmethod
     def visible(cls, *, local: bool = False) -> "Devices":
         """All of them, or this process's. Under `jax.default_device`, only that one."""
-        chosen = _chosen_device()
-        devices = [chosen] if chosen else jax.local_devices() if local else jax.devices()
+        devices = own_devices() if local or jax.default_device.value else jax.devices()
         if len(devices) == 1:
             return cls(devices[0].platform)
         counts = collections.Counter(device.process_index for device in devices)
@@ -174,12 +174,6 @@ class Devices:
     def _sharding(self, *axes: str | None) -> NamedSharding:
         assert self.mesh is not None
         return NamedSharding(self.mesh, PartitionSpec(*axes))
-
-
-def _chosen_device() -> Any:
-    """The device of an enclosing `jax.default_device`, if there is one."""
-    chosen = jax.default_device.value
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
 
 
 def _first(tree: Any) -> Any:

@@ -128,4 +128,5 @@ def test_importing_loads_neither_flax_nor_other_layers():
     code = "import sys, jaxnn.nn; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "flax" not in modules
-    assert {name.split(".")[1] for name in modules if name.startswith("jaxnn.")} == {"nn", "errors"}
+    loaded = {name.split(".")[1] for name in modules if name.startswith("jaxnn.")}
+    assert loaded == {"nn", "errors", "machine"}
