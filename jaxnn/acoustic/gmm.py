@@ -98,7 +98,7 @@ def _chosen(
     units: Sequence[np.ndarray],
 ) -> list[np.ndarray]:
     """Score each sequence on its own units only, in tiles of one shape and many to a call."""
-    grids, tiles = [], []
+    grids, tiles = [], list[tuple[np.ndarray, np.ndarray]]()
     for rows, wanted in zip(seen, units, strict=True):
         blocks, groups = _cut(rows, _TILE_FRAMES), _cut(wanted.astype(np.int32), _TILE_UNITS)
         grids.append((len(tiles), len(blocks), len(groups)))

@@ -4,6 +4,7 @@ A Gaussian's log density is linear in (1, x, x²), and those are also its suffic
 So scoring is one matrix product, and the statistics are another.
 """
 
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from itertools import cycle
 from typing import NamedTuple
@@ -62,7 +63,9 @@ def fit_mixtures(
 
     Each size gets `iterations` of EM. A unit with no frames gets the mean of all frames.
     """
-    tiles = _tile(observations, units, num_units)
+    tiles: Iterable[tuple[jax.Array, ...]] = _tile(observations, units, num_units)
+    if components > 1 or start:  # One pass needs no copy of all the frames.
+        tiles = list(tiles)
     counts = np.bincount(units, minlength=num_units)
     ones = np.ones((num_units, 1, observations.shape[1]), np.float32)
     mixtures = start or Mixtures(np.zeros((num_units, 1), np.float32), 0 * ones, ones)
@@ -89,7 +92,7 @@ def _terms(observations: jax.Array) -> jax.Array:
 
 def _tile(
     observations: np.ndarray, units: np.ndarray, num_units: int
-) -> list[tuple[jax.Array, ...]]:
+) -> Iterator[tuple[jax.Array, ...]]:
     """Sort the frames into tiles of one unit each, so that no frame meets another's Gaussians.
 
     The devices take turns to hold a call's worth of tiles.
@@ -103,22 +106,19 @@ def _tile(
     rows[slots] = np.argsort(units, kind="stable")
     owners = np.resize(np.repeat(np.arange(num_units, dtype=np.int32), sizes), total)
     calls = rows.reshape(-1, _TILES_PER_CALL, _TILE), owners.reshape(-1, _TILES_PER_CALL)
-    return [
-        jax.device_put((observations[call], call >= 0, owner), device)
-        for call, owner, device in zip(*calls, cycle(own_devices()), strict=False)
-    ]
+    for call, owner, device in zip(*calls, cycle(own_devices()), strict=False):
+        yield jax.device_put((observations[call], call >= 0, owner), device)
 
 
-def _statistics(mixtures: Mixtures, tiles: list[tuple[jax.Array, ...]]) -> np.ndarray:
+def _statistics(mixtures: Mixtures, tiles: Iterable[tuple[jax.Array, ...]]) -> np.ndarray:
     """Each Gaussian's expected count, sums and squares, [units, components, terms]."""
     host = mixtures.coefficients()
-    devices = list(dict.fromkeys(call[0].device for call in tiles))
-    coefficients = {device: jax.device_put(host, device) for device in devices}
-    totals = {device: jax.device_put(np.zeros_like(host), device) for device in devices}
+    coefficients = {device: jax.device_put(host, device) for device in own_devices()}
+    totals = {device: jax.device_put(np.zeros_like(host), device) for device in coefficients}
     for call in tiles:
         device = call[0].device
         totals[device] = _accumulate(totals[device], coefficients[device], *call)
-    return np.sum(jax.device_get(list(totals.values())), axis=0, dtype=np.float64)
+    return np.array(jax.device_get(list(totals.values())), np.float64).sum(axis=0)
 
 
 @partial(jax.jit, donate_argnums=0)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree
-from jaxnn.acoustic.gmm import observations
+from jaxnn.acoustic.gmm import NUM_CEPSTRA, observations
 from jaxnn.acoustic.tree import SILENCE
 from jaxnn.asr.boundaries import Placer, trust_for
 from jaxnn.asr.chains import Segments
+from jaxnn.asr.paths import batches
 from jaxnn.asr.recipes import Recipe
 from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress
@@ -50,7 +51,7 @@ def bootstrap(
     sizes = [2**power for power in range(1, recipe.gaussians.bit_length())] or [1]
     report = partial(on_progress, "Training Gaussians")
     report(0, len(sizes) + 2)
-    seen, contexts = np.concatenate(observations(sequences)), transcripts.contexts(paths)
+    seen, contexts = _observed(sequences), transcripts.contexts(paths)
     if recipe.triphones and recipe.units > transcripts.tree.num_units:
         num_phones = len(transcripts.tree.roots)
         tree = grow_tree(np.concatenate(contexts), seen, num_phones, max_units=recipe.units)
@@ -63,9 +64,9 @@ def bootstrap(
 
     adapter, start = None, gmm
     if recipe.adaptation and speakers:
-        del seen  # It is as large as the frames.
+        del seen, contexts  # They are as large as the frames.
         adapter, sequences = _adapt(sequences, units, speakers, tree, num_bins)
-        seen = np.concatenate(observations(sequences))
+        seen = _observed(sequences)
     for done, size in enumerate(sizes, 2):
         report(done, len(sizes) + 2)
         gmm = Gmm.fit(seen, np.concatenate(units), tree.num_units, size, start)
@@ -85,7 +86,7 @@ def _flat_start(
 ) -> Gmm:
     report = partial(on_progress, "Flat start")
     report(0, len(_MONOPHONE_PASSES))
-    seen, num_units = np.concatenate(observations(sequences)), transcripts.tree.num_units
+    seen, num_units = _observed(sequences), transcripts.tree.num_units
     units = transcripts.even_units(sequences)
     gmm = Gmm.fit(seen, np.concatenate(units), num_units, 1, shared_variance=True)
     for done, size in enumerate(_MONOPHONE_PASSES[1:], 2):
@@ -93,6 +94,16 @@ def _flat_start(
         gmm = Gmm.fit(seen, np.concatenate(units), num_units, size, gmm, shared_variance=size == 1)
         report(done, len(_MONOPHONE_PASSES))
     return gmm
+
+
+def _observed(sequences: Sequence[np.ndarray]) -> np.ndarray:
+    """All `observations`, end to end. Made a few at a time, since that copies them many times."""
+    ends = np.cumsum([len(frames) for frames in sequences])
+    seen = np.empty((ends[-1], 3 * NUM_CEPSTRA), np.float32)
+    for group in batches([len(frames) for frames in sequences]):
+        for index, rows in zip(group, observations([sequences[at] for at in group]), strict=True):
+            seen[ends[index] - len(rows) : ends[index]] = rows
+    return seen
 
 
 def _sample(transcripts: Transcripts, sequences: Sequence[np.ndarray]) -> list[int]:

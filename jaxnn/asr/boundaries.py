@@ -42,9 +42,10 @@ class Placer(NamedTuple):
     def fit(cls, alignments: Sequence[Segments], labels: Sequence[str], trust: float) -> "Placer":
         """Train by EM from first alignments. `labels` are those of the phones after silence."""
         chains, family = _chains(alignments, _TRAINING_TRUST * trust), _families(labels)
-        squares = sum(np.square(chain.seen, dtype=np.float64).sum(axis=0) for chain in chains)
+        squares = np.sum([np.square(one.seen, dtype=np.float64).sum(axis=0) for one in chains], 0)
         weights = np.where(np.arange(len(squares)) < NUM_CEPSTRA, 1, _SLOPE_WEIGHT) / _SPREAD
-        found = ((at, chain.times == chain.first[:, None]) for at, chain in enumerate(chains))
+        found: Iterator[tuple[int, np.ndarray]]
+        found = enumerate(chain.times == chain.first[:, None] for chain in chains)
         for done in range(_PASSES):
             totals = np.zeros((len(family) * STATES_PER_PHONE, 1 + len(squares)))
             pauses = np.zeros((len(chains), totals.shape[1]))
