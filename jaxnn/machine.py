@@ -1,6 +1,9 @@
-"""What the host offers. JAX is imported late, since the command line starts without it."""
+"""What the host offers. Libraries are imported late, since the command line starts without them."""
 
+import ctypes
+import math
 import os
+import platform
 from typing import Any
 
 
@@ -25,3 +28,18 @@ def describe_devices() -> str:
 
     devices = jax.devices()
     return f"{len(devices)} device{'s' * (len(devices) > 1)} ({devices[0].device_kind})"
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """A NumPy array that a CPU device can use in place: it starts at a multiple of 64 bytes."""
+    import numpy as np
+
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def release_memory() -> None:
+    """Give freed memory back. glibc keeps that of small arrays, which large ones cannot use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,7 +1,7 @@
 """Acoustic models, which turn frames into scores of units, and the tree that names the units."""
 
 from jaxnn.acoustic.adaptation import Adapter
-from jaxnn.acoustic.fitting import fit_hybrid
+from jaxnn.acoustic.fitting import Store, fit_hybrid
 from jaxnn.acoustic.gmm import Gmm
 from jaxnn.acoustic.hybrid import Framing, Hybrid
 from jaxnn.acoustic.lessons import Lesson
@@ -18,6 +18,7 @@ __all__ = [
     "Hybrid",
     "Lesson",
     "Mixtures",
+    "Store",
     "Tree",
     "fit_hybrid",
     "fit_mixtures",

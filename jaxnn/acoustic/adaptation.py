@@ -50,7 +50,9 @@ class Adapter(NamedTuple):
             adapter = cls(basis, _targets(seen, units, weights), weights)
             shared = adapter._map(np.concatenate(seen), np.concatenate(units), _SHARED_FRAMES)
             turn = shared[:, :-1].T.astype(np.float32)
-            basis, seen = basis @ turn, [own @ turn for own in seen]
+            basis = basis @ turn
+            for own in seen:
+                own[...] = own @ turn
         adapted = seen
         for _ in range(2):
             adapter = cls(basis, _targets(adapted, units, weights), weights)
@@ -139,8 +141,6 @@ def _solve(seen: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.nda
         cofactors = np.append(np.linalg.inv(matrix[:, :-1])[:, row], 0)
         direction = inverses[row] @ cofactors
         a, b = direction @ cofactors, direction @ linear[row]
-        step = (np.sqrt(b * b + 4 * a * count) - b) / (
-            2 * a
-        )  # The root that keeps the orientation.
+        step = (np.sqrt(b * b + 4 * a * count) - b) / (2 * a)  # The root that does not reflect.
         matrix[row] = step * direction + inverses[row] @ linear[row]
     return matrix

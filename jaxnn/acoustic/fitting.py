@@ -1,9 +1,9 @@
 """Train a hybrid model's network on frames that are aligned to units."""
 
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxnn import features, nn
 from jaxnn.acoustic.hybrid import Framing, Hybrid, cropped
-from jaxnn.acoustic.lessons import Blocks, Lesson, sample
+from jaxnn.acoustic.lessons import Lesson, Rounds, sample
 from jaxnn.acoustic.scorer import log_priors_of
 from jaxnn.acoustic.sequence import Rivals
 from jaxnn.errors import InputError
@@ -22,7 +22,14 @@ if TYPE_CHECKING:
 _CHUNK_STEPS = 48
 _TEMPO_RANGE = 0.15
 _WEIGHT_DECAY = 0.1
-_PROJECTION_FRAMES = 300_000
+
+
+class Store(Protocol):
+    """Holds models, and dictionaries of arrays, by name. A `dict` does so in memory."""
+
+    def __contains__(self, name: str, /) -> bool: ...
+    def __getitem__(self, name: str, /) -> Any: ...
+    def __setitem__(self, name: str, value: Any, /) -> None: ...
 
 
 class _Stream(NamedTuple):
@@ -44,7 +51,7 @@ def fit_hybrid(
     noise: float = 0.0,
     mmi: float = 0.0,
     realign: Callable[[Hybrid], Sequence[Lesson]] | None = None,
-    checkpoints: MutableMapping[str, Any] | None = None,
+    checkpoints: Store | None = None,
     seed: int = 0,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Hybrid:
@@ -55,7 +62,7 @@ def fit_hybrid(
     between. Its state goes to `checkpoints` after each block, and one that is there is resumed.
     """
     framing, num_units = hybrid.framing, len(hybrid.log_priors)
-    blocks = Blocks(lessons, framing.reach, seed)
+    blocks = Rounds(lessons, framing.reach, seed)
     starts = np.arange(0, blocks.size, _CHUNK_STEPS * framing.stride, dtype=np.int32)
     steps = -(-len(starts) * jax.process_count() // batch_size)
     half, rounds = (blocks.rounds_per_epoch * count for count in ((epochs + 1) // 2, epochs))
@@ -76,7 +83,7 @@ def fit_hybrid(
         log_priors = log_priors_of(np.concatenate(alignments), num_units)
         rivals = Rivals.fit(alignments, log_priors, framing.stride) if first and mmi else None
         left = range(int(state.epoch), last)
-        for block in Blocks(lessons, framing.reach, seed).read_ahead(left, hybrid.standardised):
+        for block in Rounds(lessons, framing.reach, seed).read_ahead(left, hybrid.standardised):
             try:
                 with nn.fast_products():
                     state = nn.train(
@@ -97,11 +104,11 @@ def fit_hybrid(
                 leaves = enumerate(jax.device_get(jax.tree.leaves(state)))
                 checkpoints["network"] = {str(number): leaf for number, leaf in leaves}
         hybrid = replace(hybrid, params=state.params, log_priors=log_priors)
-    some = sample(sizes, _PROJECTION_FRAMES)
+    some = sample(sizes, 300_000)  # Enough to hold many voices.
     return hybrid.with_projections([rows for index in some for rows in lessons[index].sequences()])
 
 
-def _resumed(state: "nn.TrainState", checkpoints: MutableMapping[str, Any]) -> "nn.TrainState":
+def _resumed(state: "nn.TrainState", checkpoints: Store) -> "nn.TrainState":
     if "network" not in checkpoints:
         return state
     arrays = checkpoints["network"]
@@ -110,7 +117,7 @@ def _resumed(state: "nn.TrainState", checkpoints: MutableMapping[str, Any]) -> "
 
 
 def _optimizer(peak: float, steps: int) -> "optax.GradientTransformation":
-    """Muon, which in the same time leaves about a quarter fewer word errors than AdamW."""
+    """Muon, which in the same time leaves far fewer word errors than AdamW."""
     import optax  # Slow to import, and only training needs it.
 
     warm_up = max(1, steps // 30)

@@ -17,7 +17,7 @@ from jaxnn.features.blocks import blockwise, repeat_edges
 FeatureKind = Literal["tandem", "bottleneck"]  # From the log posteriors, or the last hidden layer.
 
 _BLOCK_STEPS = 256
-_FEATURES = 40
+_FEATURES, _SUBSPACE = 40, 256  # The leading axes are sought among so many.
 _PROJECTION_FRAMES = 10_000
 
 
@@ -184,6 +184,17 @@ def _whitening(rows: np.ndarray) -> np.ndarray:
     """The affine map onto the principal axes of `rows`, each scaled to unit variance."""
     mean = rows.mean(axis=0)
     centred = rows - mean
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(rows))
+    variances, axes = _principal_axes(centred)
     matrix = (axes / np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, :_FEATURES]
     return np.vstack([matrix, -mean @ matrix]).astype(np.float32)
+
+
+def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Variances in rising order, and their axes. Of many columns, only the leading ones."""
+    if centred.shape[1] <= _SUBSPACE:
+        return np.linalg.eigh(centred.T @ centred / len(centred))
+    basis = np.random.default_rng(0).standard_normal((centred.shape[1], _SUBSPACE), np.float32)
+    for _ in range(2):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    variances, axes = _principal_axes(centred @ basis)
+    return variances, basis @ axes

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxnn.features.blocks import repeat_edges
+from jaxnn.machine import aligned_zeros
 
 FRAMES_IN_MEMORY = 2_200_000  # About six hours.
 
@@ -46,7 +47,7 @@ def sample(sizes: Sequence[int], most: int | None = None) -> list[int]:
     return sorted(order[: reached + 1].tolist())
 
 
-class Blocks:
+class Rounds:
     """Each epoch lays the lessons end to end in a new order, and cuts that into equal blocks.
 
     A *round* is one block for each process. Every utterance gets `margin` frames on each side,
@@ -83,7 +84,7 @@ class Blocks:
         first = (within * jax.process_count() + jax.process_index()) * self.size
         ends = self.sizes[order].cumsum() - first
         frames, units = (
-            np.zeros((self.size, *self.row), np.float16),
+            aligned_zeros((self.size, *self.row), np.float16),
             np.full(self.size, -1, np.int32),
         )
         for index, start, end in zip(order, ends - self.sizes[order], ends, strict=True):

@@ -41,7 +41,7 @@ def log_likelihoods(coefficients: jax.Array, observations: jax.Array) -> jax.Arr
     """log p(observation | unit), as [frames, units], for `observations` [frames, dim].
 
     `coefficients` is transposed to [components, terms, units]. With a product for each component,
-    their sum fuses into one pass, which is six times as fast as a reduction over an axis.
+    their sum fuses into one pass, which is far faster than a reduction over an axis.
     """
     terms = _terms(observations)
     densities = [jnp.matmul(terms, own[1:], precision=_EXACT) + own[:1] for own in coefficients]

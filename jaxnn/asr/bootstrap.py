@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree
+from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree, lessons
 from jaxnn.acoustic.gmm import NUM_CEPSTRA, observations
 from jaxnn.acoustic.tree import SILENCE
 from jaxnn.asr.boundaries import Placer, trust_for
@@ -108,16 +108,14 @@ def _observed(sequences: Sequence[np.ndarray]) -> np.ndarray:
 
 def _sample(transcripts: Transcripts, sequences: Sequence[np.ndarray]) -> list[int]:
     """Enough utterances for a flat start, and at least one for each phone."""
-    lengths = np.array([len(frames) for frames in sequences])
-    order = np.random.default_rng(0).permutation(len(lengths))
-    chosen = order[: np.searchsorted(lengths[order].cumsum(), _FLAT_START_FRAMES) + 1]
+    chosen = lessons.sample([len(frames) for frames in sequences], _FLAT_START_FRAMES)
     homes = {
         label: index
         for index, words in enumerate(transcripts.words)
         for word in words
         for label in word.pronunciations[0]
     }
-    return sorted({*chosen.tolist(), *homes.values()})
+    return sorted({*chosen, *homes.values()})
 
 
 def _adapt(

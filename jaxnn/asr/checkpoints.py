@@ -3,19 +3,13 @@
 import dataclasses
 import hashlib
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-
-class Store(Protocol):
-    """Holds models, and dictionaries of arrays, by name. A `dict` does so in memory."""
-
-    def __contains__(self, name: str, /) -> bool: ...
-    def __getitem__(self, name: str, /) -> Any: ...
-    def __setitem__(self, name: str, value: Any, /) -> None: ...
+from jaxnn.acoustic import Store
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +38,9 @@ def digest(*values: Any) -> str:
     hashed, pending = hashlib.sha256(), list(values)
     while pending:
         value = pending.pop()
-        if isinstance(value, list | tuple):
+        if isinstance(value, str):  # First, since a lexicon is a million of them.
+            hashed.update(f"{value!a},".encode())
+        elif isinstance(value, list | tuple):
             hashed.update(b"[%d]" % len(value))
             pending += value
         elif isinstance(value, np.ndarray | jax.Array):
@@ -56,7 +52,7 @@ def digest(*values: Any) -> str:
         elif dataclasses.is_dataclass(value):
             pending.append([getattr(value, field.name) for field in dataclasses.fields(value)])
         elif not callable(value):
-            hashed.update(ascii(value).encode())
+            pending.append(repr(value))
     return hashed.hexdigest()[:24]
 
 

@@ -13,7 +13,7 @@ from jaxnn import nn
 from jaxnn.acoustic import Framing, Hybrid, Lesson, fit_hybrid
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.asr.frontend import FRAMES_PER_SECOND
-from jaxnn.asr.recipes import Recipe, as_recipe
+from jaxnn.asr.recipes import MOST_UNITS, Recipe, as_recipe
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
 
@@ -24,7 +24,6 @@ NetworkMaker = Callable[[int, int], nn.Network]
 _TDNN_STRIDE = 3
 _BOTTLENECK = 128
 _OWN_MARGIN = 12  # The context given to a user's network that pads its own input.
-_MOST_UNITS = 100_000
 
 
 def untrained(
@@ -55,6 +54,17 @@ def untrained(
     framing = Framing(recipe.context, _TDNN_STRIDE if recipe.network == "tdnn" else 1, margin)
     even = np.full(num_units, -np.log(num_units), np.float32)
     return Hybrid(network, params, framing, even, None if make else architecture)
+
+
+def described(recipe: Recipe, make: NetworkMaker, dim: int, seed: int) -> tuple[str, nn.Params]:
+    """What a user's network computes, and its first parameters. A bad one is refused now."""
+    hybrid = untrained(recipe.sized(1), make, dim, 100, seed)
+    network, probe = hybrid.network, np.zeros((1, 512, (2 * recipe.context + 1) * dim), np.float32)
+    if recipe.scorer == "bottleneck" and not network.hidden:
+        raise InputError("bottleneck features need a network that offers `hidden`")
+    run = network.apply_training or (lambda params, inputs, key: network.apply(params, inputs))
+    program = jax.jit(run).lower(hybrid.params, probe, jax.random.key(0))
+    return program.as_text(), jax.tree.leaves(hybrid.params)
 
 
 def fit(
@@ -110,7 +120,9 @@ def train_on_frames(
     every = np.concatenate(sequences)
     moments = np.stack([every.mean(axis=0, dtype=float), every.std(axis=0, dtype=float) + 1e-6])
     recipe = replace(
-        recipe.sized(len(every) / FRAMES_PER_SECOND / 3600), augmentation=0.0, noise=0.0
+        recipe.sized(len(every) / FRAMES_PER_SECOND / 3600, jax.device_count()),
+        augmentation=0.0,
+        noise=0.0,
     )
     num_units = max(2, 1 + max(int(units.max()) for units in alignments))
     hybrid = untrained(recipe, network, every.shape[1], num_units, seed)
@@ -123,6 +135,6 @@ def _problem(rows: np.ndarray, units: np.ndarray, dim: int) -> str | None:
         return f"its features must be [frames, {dim}], not {list(rows.shape)}"
     if units.shape != (len(rows),):
         return f"it has {len(rows)} frames but labels of shape {list(units.shape)}"
-    if units.dtype.kind not in "iu" or units.min() < 0 or units.max() >= _MOST_UNITS:
-        return f"its labels must be integers from 0 to {_MOST_UNITS - 1}"
+    if units.dtype.kind not in "iu" or units.min() < 0 or units.max() >= MOST_UNITS:
+        return f"its labels must be integers from 0 to {MOST_UNITS - 1}"
     return None if np.isfinite(rows).all() else "its features hold NaN or infinity"

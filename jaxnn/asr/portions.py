@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.asr.checkpoints import Store, digest, from_every_process
+from jaxnn.acoustic import Store
+from jaxnn.asr.checkpoints import digest, from_every_process
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.phone_graphs import Word
 from jaxnn.errors import InputError
@@ -33,7 +34,7 @@ class Portion(NamedTuple):
         return [
             clip._replace(
                 frames=arrays[str(clip.number)].astype(np.float32),
-                speaker=clip.speaker and f"{self.key}/{clip.speaker}",
+                speaker=None if clip.speaker is None else f"{self.key}/{clip.speaker}",
             )
             for clip in self.clips
         ]
@@ -51,7 +52,7 @@ def stow(clips: Iterable[Clip], store: Store) -> list[list[Portion]]:
         catalogue.append([key, [label._asdict() for label in labels]])
     shares = [
         [Portion(key, [_hollow(label) for label in labels]) for key, labels in json.loads(text)]
-        for text in from_every_process(json.dumps(catalogue, default=np.ndarray.item))
+        for text in from_every_process(json.dumps(catalogue, default=lambda one: one.item()))
     ]
     if not all(portion.key in store for share in shares for portion in share):
         raise InputError("the processes need one workspace, on a disk that they all share")

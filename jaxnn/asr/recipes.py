@@ -8,6 +8,18 @@ import numpy as np
 
 from jaxnn.errors import InputError
 
+MOST_UNITS = 20_000
+_MOST = {
+    "units": MOST_UNITS,
+    "gaussians": 256,
+    "width": 8192,
+    "depth": 64,
+    "context": 100,
+    "augmentation": 3,
+    "noise": 1,
+    "dropout": 0.9,
+}
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -43,14 +55,14 @@ class Recipe:
             if problem := _problem(name, kind, value):
                 raise InputError(f"the recipe's {name} must be {problem}, not {value!r}")
 
-    def overridden(self, **settings: Any) -> "Recipe":
+    def overridden(self, /, **settings: Any) -> "Recipe":
         known = [field.name for field in fields(self)]
         if unknown := [name for name in settings if name not in known]:
             raise InputError(f"a recipe has no {unknown[0]!r}; it has {', '.join(known)}")
         return replace(self, **settings)
 
-    def sized(self, hours: float) -> "Recipe":
-        """This recipe with every size set, for so many hours of speech."""
+    def sized(self, hours: float, devices: int = 1) -> "Recipe":
+        """This recipe with every size set, for so many hours of speech and devices."""
 
         def grown(at_one_hour: float, power: float, least: int, most: int, step: int = 1) -> int:
             return int(np.clip(step * round(at_one_hour * hours**power / step), least, most))
@@ -62,7 +74,8 @@ class Recipe:
             width=self.width or grown(176 * self.effort**0.2, 0.3, 96, 768, 32),
             depth=self.depth or grown(3.3, 0.25, 3, 8),
             epochs=self.epochs or max(1, round(self.effort**0.65 * grown(30, -0.25, 3, 20))),
-            batch=self.batch or grown(26, 0.54, 8, 256, 2),
+            batch=self.batch
+            or devices * -(-max(grown(26, 0.54, 8, 256, 2), 8 * devices) // devices),
         )
 
 
@@ -78,6 +91,8 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
     numeric = isinstance(value, Real if kind is float else Integral) and not isinstance(value, bool)
     if not numeric or not abs(value) < 2**31:
         return "a number" if kind is float else "a whole number"
+    if value > (most := _MOST.get(name, np.inf)):
+        return f"at most {most:,}"
     if name in ("context", "augmentation", "noise", "dropout", "mmi", "gmm_weight"):
         return None if value >= 0 else "0 or more"
     return None if value > 0 or name == "word_weight" else "above 0"

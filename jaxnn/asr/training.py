@@ -9,12 +9,12 @@ import jax
 import numpy as np
 
 import jaxnn
-from jaxnn.acoustic import Gmm, Hybrid, Tree
+from jaxnn.acoustic import Gmm, Hybrid, Store, Tree
 from jaxnn.acoustic.gmm import observations
 from jaxnn.acoustic.mixtures import tune_mixtures
 from jaxnn.asr import networks
 from jaxnn.asr.bootstrap import bootstrap
-from jaxnn.asr.checkpoints import Checkpoints, Store, digest, from_every_process
+from jaxnn.asr.checkpoints import Checkpoints, digest, from_every_process
 from jaxnn.asr.course import Course
 from jaxnn.asr.frontend import BANK, Clip, Frontend, listen
 from jaxnn.asr.model import Model, PhoneNumbers
@@ -29,6 +29,7 @@ from jaxnn.language import UNKNOWN, NGram, train_ngram
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.phones import unstressed
 from jaxnn.language.text import is_tag, tokens_of
+from jaxnn.machine import release_memory
 
 _UNKNOWN_SHARE = 0.2  # With more unknown words than this, too little holds an alignment in place.
 _LONGEST_MINUTES = 10  # The work of a flat start grows with the square of an utterance's length.
@@ -62,17 +63,21 @@ def train(
             words.
         store: Where to keep frames and checkpoints; by default, in memory. With an `io.Workspace`,
             the corpus may be larger than memory, and a run resumes from one that had the same
-            inputs (a `network` is taken on trust). Under `jax.distributed`, each process passes
+            inputs. Under `jax.distributed`, each process passes
             its own share of the utterances, and all pass the same workspace.
     """
     recipe, store = as_recipe(recipe), {} if store is None else store
     if network and (init or recipe.scorer == "gmm"):
         raise InputError("a GMM or a model to fine-tune has no use for another network")
     init = init and init.with_lexicon(lexicon)
+    own = network and networks.described(recipe, network, BANK.num_bins, seed)
     failures: dict[int, Result] = {}
     shares = stow(_short(listen(utterances, failures), failures), store)
     keys = [[portion.key for portion in share] for share in shares]
-    checkpoints = Checkpoints(store, digest(jaxnn.__version__, keys, init or lexicon, recipe, seed))
+    identity = digest(
+        jaxnn.__version__, keys, init or lexicon, recipe, own, seed, jax.device_count()
+    )
+    checkpoints = Checkpoints(store, identity)
     first = init or (checkpoints["first"] if "first" in checkpoints else None)
     from_every_process()  # So that all have looked before one writes.
     lexicon = first.lexicon if first else lexicon or _letters(shares)
@@ -96,9 +101,13 @@ def train(
         )
 
     babbles = any(word.is_unknown for words in course.transcripts for word in words)
-    recipe, phones = recipe.sized(course.hours), (*lexicon.phones, *[BABBLE] * babbles)
+    recipe, phones = (
+        recipe.sized(course.hours, jax.device_count()),
+        (*lexicon.phones, *[BABBLE] * babbles),
+    )
     model = first or _first_model(course, lexicon, phones, recipe)
     if recipe.scorer != "gmm":
+        release_memory()
         model = _with_network(model, course, recipe, network, seed)
     said = {
         sounds for words in course.transcripts for word in words for sounds in word.pronunciations
@@ -210,7 +219,7 @@ def _tandem(first: Model, hybrid: Hybrid, course: Course, recipe: Recipe) -> Gmm
 
 
 def _fine_tuned(init: Model, course: Course, recipe: Recipe, seed: int) -> Model:
-    lessons, sample, acoustic = course.aligned(init), course.sample().aligned(init), init.acoustic
+    sample, acoustic = course.sample().aligned(init), init.acoustic
 
     def tuned_gmm(gmm: Gmm) -> Gmm:
         sequences = [rows for lesson in sample for rows in lesson.sequences()]
@@ -222,11 +231,18 @@ def _fine_tuned(init: Model, course: Course, recipe: Recipe, seed: int) -> Model
         acoustic = tuned_gmm(acoustic)
     else:
         assert isinstance(acoustic, Hybrid)
-        sized = recipe.sized(course.hours)
+        sized = recipe.sized(course.hours, jax.device_count())
         epochs = recipe.epochs or int(np.ceil(_FINE_TUNING * (sized.epochs or 1)))
         gentle = replace(sized, epochs=epochs, learning_rate=_FINE_TUNING * recipe.learning_rate)
+        if acoustic.stride == 1:  # The MMI loss is scaled for a TDNN's steps.
+            gentle = replace(gentle, mmi=0.0)
         tuned = networks.fit(
-            acoustic, lessons, gentle, seed, course.on_progress, checkpoints=course.checkpoints
+            acoustic,
+            course.aligned(init),
+            gentle,
+            seed,
+            course.on_progress,
+            checkpoints=course.checkpoints,
         )
         # The network still remembers units that the new speech lacks, so the priors must too.
         log_priors = np.logaddexp(tuned.log_priors, acoustic.log_priors) - np.float32(np.log(2))

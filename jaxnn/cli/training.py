@@ -1,6 +1,9 @@
 """The `train` command."""
 
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,7 +44,7 @@ def train(
     processes: Annotated[int | None, Option(min=1, help="With --coordinator: how many.")] = None,
     process: Annotated[int | None, Option(min=0, help="With --coordinator: which, from 0.")] = None,
 ) -> None:
-    """Train a recogniser from audio and transcripts. If it is stopped, the same command resumes."""
+    """Train a recogniser from audio and transcripts. If that is stopped, the same command resumes."""
     if distributed or (coordinator, processes, process) != (None, None, None):
         if labels:
             raise typer.BadParameter("--labels trains in one process")
@@ -60,7 +63,7 @@ def train(
         say(f"Wrote {model}: a network with {len(hybrid.log_priors):,} units, for `jaxnn export`")
         return
     began = time.monotonic()
-    with progress() as on_progress:
+    with _leaving_at_once(), progress() as on_progress:
         training = jobs.train(
             corpus,
             model,
@@ -80,8 +83,8 @@ def train(
     if unknown := training.unknown_words:
         examples = [f"{', '.join(words)} ({name})" for name, words in unknown.items()]
         say(
-            f"note: {len(unknown):,} utterances have words that are not in the lexicon, whose "
-            f"sounds were guessed: {some_of(examples, _MOST_LISTED)}",
+            f"note: {len(unknown):,} utterances have words that are not in the lexicon, and were "
+            f"guessed where possible: {some_of(examples, _MOST_LISTED)}",
             "yellow",
         )
     if training.unheard_phones:
@@ -109,3 +112,17 @@ def _join(coordinator: str | None, processes: int | None, process: int | None) -
         jax.distributed.initialize(coordinator, processes, process, **settings)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"cannot join the other processes: {error}") from error
+
+
+@contextmanager
+def _leaving_at_once() -> Iterator[None]:
+    """One of several processes that fails must not wait at exit for those that wait for it."""
+    import jax
+
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, jax.errors.JaxRuntimeError) as error:
+        if jax.process_count() == 1:
+            raise
+        say(f"error: {str(error) or 'interrupted'}", "red")
+        os._exit(2)

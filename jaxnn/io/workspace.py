@@ -43,12 +43,12 @@ class Workspace:
     def has_checkpoints(self) -> bool:
         """Whether it holds more than frames, which every run computes anyway."""
         names = (path.name for path in self.folder.glob(f"*{_SUFFIX}"))
-        return not all(name.startswith((FRAMES, ".")) for name in names)
+        return not all(name.startswith(FRAMES) for name in names)
 
     def remove(self) -> None:
         """Delete the entries and what a killed run left of any, and the folder if that is all."""
         with blaming(self.folder):
-            for path in self.folder.glob(f"*{_SUFFIX}"):
+            for path in [*self.folder.glob(f"*{_SUFFIX}"), *self.folder.glob(".jaxnn-*.partial")]:
                 path.unlink()
         with suppress(OSError):
             self.folder.rmdir()

@@ -7,6 +7,7 @@ from scipy.special import log_softmax, logsumexp
 
 from jaxnn import nn
 from jaxnn.acoustic import Framing, Hybrid
+from jaxnn.acoustic.hybrid import _principal_axes
 from jaxnn.acoustic.sequence import Rivals
 
 PRIORS = np.log(np.float32([0.1, 0.2, 0.3, 0.4]))
@@ -46,6 +47,15 @@ def test_neighbours_vmap_and_the_coarse_rate_agree(hybrid):
 def test_neural_features_are_decorrelated(hybrid, kind):
     (rows,) = hybrid.with_projections([frames(900)]).features([frames(900)], kind)
     np.testing.assert_allclose(np.cov(rows.T), np.eye(rows.shape[1]), atol=0.02)
+
+
+def test_the_leading_axes_of_many_units_are_the_exact_ones():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(2000, 600)) * 0.9 ** np.arange(600)
+    variances, axes = _principal_axes(rows)
+    exact, directions = np.linalg.eigh(rows.T @ rows / len(rows))
+    np.testing.assert_allclose(variances[-40:], exact[-40:], rtol=1e-4)
+    np.testing.assert_allclose(abs(np.sum(axes[:, -40:] * directions[:, -40:], 0)), 1, atol=1e-4)
 
 
 def test_the_mmi_loss_equals_a_sum_over_all_sequences():

@@ -12,7 +12,7 @@ def test_an_epoch_holds_each_frame_once_with_its_unit(lengths, room):
     course = [Lesson.of(own[:, None].astype(np.float32), own) for own in numbers]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lessons, "FRAMES_IN_MEMORY", room)
-        blocks = lessons.Blocks(course, margin=2, seed=0)
+        blocks = lessons.Rounds(course, margin=2, seed=0)
     read = list(blocks.read_ahead(range(blocks.rounds_per_epoch), lambda rows: rows))
     assert {len(units) for _, units in read} == {blocks.size} and blocks.size <= room
     frames, units = (np.concatenate(part) for part in zip(*read, strict=True))
@@ -22,6 +22,6 @@ def test_an_epoch_holds_each_frame_once_with_its_unit(lengths, room):
 
 def test_each_epoch_has_its_own_order():
     course = [Lesson.of(np.zeros((1, 1)), np.array([unit])) for unit in range(20)]
-    blocks = lessons.Blocks(course, margin=0, seed=0)
+    blocks = lessons.Rounds(course, margin=0, seed=0)
     first, second, again = (units.tolist() for _, units in blocks.read_ahead([0, 1, 0], np.copy))
     assert first == again != second

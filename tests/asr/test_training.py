@@ -137,7 +137,16 @@ def test_own_features_and_labels_give_likelihoods(tones):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"epochs": 0}, {"width": 1.5}, {"scorer": "hmm"}, {"triphones": 1}, {"mmi": -1}]
+    "settings",
+    [
+        {"epochs": 0},
+        {"width": 1.5},
+        {"scorer": "hmm"},
+        {"triphones": 1},
+        {"mmi": -1},
+        {"dropout": 1},
+        {"gaussians": 15000},
+    ],
 )
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):

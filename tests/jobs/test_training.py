@@ -13,7 +13,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from jaxnn import asr, io, jobs
+from jaxnn import asr, io, jobs, nn
 from jaxnn.acoustic import lessons
 from jaxnn.asr import portions
 from jaxnn.errors import InputError
@@ -125,20 +125,30 @@ def test_kills_at_random_moments_leave_the_same_model(inputs, tmp_path):
 def test_nothing_stale_is_reused(tones):
     speech, recipe, store = tones.corpus(12, seed=1), replace(tones.recipe, scorer="gmm"), {}
 
-    def starts_again(speech=speech, lexicon=tones.lexicon, recipe=recipe, seed=0):
+    lexicon = tones.lexicon.with_guesser()
+
+    def starts_again(speech=speech, lexicon=lexicon, recipe=recipe, **more):
         try:
             stop = stopping_at("Flat start", 0)
-            asr.train(speech, lexicon, recipe=recipe, seed=seed, store=store, on_progress=stop)
+            asr.train(speech, lexicon, recipe=recipe, store=store, on_progress=stop, **more)
         except KeyboardInterrupt:
             return True
         return False
 
-    asr.train(speech, tones.lexicon, recipe=recipe, store=store)
+    asr.train(speech, lexicon, recipe=recipe, store=store)
     assert not starts_again()
     for change in {"samples": speech[0].samples[::-1]}, {"text": "oh"}, {"speaker": "other"}:
         assert starts_again([speech[0]._replace(**change), *speech[1:]])
-    assert starts_again(lexicon=tones.lexicon.updated(tones.lexicon.from_entries([("oh", "A")])))
+    assert starts_again(lexicon=lexicon.updated(lexicon.from_entries([("oh", "A")])))
     assert starts_again(recipe=replace(recipe, units=20)) and starts_again(seed=1)
+
+    def network(activation):
+        return lambda inputs, units: nn.mlp([inputs, 8, units], activation=activation)
+
+    own = replace(tones.recipe, epochs=1)
+    asr.train(speech, lexicon, recipe=own, network=network("relu"), store=store)
+    assert not starts_again(recipe=own, network=network("relu"))
+    assert starts_again(recipe=own, network=network("tanh"))
 
 
 def test_a_run_that_finds_nothing_to_learn_leaves_nothing(folder, tmp_path):
