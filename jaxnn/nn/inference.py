@@ -112,4 +112,6 @@ def _run(
             f"inputs need a first axis of examples: for {count} of them, the network gave "
             f"{list(scores.shape[1:])} and not [{count}, ..., classes]"
         )
+    if scores.shape[-1] == 1:  # Its softmax would be 1 for any input.
+        raise InputError("posteriors need two or more classes: for one output, call network.apply")
     return scores.reshape(-1, *scores.shape[2:])

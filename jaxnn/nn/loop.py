@@ -111,7 +111,9 @@ def _call(
     if failed.any():
         row = int(failed.argmax())
         step = _count(state.step) - count + row
-        with jax.transfer_guard("allow"):  # Looking for the cause is no part of a step.
+        # Looking for the cause is no part of a step. One process alone may find it, in its own
+        # examples, and the others must not go on without it.
+        with jax.transfer_guard("allow"), job.devices.agreeing("their data"):
             examples, shared, seed = job.devices.get_own((block.examples, shared, seed))
             batch, key = gather(examples, order[row]), step_keys(job, seed, step)[0]
             batch = assemble(job, batch, order[row] >= 0, shared, key)

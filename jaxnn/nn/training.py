@@ -140,6 +140,11 @@ def train(
             on_epoch(result)
         if waited == patience:
             break
+    if waited and lowest == math.inf:  # The best would be the parameters that it started from.
+        raise InputError(
+            f"the validation loss was never finite ({latest}), so no epoch is the best: "
+            "mask the examples that are impossible, and leave some that count"
+        )
     return result
 
 

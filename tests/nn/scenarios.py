@@ -92,6 +92,7 @@ def two_processes(process):
         refusal((INPUTS[:process], CLASSES[:process])),
         refusal(data, shared=INPUTS[process:]),
         refusal([data]),
+        refusal(data, validation=(INPUTS, CLASSES + 3 * (1 - process)), epochs=2),
     ]
     return {
         **share_of(process, 2),

@@ -50,3 +50,5 @@ def test_two_processes_of_two_devices_take_the_steps_of_one(on_one_device, tmp_p
     causes = ["differ in batch_size, epochs", "process 0 could not", "`shared`", "data as arrays"]
     assert all(map(str.__contains__, second["refusals"], causes)), second["refusals"]
     assert "one or more" in first["refusals"][1]
+    assert "classes are 0 to 2" in first["refusals"][4]
+    assert "process 0 could not" in second["refusals"][4]

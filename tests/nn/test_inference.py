@@ -34,6 +34,12 @@ def test_one_example_is_not_mistaken_for_many():
         nn.posteriors(NETWORK, NETWORK.init(jax.random.key(0)), INPUTS[0])
 
 
+def test_a_single_output_has_no_posteriors():
+    unit = nn.unit(3)
+    with pytest.raises(InputError, match="two or more classes"):
+        nn.posteriors(unit, unit.init(jax.random.key(0)), np.zeros((2, 3)))
+
+
 def test_evaluate_weights_every_position_alike():
     echo = nn.Network(lambda key: (), lambda params, inputs: inputs)
     weights = np.arange(40.0)

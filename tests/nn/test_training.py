@@ -232,6 +232,7 @@ def test_each_model_of_a_sweep_is_what_train_gives():
         ((np.where(INPUTS > 2, np.nan, INPUTS), CLASSES), {}, "inputs hold NaN"),
         (DATA, {"loss": lambda *pair: nn.cross_entropy(*pair).mean()}, "no mean of them"),
         (DATA, {"patience": 2}, "needs validation data"),
+        (DATA, {"patience": 1, "validation": (*DATA, np.zeros(50))}, "never finite"),
         (DATA, {"batch_size": 0}, "at least 1"),
         (DATA, {"seed": -1}, "seed"),
         (DATA, {"optimizer": optax.adam}, "like optax.adam"),
