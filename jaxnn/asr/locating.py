@@ -24,6 +24,7 @@ from jaxnn.asr.phone_graphs import NO_WORD, Word
 from jaxnn.asr.pieces import cut, quiet_cuts
 from jaxnn.asr.tracks import filler_scores
 from jaxnn.asr.utterance import Progress
+from jaxnn.features.normalise import LOUD_RANGE
 from jaxnn.nn.threads import map_in_threads
 
 _STEP = 3  # Frames.
@@ -31,6 +32,7 @@ _WINDOW, _WIDEST_WINDOW = 4096, 1 << 17  # In steps: two minutes, and an hour.
 _STEPS_PER_WORD = 4  # A window holds words for three times the usual pace.
 _HEARD_ALONE = 10 * FRAMES_PER_SECOND  # So that a loud noise or a new voice misleads only briefly.
 _HEARD_AT_ONCE = 12  # Of those stretches.
+_FAINTER = 2.0  # In nats: about 9 dB.
 _THREADS = 2  # One runs the network while the other sums its outputs.
 _CONFUSION = 0.001  # The chance that the model mistakes a phone outright.
 _GAP_WEIGHT, _SKIPPED_WORD_WEIGHT = -50.0, -6.0
@@ -104,7 +106,22 @@ def _phone_scores(model: Model, clip: Clip, on_progress: Progress) -> np.ndarray
         on_progress("Listening for the words", done, len(clip.frames))
     scores = np.log((1 - _CONFUSION) * np.concatenate(ratios) + _CONFUSION)
     gap = filler_scores(scores[:, SILENCE + 1 :], scores[:, SILENCE], _STEP)[:, None]
-    return np.hstack([scores, gap]) - gap
+    scores = np.hstack([scores, gap]) - gap
+    scores[_background(stretches)[::_STEP], SILENCE] = 0
+    return scores
+
+
+def _background(stretches: Sequence[Clip]) -> np.ndarray:
+    """Which frames lie in stretches that are both flat and faint beside the rest.
+
+    Heard alone, such a stretch is made as loud as speech, and no longer sounds like a pause. A few
+    words between two of them could not repay a gap. They may yet hold a far voice, so words can
+    still be found in them.
+    """
+    energies = [one.frames[:, : one.num_bins].mean(axis=1) for one in stretches]
+    floors, peaks = np.transpose([np.quantile(own, [0.1, 0.99]) for own in energies])
+    faint = (peaks - floors < LOUD_RANGE) & (peaks < peaks.max() - _FAINTER)
+    return faint.repeat(list(map(len, energies)))
 
 
 def _owners(scores: np.ndarray, spellings: Sequence[Sequence[int]]) -> np.ndarray:

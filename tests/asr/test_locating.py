@@ -42,6 +42,15 @@ def test_minutes_that_the_text_does_not_cover(studio, script, kind):
     assert max(word.end - word.start for word in result.words) < 1.5
 
 
+def test_a_few_words_between_long_pauses(studio):
+    names = ["auth-thankyou", "vm-goodbye", "digits-7", "vm-nomore", "digits-tomorrow"]
+    parts = [part for name in names for part in (name, studio.sound("silence", 20))]
+    utterance, edges = studio.record(*parts)
+    room = studio.sound("noise", edges[-1]) / 200
+    result = studio.align(utterance._replace(samples=utterance.samples + room))
+    assert homes(result, edges).tolist() == owners(studio, parts).tolist()
+
+
 @pytest.mark.parametrize("at", [0, 30, 70])
 def test_a_page_that_was_never_said(studio, script, at):
     utterance, edges = studio.record(*script)
