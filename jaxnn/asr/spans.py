@@ -71,7 +71,14 @@ def _result(clip: Clip, words: Sequence[Word], track: Track | None) -> Result:
     spoken = [index for index, word in enumerate(words) if not word.is_noise]
     reason = _unknown(words) or _misfit([spans[at] for at in spoken]) or _unexplained(sounds)
     heard = tuple(phone for index in spoken for phone in phones[index] if phone.label != PAUSE)
-    result = Result(clip.id, "ok", reason, clip.duration, spans, heard, guessed=guesses_in(words))
+    guessed = (
+        guesses_in(  # As they were said, so that giving them back as a lexicon changes nothing.
+            word._replace(pronunciations=[tuple(one.label for one in own if one.label != PAUSE)])
+            for word, own in zip(words, phones, strict=True)
+            if word.guessed
+        )
+    )
+    result = Result(clip.id, "ok", reason, clip.duration, spans, heard, guessed=guessed)
     return result._replace(status="doubtful") if reason else result
 
 

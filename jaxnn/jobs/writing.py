@@ -64,7 +64,8 @@ class Writer(ExitStack):
         results = sorted(self._done.values(), key=lambda one: one.id)
         details = {one.id: self._place(one) | _listed(one.guessed) for one in results}
         heard = {pair for result in results for pair in result.guessed}
-        if unheard := [pair for pair in guessed if pair not in heard]:
+        words = {word for word, _ in heard}
+        if unheard := [pair for pair in guessed if pair[0] not in words]:
             details[results[0].id] |= _listed([*results[0].guessed, *unheard])
         if heard or unheard:
             self._write_guesses(sorted([*heard, *unheard]))

@@ -5,8 +5,9 @@ import unicodedata
 
 JOINTS = re.compile(r"[-‐‑–—/_.,;:…]+")  # What stands between the parts of a compound.
 _TAG = re.compile(r"\[[^\[\]]+\]|<[^<>]+>|\{[^{}]+\}")
-_SPACED_TAG = re.compile(r"\[[^\[\]\n]{1,40}\]")
+_SPACED_TAG = re.compile(r"\[[^\[\]\n]{1,40}\]|<\w[\w ]{0,38}\w>|\{\w[\w ]{0,38}\w\}")
 _SPOKEN_MARKS = "%&@#§"  # Unicode calls these punctuation, but they are read out.
+_SILENT_SIGNS = "`´♪♫"  # And it calls these symbols, but they are not.
 
 
 def fold(word: str) -> str:
@@ -19,7 +20,10 @@ def fold(word: str) -> str:
 
 
 def is_punctuation(character: str) -> bool:
-    return unicodedata.category(character)[0] == "P" and character not in _SPOKEN_MARKS
+    """Whether it is written and not said. So are invisible marks, such as a zero-width space."""
+    kind = unicodedata.category(character)
+    silent = kind[0] == "P" or kind == "Cf" or character in _SILENT_SIGNS
+    return silent and character not in _SPOKEN_MARKS
 
 
 def strip(token: str, keep: str = "") -> str:

@@ -79,6 +79,20 @@ def test_unknown_words_are_guessed_and_listed(studio, name, text, listed):
     assert_stay(result.words, studio.align(utterance).words, 0.1)
 
 
+def test_the_reading_that_was_said_is_the_one_listed(studio):
+    result = studio.align(studio.record("digits-1", "digits-9", "digits-4")[0], "194")
+    said = " ".join(phone.label for phone in result.phones)
+    assert result.guessed == (("194", said),) and "HH" not in said
+
+
+def test_marks_that_are_not_said_are_no_words(studio):
+    utterance, _ = studio.record(LOCKED)
+    text = "♪ \u200b `the´ \ufeffconference is currently locked and cannot be joined <long pause>"
+    result = studio.align(utterance, text)
+    assert (result.status, result.guessed) == ("ok", ())
+    assert [word.label for word in result.words] == [*text.split()[2:-2], "<long_pause>"]
+
+
 def test_a_word_beyond_guessing_takes_the_speech_that_is_there(studio):
     utterance, _ = studio.record(LOCKED)
     result = studio.align(utterance, utterance.text.replace("currently", "сейчас"))
