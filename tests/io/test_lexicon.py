@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from jaxnn.errors import InputError
 from jaxnn.io import read_lexicon
+from jaxnn.jobs import DEMO_CORPUS
 from jaxnn.language import Lexicon
 
 EXPECTED = {"read": (("R", "IY1", "D"), ("R", "EH1", "D")), "a": (("AH0",),)}
@@ -31,6 +32,35 @@ def read(tmp_path, content, **options):
 )
 def test_every_layout_gives_the_same_lexicon(tmp_path, content):
     assert read(tmp_path, content) == EXPECTED
+
+
+@pytest.mark.parametrize("title", ["word\tphones\n", "My own lexicon\n\nWord IPA\n"])
+def test_a_title_is_no_entry(tmp_path, title):
+    with pytest.warns(UserWarning, match="passed over a title"):
+        assert read(tmp_path, title + "read\tR IY1 D\nread\tR EH1 D\na\tAH0") == EXPECTED
+
+
+def test_long_names_of_phones_are_no_title(tmp_path):
+    assert len(read(tmp_path, "<noise> NOISE\nan A N\nat A T\n")) == 3
+    assert len(read(tmp_path, "a schwa\nat A T\nthe DH schwa\n")) == 3
+
+
+@pytest.mark.parametrize("joint", ["\t", " "])
+def test_swapped_columns_are_refused(tmp_path, joint):
+    rows = [line.split() for line in (DEMO_CORPUS / "lexicon.txt").read_text().splitlines()]
+    with pytest.raises(InputError, match="swap the columns"):
+        read(tmp_path, "".join(f"{' '.join(phones)}{joint}{word}\n" for word, *phones in rows))
+
+
+@pytest.mark.parametrize("content", ["$43,000 F AO R\n", "so,then\tS OW\n"])
+def test_a_word_may_hold_a_comma(tmp_path, content):
+    assert list(read(tmp_path, content)) == content.split()[:1]
+
+
+def test_the_noise_entries_of_other_tools_need_no_phone_in_the_model(tmp_path):
+    content = "!SIL SIL\n<eps>\t1.0\t0.0\t0.0\t0.0\tsil\n[laughter]\tspn\na AH0\n"
+    assert list(read(tmp_path, content, phones=["AH"])) == ["a"]
+    assert list(read(tmp_path, content, phones=["AH", "spn"])) == ["[laughter]", "a"]
 
 
 def test_a_digit_can_be_a_phone(tmp_path):
@@ -85,6 +115,7 @@ def test_any_entries_read_back_in_any_layout(scratch, entries, joint, ending):
     assert read(scratch, content) == Lexicon.from_entries(entries).pronunciations
 
 
+@pytest.mark.filterwarnings("ignore:.*passed over a title")
 def test_damage_gives_a_lexicon_or_our_own_error(tmp_path, damaged):
     for content in damaged(b";;; x\nread(2)\t0.9\t0.2\t1\t1.1\tR EH1 D # past\na 1 AH0\n"):
         try:
