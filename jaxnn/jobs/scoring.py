@@ -17,7 +17,8 @@ def score(reference: StrPath, hypothesis: StrPath) -> asr.Score:
 
     The words of a reference that has no hypothesis count as deleted.
     """
-    references, hypotheses = _texts(Path(reference)), _texts(Path(hypothesis))
+    sides = Path(reference), Path(hypothesis)
+    references, hypotheses = (_texts(side, whole=any(map(_is_ctm, sides))) for side in sides)
     if not references.keys() & hypotheses.keys():
         raise InputError(
             f"{reference} and {hypothesis} have no id in common: the first has "
@@ -30,8 +31,9 @@ def score(reference: StrPath, hypothesis: StrPath) -> asr.Score:
     return asr.score(references.values(), [hypotheses.get(name, "") for name in references])
 
 
-def _texts(path: Path) -> dict[str, str]:
-    if path.suffix.lower() == ".ctm":
+def _texts(path: Path, whole: bool) -> dict[str, str]:
+    """The words of each id. With `whole`, the ids must be those of recordings."""
+    if _is_ctm(path):
         texts = read_ctm(path)
     elif not path.is_dir() and path.suffix.lower() not in (*SUFFIXES, *OTHER_SUFFIXES):
         texts = read_transcripts(path)
@@ -41,11 +43,20 @@ def _texts(path: Path) -> dict[str, str]:
         texts = read_transcripts(path / "text")
     else:
         entries = find_entries(path)
+        if whole and any(entry.part for entry in entries):
+            raise InputError(
+                f"{path}: TextGrids divide its recordings, and a CTM file does not; "
+                "score the `text` that decode wrote"
+            )
         recorded = [entry for entry in entries if entry.audio] or entries
         texts = {entry.id: entry.text() for entry in recorded if entry.has_transcript}
     if not texts:
         raise InputError(f"{path}: holds no transcripts")
     return texts
+
+
+def _is_ctm(path: Path) -> bool:
+    return path.suffix.lower() == ".ctm"
 
 
 def _has_audio(folder: Path) -> bool:

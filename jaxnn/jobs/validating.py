@@ -1,18 +1,20 @@
 """Say what would go wrong with a corpus, without listening to it."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn import io
-from jaxnn.asr import Model, Result, samples
-from jaxnn.asr.frontend import BANK, Clip, NoSpeech
+from jaxnn.asr import Model, Result, Utterance, samples
+from jaxnn.asr.frontend import BANK, Clip, hear
 from jaxnn.asr.phone_graphs import look_up_all
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
-from jaxnn.io.audio import Stretch
+from jaxnn.io.audio import Recording, Stretch
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
@@ -20,6 +22,8 @@ from jaxnn.jobs.reading import Opener, Reading
 from jaxnn.jobs.transcribing import as_model
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.text import fold, is_tag, strip, tokens_of
+
+_OPENING_SECONDS = 1.0
 
 
 class Validation(NamedTuple):
@@ -44,7 +48,7 @@ def validate(
 ) -> Validation:
     """Check a corpus as `align` would, by default with the English model, or as `train` would.
 
-    Lossy audio is slow to decode, so only its header and its end are read.
+    Lossy audio is slow to decode, so only its start and its end are read.
     """
     if for_training and model is not None:
         raise InputError("a check for training takes no model")
@@ -52,7 +56,10 @@ def validate(
     words, missing = io.read_lexicon(lexicon) if lexicon else None, []
     if not for_training:
         loaded = as_model(model)
-        missing = sorted(set(words.phones) - set(loaded.phones)) if words else []
+        if lexicon and words and set(words.phones) - set(loaded.phones):
+            with suppress(InputError):  # They may be only the phones of its noise tags.
+                words = io.read_lexicon(lexicon, loaded.phones)
+            missing = sorted(set(words.phones) - set(loaded.phones))
         words = words if missing else loaded.with_lexicon(words).lexicon
     clips: list[Clip] = []
     failures: dict[int, Result] = {}
@@ -91,13 +98,22 @@ def _measured(channel: int | None, entry: Entry, opener: Opener) -> Clip | Resul
     recording = opener(source)
     stretch = entry.stretch(recording.channels, channel)
     count, rate = recording.size(stretch), recording.rate
-    samples.check_rate(rate)
-    samples.check_not_short(count, rate)
+    if failure := _unheard(entry.id, recording, stretch):
+        return failure
     if not recording.is_lossy:
-        ranges = [np.ptp(samples.mono(block)) for block in recording.blocks(stretch)]
-        if not any(ranges):
-            return NoSpeech.of(entry.id, count / rate)
+        for block in recording.blocks(stretch):
+            samples.mono(block)
     elif entry.part is None:
         recording.read(Stretch(start=max(0.0, recording.seconds - 0.1)))
     frames = np.empty((BANK.num_frames(round(count * BANK.sample_rate / rate)), 0))
     return Clip(0, entry.id, text, entry.speaker, count / rate, 0, frames)
+
+
+def _unheard(id: str, recording: Recording, stretch: Stretch) -> Result | None:
+    """Why the front end would refuse some audio. Sound that varies at its start is not steady."""
+    end = min(stretch.start + _OPENING_SECONDS, stretch.end or recording.seconds)
+    failures: dict[int, Result] = {}
+    for part in replace(stretch, end=end), stretch:
+        if hear([Utterance(recording.blocks(part), recording.rate, id=id)], failures):
+            return None
+    return failures[0]

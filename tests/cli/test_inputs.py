@@ -91,6 +91,7 @@ def test_each_bad_file_is_named_with_its_cause(run, tones, model_file, tmp_path,
         "click": "too short to hold speech",
         "hasty": "too short for its words",
         "silent": "no speech",
+        "hiss": "no speech",
         "slow": "sample rate is 4000",
         "latin": "latin.lab: not UTF-8",
         "wide": "wide.lab: not UTF-8",
@@ -104,6 +105,8 @@ def test_each_bad_file_is_named_with_its_cause(run, tones, model_file, tmp_path,
     soundfile.write(corpus / "nan.wav", np.append(good.samples, np.nan), 16000, "FLOAT")
     soundfile.write(corpus / "click.wav", good.samples[:100], 16000)
     soundfile.write(corpus / "silent.wav", 0 * good.samples, 16000)
+    soundfile.write(corpus / "hiss.wav", np.random.default_rng(0).normal(0, 0.1, 48000), 16000)
+    soundfile.write(corpus / "good.wav", np.pad(good.samples, (32000, 0)), 16000)
     soundfile.write(corpus / "slow.wav", good.samples, 4000)
     (corpus / "hasty.lab").write_text("easy " * 100)
     (corpus / "latin.lab").write_text("é", "latin-1")

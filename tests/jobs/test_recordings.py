@@ -8,6 +8,7 @@ import soundfile
 
 from jaxnn import asr, jobs
 from jaxnn.asr.frontend import hear
+from jaxnn.errors import InputError
 from jaxnn.io.textgrids import Interval, Tier, as_textgrid, read_textgrid
 
 TURNS = [("Zoë", 0.5, ["easy", "saw"]), ("Al", 1.0, ["ace", "oh"]), ("Zoë", 3.25, ["Sea", "ah"])]
@@ -60,6 +61,8 @@ def test_a_textgrid_with_a_tier_for_each_speaker(model, talk, tmp_path):
     rows = [line.split() for line in (out / "words.ctm").read_text().splitlines()]
     assert [row[:2] for row in rows] == [["talk", "1"]] * 4 + [["talk", "2"]] * 2
     assert jobs.score(corpus, out).errors == 0
+    with pytest.raises(InputError, match="TextGrids divide its recordings"):
+        jobs.score(corpus, out / "words.ctm")
 
 
 def test_the_corpus_as_the_output_folder_keeps_its_transcript(model, talk):

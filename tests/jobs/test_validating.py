@@ -19,6 +19,8 @@ def test_words_phones_and_hours(model, folder, tmp_path):
     (tmp_path / "lexicon").write_text("sawe s ɔ\naces E S\n", "utf-8")
     found = jobs.validate(folder, model, lexicon=tmp_path / "lexicon")
     assert found.missing_phones == ["s", "ɔ"] and found.unknown_words["easy"] >= 100
+    (tmp_path / "lexicon").write_text("<unk> spn\naces E S\n")
+    assert not jobs.validate(folder, model, lexicon=tmp_path / "lexicon").missing_phones
     assert not jobs.validate(folder, for_training=True).unknown_words  # Letters spell every word.
 
 
