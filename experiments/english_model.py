@@ -16,7 +16,9 @@ from jaxnn.io.files import read_text
 from jaxnn.jobs.reading import Reading
 
 # A small network keeps alignment fast. The GMM gets no vote, since it never hears noise.
-RECIPE = asr.Recipe(units=1200, width=224, epochs=60, batch=128, noise=0.35, gmm_weight=0.0)
+RECIPE = asr.Recipe(
+    units=1200, width=224, epochs=40, batch=128, noise=0.35, gmm_weight=0.0, acoustic_scale=0.13
+)
 LETTER_TO_SOUND_EFFORT = 14
 MOST_BYTES = 12_000_000
 

@@ -46,7 +46,7 @@ class Recipe:
     dropout: float = 0.0
     mmi: float = 2.0  # The weight of the MMI loss beside cross-entropy.
     gmm_weight: float = 0.25  # Of the first GMM's scores beside the scorer's, in decoding.
-    acoustic_scale: float = 0.13
+    acoustic_scale: float = 0.11
     word_weight: float = -1.0
 
     def __post_init__(self) -> None:

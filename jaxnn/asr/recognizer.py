@@ -70,8 +70,8 @@ class Recognizer:
         *,
         rescorer: Rescorer | None = None,
         alternatives: int = 0,
-        beam: float = 16.0,
-        max_tokens: int = 3000,
+        beam: float = 17.0,
+        max_tokens: int = 6000,
     ) -> None:
         if not (beam > 0 and max_tokens > 0 and alternatives >= 0):
             raise InputError("beam and max_tokens must be positive, and alternatives not negative")

@@ -78,8 +78,9 @@ def train(
         jaxnn.__version__, keys, init or lexicon, recipe, own, seed, jax.device_count()
     )
     checkpoints = Checkpoints(store, identity)
-    first = init or (checkpoints["first"] if "first" in checkpoints else None)
+    resuming = "first" in checkpoints
     from_every_process()  # So that all have looked before one writes.
+    first = checkpoints["first"] if resuming else init
     lexicon = first.lexicon if first else lexicon or _letters(shares)
     if any(shares) and not (first or lexicon.guesser):
         lexicon = lexicon.with_guesser(seed, recipe.effort, on_progress)
@@ -244,12 +245,20 @@ def _fine_tuned(init: Model, course: Course, recipe: Recipe, seed: int) -> Model
             course.on_progress,
             checkpoints=course.checkpoints,
         )
-        # The network still remembers units that the new speech lacks, so the priors must too.
-        log_priors = np.logaddexp(tuned.log_priors, acoustic.log_priors) - np.float32(np.log(2))
-        acoustic = replace(tuned, log_priors=log_priors)
+        acoustic = _between(acoustic, tuned, (course.hours + 0.5) / (course.hours + 1))
     ngram = init.language_model.with_words(_ngram(course.transcripts, init.lexicon).words)
     second = init.second_opinion and (tuned_gmm(init.second_opinion[0]), init.second_opinion[1])
     return replace(init, acoustic=acoustic, language_model=ngram, second_opinion=second)
+
+
+def _between(old: Hybrid, new: Hybrid, share: float) -> Hybrid:
+    """A network part of the way to a tuned one has most of its gain, and forgets far less."""
+    params = jax.tree.map(
+        lambda a, b: (a + share * (b - a)).astype(a.dtype), old.params, new.params
+    )
+    # It still remembers units that the new speech lacks, so the priors must too.
+    log_priors = np.logaddexp(old.log_priors, new.log_priors) - np.float32(np.log(2))
+    return replace(new, params=params, log_priors=log_priors)
 
 
 def _ngram(transcripts: Sequence[Sequence[Word]], lexicon: Lexicon) -> NGram:

@@ -44,7 +44,7 @@ def train(
     processes: Annotated[int | None, Option(min=1, help="With --coordinator: how many.")] = None,
     process: Annotated[int | None, Option(min=0, help="With --coordinator: which, from 0.")] = None,
 ) -> None:
-    """Train a recogniser from audio and transcripts. If that is stopped, the same command resumes."""
+    """Train a recogniser from audio and transcripts, or resume such a run."""
     if distributed or (coordinator, processes, process) != (None, None, None):
         if labels:
             raise typer.BadParameter("--labels trains in one process")
