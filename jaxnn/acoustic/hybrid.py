@@ -16,7 +16,7 @@ from jaxnn.features.blocks import blockwise, repeat_edges
 
 FeatureKind = Literal["tandem", "bottleneck"]  # From the log posteriors, or the last hidden layer.
 
-_BLOCK_STEPS = 256
+_BLOCK_STEPS = 96, 160, 256  # The smaller ones are for one short clip.
 _FEATURES, _SUBSPACE = 40, 256  # The leading axes are sought among so many.
 _PROJECTION_FRAMES = 10_000
 
@@ -124,7 +124,7 @@ class Hybrid:
             [-(-len(frames) // stride) for frames in sequences],
             span=2 * reach + stride,
             hop=stride,
-            block=_BLOCK_STEPS,
+            blocks=_BLOCK_STEPS,
         )
         return [
             part.reshape(-1, part.shape[-1])[: len(frames)]

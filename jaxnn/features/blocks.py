@@ -16,18 +16,21 @@ def blockwise(
     *,
     span: int,
     hop: int = 1,
-    block: int = 512,
+    blocks: Sequence[int] = (512,),
 ) -> list[np.ndarray]:
     """The first `counts[i]` outputs of `compute` on each sequence.
 
     Output `j` of `compute` must depend only on the `span` inputs from `j * hop` on. The sequences
-    are laid end to end and cut into blocks of `block` outputs, so `compute` compiles once, short
-    sequences share a call, and its working set stays in the cache. The devices take turns.
+    are laid end to end and cut into blocks of one size, so `compute` compiles once for it, short
+    sequences share a call, and its working set stays in the cache. That size is the first of
+    `blocks` that holds all the outputs, or else the last. The devices take turns.
     """
     if not sequences:
         return []
     firsts = np.cumsum([0] + [-(-len(sequence) // hop) for sequence in sequences])
-    total = max(1, -(-int(firsts[-2] + counts[-1]) // block)) * block
+    wanted = int(firsts[-2] + counts[-1])
+    block = next((size for size in blocks if size >= wanted), blocks[-1])
+    total = max(1, -(-wanted // block)) * block
     length = max(total, firsts[-1]) * hop + span
     stream = np.zeros((length, *sequences[0].shape[1:]), np.float32)
     for first, sequence in zip(firsts, sequences, strict=False):

@@ -50,7 +50,7 @@ def all_deltas(sequences: Sequence[np.ndarray], basis: np.ndarray) -> list[np.nd
     padded = [repeat_edges(frames, _MARGIN, _MARGIN) for frames in sequences]
     counts = [len(frames) for frames in sequences]
     compute = partial(_inner_deltas, jax.device_put(basis))
-    return blockwise(compute, padded, counts, span=2 * _MARGIN + 1, block=2048)
+    return blockwise(compute, padded, counts, span=2 * _MARGIN + 1, blocks=(512, 2048))
 
 
 @jax.jit
