@@ -1,8 +1,10 @@
 """What every benchmark shares: alternating timings, rows, peers, corpora and a cache."""
 
 import importlib
+import json
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -13,6 +15,19 @@ from typing import Any, NamedTuple
 import jax
 
 Row = dict[str, Any]
+
+# A process inherits its parent's peak memory, so a small one stands in between.
+_MEASURE = """
+import json, resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps({
+    "seconds": time.perf_counter() - began,
+    "cpu_seconds": used.ru_utime + used.ru_stime,
+    "megabytes": used.ru_maxrss >> (20 if sys.platform == "darwin" else 10),
+}))
+"""
 
 
 class Timing(NamedTuple):
@@ -58,6 +73,15 @@ def row(case: str, peer: str, ours: Timing, theirs: Timing, **extra: Any) -> Row
         "compile_seconds": max(0.0, ours.first_seconds - ours.seconds),
         **extra,
     }
+
+
+def command(*arguments: object, **environment: str) -> Row:
+    """The `seconds`, `cpu_seconds` and peak `megabytes` of one whole `jaxnn` command."""
+    program = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "jaxnn", *map(str, arguments)]
+    done = subprocess.run(program, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout)
 
 
 def say(message: str) -> None:

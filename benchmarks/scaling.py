@@ -1,39 +1,20 @@
 """Do time and memory hold as a corpus grows? `jaxnn train` and `align` at 1× and 10× the speech.
 
-The peer of each large run is the small one. A ratio of 1 means that time grew as the data did.
+The peer of each large run is the small one. A ratio of 1 means that CPU time grew as the data did.
 """
 
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from benchmarks import tasks
-from benchmarks.harness import Row, corpus
+from benchmarks.harness import Row, command, corpus
 from jaxnn import io
 
 COPIES = 10
 # One short epoch, with sizes that are the same for both corpora.
 RECIPE = "epochs = 1\nunits = 1600\nwidth = 64\ndepth = 2\nbatch = 128\n"
-
-
-class Run(NamedTuple):
-    seconds: float
-    gigabytes: float
-
-
-def measured(*arguments: object) -> Run:
-    """One whole command, which must succeed."""
-    began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "jaxnn", *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"jaxnn {arguments[0]} failed"
-    return Run(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9)
 
 
 def repeated(source: Path, folder: Path, copies: int) -> Path:
@@ -45,16 +26,10 @@ def repeated(source: Path, folder: Path, copies: int) -> Path:
     return folder
 
 
-def compare(case: str, small: Run, large: Run) -> Row:
-    return {
-        "case": case,
-        "peer": "jaxnn at 1×",
-        "ratio": COPIES * small.seconds / large.seconds,
-        "seconds": large.seconds,
-        "peer_seconds": small.seconds,
-        "gigabytes": large.gigabytes,
-        "peer_gigabytes": small.gigabytes,
-    }
+def compare(case: str, small: Row, large: Row) -> Row:
+    ratio = COPIES * small["cpu_seconds"] / large["cpu_seconds"]
+    theirs = {f"peer_{name}": value for name, value in small.items()}
+    return {"case": case, "peer": "jaxnn at 1×", "ratio": ratio, **large, **theirs}
 
 
 def run() -> Iterator[Row]:
@@ -65,15 +40,16 @@ def run() -> Iterator[Row]:
         scratch = Path(name)
         (scratch / "recipe.toml").write_text(RECIPE)
         aligning, training = [], []
+        command("align", next(dev.glob("[!.]*")), scratch / "warm")  # Fills the caches.
         for copies in 1, COPIES:
             out = scratch / "out"
-            aligning.append(measured("align", repeated(dev, scratch / f"d{copies}", copies), out))
+            aligning.append(command("align", repeated(dev, scratch / f"d{copies}", copies), out))
             assert len(list(out.rglob("*.TextGrid"))) == copies * len(list(dev.rglob("*.wav")))
             shutil.rmtree(out)
         yield compare("Align 10 h", *aligning)
         for copies in 1, COPIES:
             speech, model = repeated(train, scratch / f"t{copies}", copies), scratch / "model"
             options = "--lexicon", lexicon, "--recipe", scratch / "recipe.toml"
-            training.append(measured("train", speech, model, *options))
+            training.append(command("train", speech, model, *options))
             assert io.load_model(model).tree.num_units > 1000
         yield compare("Train on 53 h, one short epoch", *training)

@@ -1,30 +1,13 @@
 """Whole `jaxnn decode` processes on LibriSpeech, from the ARPA file and WAV files to text."""
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import soundfile
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, command
 from jaxnn import jobs
-
-# A process inherits its parent's peak memory, so a small one stands in between.
-_MEASURE = """
-import json, resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(json.dumps({
-    "seconds": time.perf_counter() - began,
-    "cpu_seconds": used.ru_utime + used.ru_stime,
-    "megabytes": used.ru_maxrss >> (20 if sys.platform == "darwin" else 10),
-}))
-"""
 
 
 def run(model: Path, lm: Path, corpus: Path, graph_seconds: float) -> Iterator[Row]:
@@ -36,16 +19,8 @@ def run(model: Path, lm: Path, corpus: Path, graph_seconds: float) -> Iterator[R
         }
 
         def decode(audio: Path, out: str) -> Row:
-            command = "-m", "jaxnn", "decode", audio, out, "--model", model, "--lm", lm
-            done = subprocess.run(
-                [sys.executable, "-c", _MEASURE, sys.executable, *command],
-                env=os.environ | caches,
-                capture_output=True,
-                text=True,
-            )
-            if done.returncode:
-                raise RuntimeError(done.stderr)
-            return {"context": True, **json.loads(done.stdout)}
+            used = command("decode", audio, out, "--model", model, "--lm", lm, **caches)
+            return {"context": True, **used}
 
         for state in "cold", "warm":
             used = decode(clips[0], f"{folder}/{state}")

@@ -159,7 +159,7 @@ def _first_model(
     course: Course, lexicon: Lexicon, phones: tuple[str, ...], recipe: Recipe
 ) -> Model:
     """A whole model with a GMM as its scorer, trained on a sample of the corpus."""
-    sample = course.sample()
+    sample, ngram = course.sample(), _ngram(course.transcripts, lexicon)
     clips = list(sample.clips())
     frontend = Frontend.fit(clips)
     clips = frontend.normalise(clips)
@@ -178,7 +178,7 @@ def _first_model(
             adapter=found.adapter,
             placer=found.placer,
             lexicon=lexicon,
-            language_model=_ngram(course.transcripts, lexicon),
+            language_model=ngram,
             acoustic_scale=recipe.acoustic_scale,
             word_weight=recipe.word_weight,
         )
