@@ -63,7 +63,7 @@ def _result(clip: Clip, words: Sequence[Word], track: Track | None) -> Result:
     sounds = [
         (sound.word, Span(sound.label, start, end, confidence))
         for sound, (start, end), confidence in zip(
-            track.sounds, pairwise(times), confidences, strict=True
+            _tags_widened(words, track.sounds), pairwise(times), confidences, strict=True
         )
     ]
     phones = _phones_by_word(words, sounds)
@@ -80,6 +80,19 @@ def _result(clip: Clip, words: Sequence[Word], track: Track | None) -> Result:
     )
     result = Result(clip.id, "ok", reason, clip.duration, spans, heard, guessed=guessed)
     return result._replace(status="doubtful") if reason else result
+
+
+def _tags_widened(words: Sequence[Word], sounds: Sequence[Sound]) -> list[Sound]:
+    """A noise that the model hears as a pause cannot be told from the pauses beside it."""
+    widened = []
+    for pause, group in groupby(sounds, key=lambda sound: sound.label == PAUSE):
+        run = list(group)
+        tags = [one for one in run if pause and one.word != NO_WORD and words[one.word].is_noise]
+        for sound in run:
+            if sound in tags:
+                tags = tags[tags.index(sound) :]
+            widened.append(tags[0] if tags and sound.word == NO_WORD else sound)
+    return widened
 
 
 def _phones_by_word(words: Sequence[Word], sounds: Sequence[tuple[int, Span]]) -> list[list[Span]]:
