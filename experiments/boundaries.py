@@ -1,10 +1,11 @@
 """How near are the boundaries to those that other people placed?
 
-python experiments/boundaries.py DATA [voxangeles|letters|librispeech]...
+python experiments/boundaries.py DATA [voxangeles|letters|librispeech|degraded]...
 
 `voxangeles` trains the default recipe and scores phones against corrected ones. `letters` does the
 same with no lexicon, on words spelled with each phone's base letter. `librispeech` scores the
-bundled model's words against Kaldi's, which are automatic.
+bundled model's words against Kaldi's, which are automatic. `degraded` does so on every sixth
+clip at 8 kHz, in white noise and in a simulated room.
 """
 
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
+import soxr
 
 from jaxnn import asr, io
 
@@ -59,13 +61,32 @@ def voxangeles(folder, name):
     score(name, model, speech, folder / "phones.ctm", "phones")
 
 
+def degraded(speech):
+    """Each kind of harm, by name, and the speech after it."""
+    random, time = np.random.default_rng(0), np.arange(8000) / 16000
+    room = np.where(time > 0.005, random.normal(size=8000) * 1e-3 ** (time / 0.5), 0)
+    room = np.append(1, room / np.linalg.norm(room))  # As much echo as direct sound.
+    harms = {
+        "8 kHz": lambda samples: soxr.resample(samples, 16000, 8000),
+        "noise at 10 dB": lambda x: x + x.std() / 10**0.5 * random.normal(size=len(x)),
+        "0.5 s of reverberation": lambda x: np.fft.irfft(
+            np.fft.rfft(x, 1 << 20) * np.fft.rfft(room, 1 << 20)
+        )[: len(x)],
+    }
+    yield "unharmed", speech
+    for name, harm in harms.items():
+        rate = 8000 if name == "8 kHz" else 16000
+        yield name, [one._replace(samples=harm(one.samples), sample_rate=rate) for one in speech]
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     data = Path(sys.argv[1])
     for name in sys.argv[2:] or ["voxangeles", "librispeech"]:
-        if name == "librispeech":
-            dev = list(io.read_corpus(data / name / "dev"))
-            score(name, io.load_model(), dev, data / name / "dev.words.ctm", "words")
+        if name in ("librispeech", "degraded"):
+            dev = list(io.read_corpus(data / "librispeech/dev"))
+            for title, speech in degraded(dev[::6]) if name == "degraded" else [(name, dev)]:
+                score(title, io.load_model(), speech, data / "librispeech/dev.words.ctm", "words")
         else:
             voxangeles(data / "voxangeles", name)
