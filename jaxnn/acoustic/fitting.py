@@ -35,8 +35,8 @@ class Store(Protocol):
 class _Stream(NamedTuple):
     """A block of utterances end to end."""
 
-    frames: jax.Array  # [frames, plain or adapted, bins]
-    units: jax.Array  # [frames]: -1 between utterances
+    frames: Any  # [frames, plain or adapted, bins]
+    units: Any  # [frames]: -1 between utterances
     rivals: Rivals | None
 
 

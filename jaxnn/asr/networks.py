@@ -62,7 +62,7 @@ def described(recipe: Recipe, make: NetworkMaker, dim: int, seed: int) -> tuple[
     network, probe = hybrid.network, np.zeros((1, 512, (2 * recipe.context + 1) * dim), np.float32)
     if recipe.scorer == "bottleneck" and not network.hidden:
         raise InputError("bottleneck features need a network that offers `hidden`")
-    run = network.apply_training or (lambda params, inputs, key: network.apply(params, inputs))
+    run: Any = network.apply_training or (lambda params, inputs, _: network.apply(params, inputs))
     program = jax.jit(run).lower(hybrid.params, probe, jax.random.key(0))
     return program.as_text(), jax.tree.leaves(hybrid.params)
 

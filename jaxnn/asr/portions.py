@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,8 +59,8 @@ def stow(clips: Iterable[Clip], store: Store) -> list[list[Portion]]:
     return shares
 
 
-def _hollow(label: dict) -> Clip:
-    return Clip(**label | {"frames": np.empty((label["frames"], 0))})
+def _hollow(label: dict[str, Any]) -> Clip:
+    return Clip(**label)._replace(frames=np.empty((label["frames"], 0)))
 
 
 def _groups(clips: Iterable[Clip]) -> Iterator[list[Clip]]:

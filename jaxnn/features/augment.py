@@ -58,7 +58,9 @@ def degrade(key: jax.Array, frames: jax.Array, share: float = 1.0) -> jax.Array:
     tail = jnp.where(lags > 1, decay * jnp.exp(-decay * np.abs(lags)), 0) @ jnp.exp(clean)
     echo = (draws[1] < share) * jnp.exp(3.5 * draws[2] - 2.5) * tail
 
-    colour = (2 * draws[3:9] - 1) * np.float32([3, 2.5, 1, 0.7, 0.5, 0.5]) @ _ripples(bins)
+    colour = (
+        (2 * draws[3:9] - 1) * np.array([3, 2.5, 1, 0.7, 0.5, 0.5], np.float32) @ _ripples(bins)
+    )
     swell = draws[9] ** 2 * jnp.sin(draws[10] * jnp.arange(count) / 2)
     noise = (draws[11] < share) * jnp.exp(colour[None] + swell[:, None] - 1.5)
 
