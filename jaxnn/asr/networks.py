@@ -62,8 +62,10 @@ def described(recipe: Recipe, make: NetworkMaker, dim: int, seed: int) -> tuple[
     network, probe = hybrid.network, np.zeros((1, 512, (2 * recipe.context + 1) * dim), np.float32)
     if recipe.scorer == "bottleneck" and not network.hidden:
         raise InputError("bottleneck features need a network that offers `hidden`")
-    run: Any = network.apply_training or (lambda params, inputs, _: network.apply(params, inputs))
-    program = jax.jit(run).lower(hybrid.params, probe, jax.random.key(0))
+    if network.apply_training:
+        program = jax.jit(network.apply_training).lower(hybrid.params, probe, jax.random.key(0))
+    else:
+        program = jax.jit(network.apply).lower(hybrid.params, probe)
     return program.as_text(), jax.tree.leaves(hybrid.params)
 
 
