@@ -1,12 +1,16 @@
 """Do time and memory hold as a corpus grows? `jaxnn train` and `align` at 1× and 10× the speech.
 
 The peer of each large run is the small one. A ratio of 1 means that CPU time grew as the data did.
+Training repeats AN4 or, with JAXNN_SCALING=librispeech, 5.3 hours, which takes half an hour.
 """
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks import tasks
 from benchmarks.harness import Row, command, corpus
@@ -29,12 +33,13 @@ def repeated(source: Path, folder: Path, copies: int) -> Path:
 def compare(case: str, small: Row, large: Row) -> Row:
     ratio = COPIES * small["cpu_seconds"] / large["cpu_seconds"]
     theirs = {f"peer_{name}": value for name, value in small.items()}
-    return {"case": case, "peer": "jaxnn at 1×", "ratio": ratio, **large, **theirs}
+    return {"case": case, "peer": "jaxnn at 1×", "ratio": ratio, "context": True, **large, **theirs}
 
 
 def run() -> Iterator[Row]:
-    train, dev = tasks.as_wav("librispeech/train"), tasks.as_wav("librispeech/dev")
-    if not (train and dev and (lexicon := corpus("librispeech/lexicon.txt"))):
+    source = os.environ.get("JAXNN_SCALING", "an4")
+    train, dev = tasks.as_wav(f"{source}/train"), tasks.as_wav("librispeech/dev")
+    if not (train and dev and (lexicon := corpus(f"{source}/lexicon.txt"))):
         return
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -51,5 +56,5 @@ def run() -> Iterator[Row]:
             speech, model = repeated(train, scratch / f"t{copies}", copies), scratch / "model"
             options = "--lexicon", lexicon, "--recipe", scratch / "recipe.toml"
             training.append(command("train", speech, model, *options))
-            assert io.load_model(model).tree.num_units > 1000
-        yield compare("Train on 53 h, one short epoch", *training)
+            assert np.isfinite(io.load_model(model).acoustic.scores([np.zeros((9, 40))])).all()
+        yield compare(f"Train on {COPIES} × {source}, one short epoch", *training)
