@@ -30,12 +30,12 @@ def describe_devices() -> str:
     return f"{len(devices)} device{'s' * (len(devices) > 1)} ({devices[0].device_kind})"
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
     """A NumPy array that a CPU device can use in place: it starts at a multiple of 64 bytes."""
     import numpy as np
 
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+    raw = np.empty(size + 64, np.uint8)
     return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxnn.features.blocks import repeat_edges
-from jaxnn.machine import aligned_zeros
+from jaxnn.machine import aligned_empty
 
 FRAMES_IN_MEMORY = 2_200_000  # About six hours.
 
@@ -84,9 +84,10 @@ class Rounds:
         first = (within * jax.process_count() + jax.process_index()) * self.size
         ends = self.sizes[order].cumsum() - first
         frames, units = (
-            aligned_zeros((self.size, *self.row), np.float16),
+            aligned_empty((self.size, *self.row), np.float16),
             np.full(self.size, -1, np.int32),
         )
+        frames[max(0, ends[-1]) :] = 0  # Past the last lesson.
         for index, start, end in zip(order, ends - self.sizes[order], ends, strict=True):
             if end > 0 and start < self.size:
                 lesson, margin = self.lessons[index], self.margin

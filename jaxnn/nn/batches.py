@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.machine import aligned_zeros
+from jaxnn.machine import aligned_empty
 from jaxnn.nn.devices import Devices
 
 _STREAM_STEPS, _STREAM_BYTES = 64, 2**22  # The most that a block of streamed batches holds.
@@ -62,7 +62,7 @@ def _aligned(leaf: Any) -> Any:
     """
     if not isinstance(leaf, np.ndarray) or leaf.nbytes < 2**22:
         return leaf
-    moved = aligned_zeros(leaf.shape, leaf.dtype)
+    moved = aligned_empty(leaf.shape, leaf.dtype)
     moved[...] = leaf
     return moved
 
