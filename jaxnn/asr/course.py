@@ -57,13 +57,15 @@ class Course:
             clips = portion.load(self.checkpoints.store)
             plain = [clip.frames for clip in model.frontend.normalise(clips)]
             adapted = [clip.frames for clip in model.prepare(clips)]
-            self._keep(portion, plain, adapted, _align(model, model.acoustic, portion, adapted))
+            units = units_of(model, model.acoustic, portion.transcripts, adapted)
+            self._keep(portion, plain, adapted, units)
         return [self._lesson(portion, "units") for portion in self.portions]
 
     def realigned(self, model: Model, acoustic: AcousticModel) -> list[Lesson]:
         """The lessons of `aligned`, with the units that `acoustic` gives."""
         for portion in self._unfinished("realigned", "Realigning the corpus"):
-            units = _align(model, acoustic, portion, self._lesson(portion, "units").sequences())
+            adapted = self._lesson(portion, "units").sequences()
+            units = units_of(model, acoustic, portion.transcripts, adapted)
             self.checkpoints[f"realigned-{portion.key}"] = {"units": np.concatenate(units)}
         return [self._lesson(portion, "realigned") for portion in self.portions]
 
@@ -89,8 +91,11 @@ class Course:
         return Lesson(portion.lengths, fetch("adapted", "frames"), fetch(alignment, "units"))
 
 
-def _align(
-    model: Model, acoustic: AcousticModel, portion: Portion, sequences: Sequence[np.ndarray]
+def units_of(
+    model: Model,
+    acoustic: AcousticModel,
+    transcripts: Sequence[Sequence[Word]],
+    sequences: Sequence[np.ndarray],
 ) -> list[np.ndarray]:
-    graphs = Transcripts(portion.transcripts, model.phone_numbers, model.tree)
-    return graphs.align(acoustic, sequences)
+    """The unit of each frame, as `acoustic` aligns them over the tree of `model`."""
+    return Transcripts(transcripts, model.phone_numbers, model.tree).align(acoustic, sequences)

@@ -15,7 +15,7 @@ from jaxnn.acoustic.mixtures import tune_mixtures
 from jaxnn.asr import networks
 from jaxnn.asr.bootstrap import bootstrap
 from jaxnn.asr.checkpoints import Checkpoints, digest, from_every_process
-from jaxnn.asr.course import Course
+from jaxnn.asr.course import Course, units_of
 from jaxnn.asr.frontend import BANK, Clip, Frontend, listen
 from jaxnn.asr.model import Model, PhoneNumbers
 from jaxnn.asr.networks import NetworkMaker
@@ -212,9 +212,7 @@ def _tandem(first: Model, hybrid: Hybrid, course: Course, recipe: Recipe) -> Gmm
     sample = course.sample()
     sequences = [rows for lesson in sample.aligned(first) for rows in lesson.sequences()]
     seen = np.concatenate(observations(sequences, hybrid, recipe.scorer))
-    units = Transcripts(sample.transcripts, first.phone_numbers, first.tree).align(
-        hybrid, sequences
-    )
+    units = units_of(first, hybrid, sample.transcripts, sequences)
     gmm = Gmm.fit(seen, np.concatenate(units), first.tree.num_units, recipe.gaussians)
     return replace(gmm, network=hybrid, feature_kind=recipe.scorer)
 
