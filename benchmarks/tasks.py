@@ -40,8 +40,7 @@ def as_wav(name: str) -> Path | None:
 def scored(model: asr.Model, speech: list[asr.Utterance]) -> list[np.ndarray]:
     """The scores [frames, units] that the recogniser would search, times the acoustic scale."""
     frames = [clip.frames for clip in model.prepare(hear(speech, {}))]
-    scores = model.search_scores(frames, model.acoustic.scores(frames))
-    return [np.float32(model.acoustic_scale) * rows for rows in scores]
+    return [np.float32(model.acoustic_scale) * rows for _, rows in model.scores(frames)]
 
 
 def an4_search() -> dict[str, np.ndarray] | None:

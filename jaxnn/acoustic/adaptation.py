@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn import features
 from jaxnn.acoustic.mixtures import fit_mixtures
 from jaxnn.acoustic.scorer import AcousticModel
-from jaxnn.features.context import all_deltas
+from jaxnn.features.context import host_deltas
+from jaxnn.features.spectra import cosines
 
 _COMPONENTS = 16
 _ORDERS = 3  # The components, their deltas and their second deltas.
@@ -40,7 +40,7 @@ class Adapter(NamedTuple):
     ) -> tuple["Adapter", list[np.ndarray]]:
         """An adapter, and the map of each speaker's sequences. `silent` is a mask over units."""
         basis = np.zeros((speakers[0][0].shape[1], _COMPONENTS), np.float32)
-        basis[:num_bins] = features.mfcc(np.eye(num_bins), _COMPONENTS, lifter=0)
+        basis[:num_bins] = cosines(num_bins, _COMPONENTS)
         weights = np.where(silent, _SILENCE_WEIGHT, 1).astype(np.float32)
         units = [np.concatenate(own) for own in alignments]
         seen = [_observe(own, basis) for own in speakers]
@@ -107,7 +107,8 @@ def _targets(
 
 def _observe(sequences: Sequence[np.ndarray], basis: np.ndarray) -> np.ndarray:
     """The components of all frames, with their deltas: [frames, orders, components]."""
-    return np.concatenate(all_deltas(sequences, basis)).reshape(-1, _ORDERS, basis.shape[1])
+    seen = np.concatenate([host_deltas(frames @ basis) for frames in sequences], dtype=np.float32)
+    return seen.reshape(-1, _ORDERS, basis.shape[1])
 
 
 def _mapped(seen: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -78,12 +78,12 @@ def fit_hybrid(
         if first == last:
             break
         if first and realign:
-            lessons = realign(hybrid)
+            lessons = blocks.lessons = realign(hybrid)
         alignments = [units for index in sample(sizes) for units in lessons[index].alignments()]
         log_priors = log_priors_of(np.concatenate(alignments), num_units)
         rivals = Rivals.fit(alignments, log_priors, framing.stride) if first and mmi else None
         left = range(int(state.epoch), last)
-        for block in Rounds(lessons, framing.reach, seed).read_ahead(left, hybrid.standardised):
+        for block in blocks.read_ahead(left, hybrid.standardised):
             try:
                 with nn.fast_products():
                     state = nn.train(

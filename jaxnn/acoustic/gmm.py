@@ -1,6 +1,6 @@
 """The GMM as an acoustic model: mixtures over cepstra, and over neural features if it has any."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import cycle, product
@@ -9,12 +9,12 @@ from typing import ClassVar
 import jax
 import numpy as np
 
-from jaxnn import features
 from jaxnn.acoustic.hybrid import FeatureKind, Hybrid
 from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures, log_likelihoods
 from jaxnn.acoustic.scorer import log_priors_of
 from jaxnn.features.blocks import blockwise
-from jaxnn.features.context import all_deltas
+from jaxnn.features.context import host_deltas
+from jaxnn.features.spectra import cosines
 from jaxnn.machine import own_devices
 
 NUM_CEPSTRA = 13
@@ -59,12 +59,12 @@ class Gmm:
         units: Sequence[np.ndarray] | None = None,
         *,
         coarse: bool = False,
-    ) -> list[np.ndarray]:
+    ) -> Iterator[np.ndarray]:
         seen = observations(sequences, self.network, self.feature_kind)
         if units is None:
             compute = partial(_scaled, self._by_component, self.log_priors)
             return blockwise(compute, seen, [len(rows) for rows in seen], span=1)
-        return _chosen(self._by_unit, seen, units)
+        return iter(_chosen(self._by_unit, seen, units))
 
     @cached_property
     def _by_unit(self) -> Callable[[jax.Device], jax.Array]:
@@ -78,8 +78,8 @@ class Gmm:
 def observations(
     sequences: Sequence[np.ndarray], network: Hybrid | None = None, kind: FeatureKind = "tandem"
 ) -> list[np.ndarray]:
-    """What the Gaussians see of log-mel frames: 13 cepstra, their deltas and neural features."""
-    cepstra = all_deltas(sequences, _cosines(sequences[0].shape[1])) if sequences else []
+    """What the Gaussians see of log-mel frames: their cepstra, and any neural features."""
+    cepstra = [cepstra_of(frames) for frames in sequences]
     if network is None:
         return cepstra
     return [
@@ -87,9 +87,11 @@ def observations(
     ]
 
 
-@cache
-def _cosines(bins: int) -> np.ndarray:
-    return np.asarray(features.mfcc(np.eye(bins, dtype=np.float32), NUM_CEPSTRA, lifter=0))
+def cepstra_of(frames: np.ndarray) -> np.ndarray:
+    """13 cepstra of log-mel frames, with their deltas and second deltas."""
+    return host_deltas(
+        frames.astype(np.float32, copy=False) @ cosines(frames.shape[1], NUM_CEPSTRA)
+    )
 
 
 def _chosen(

@@ -1,6 +1,6 @@
 """The network as an acoustic model: windows of frames in, posteriors divided by priors out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn import features, nn
-from jaxnn.acoustic.scorer import columns
 from jaxnn.errors import InputError
 from jaxnn.features.blocks import blockwise, repeat_edges
 
@@ -82,11 +81,12 @@ class Hybrid:
         units: Sequence[np.ndarray] | None = None,
         *,
         coarse: bool = False,
-    ) -> list[np.ndarray]:
+    ) -> Iterator[np.ndarray]:
         compute = partial(_scores, self.network, self.framing, coarse, self.params, self.log_priors)
-        return columns(self._run(compute, sequences), units)
+        scores = self._run(compute, sequences)
+        return scores if units is None else map(partial(np.take, axis=1), scores, units)
 
-    def features(self, sequences: Sequence[np.ndarray], kind: FeatureKind) -> list[np.ndarray]:
+    def features(self, sequences: Sequence[np.ndarray], kind: FeatureKind) -> Iterator[np.ndarray]:
         """Neural features [frames, 40 at most], which are decorrelated so as to suit a GMM."""
         if kind not in self.projections:
             raise InputError(f"this model's network offers no {kind} features")
@@ -102,7 +102,7 @@ class Hybrid:
         projections = {}
         for kind in ["tandem", *["bottleneck"] * bool(self.network.hidden)]:
             compute = partial(_features, self.network, self.framing, kind, self.params, None)
-            projections[kind] = _whitening(np.concatenate(self._run(compute, sample)))
+            projections[kind] = _whitening(np.concatenate(list(self._run(compute, sample))))
         return replace(self, projections=projections)
 
     def standardised(self, frames: Any) -> Any:
@@ -116,7 +116,7 @@ class Hybrid:
 
     def _run(
         self, compute: Callable[[np.ndarray], jax.Array], sequences: Sequence[np.ndarray]
-    ) -> list[np.ndarray]:
+    ) -> Iterator[np.ndarray]:
         reach, stride = self.framing.reach, self.stride
         steps = blockwise(
             compute,
@@ -126,10 +126,10 @@ class Hybrid:
             hop=stride,
             blocks=_BLOCK_STEPS,
         )
-        return [
+        return (
             part.reshape(-1, part.shape[-1])[: len(frames)]
             for part, frames in zip(steps, sequences, strict=True)
-        ]
+        )
 
 
 def _outputs(

@@ -1,7 +1,7 @@
 """Aligned speech of any amount, as shuffled blocks of one size that each fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxnn.features.blocks import repeat_edges
 from jaxnn.machine import aligned_empty
+from jaxnn.streams import ahead
 
 FRAMES_IN_MEMORY = 2_200_000  # About six hours.
 
@@ -67,14 +68,8 @@ class Rounds:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """This process's frames and units for each round. The next is read while one is in use."""
         with ThreadPoolExecutor(1) as reader:
-            coming = None
-            for number in rounds:
-                ready = coming and coming.result()
-                coming = reader.submit(self._read, number, convert)
-                if ready:
-                    yield ready
-            if coming:
-                yield coming.result()
+            coming = (reader.submit(self._read, number, convert) for number in rounds)
+            yield from map(Future.result, ahead(coming, 1))
 
     def _read(
         self, number: int, convert: Callable[[np.ndarray], np.ndarray]

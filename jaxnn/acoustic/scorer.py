@@ -1,6 +1,6 @@
 """What search needs of an acoustic model. A GMM and a network both give it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -21,12 +21,13 @@ class AcousticModel(Protocol):
         units: Sequence[np.ndarray] | None = None,
         *,
         coarse: bool = False,
-    ) -> list[np.ndarray]:
+    ) -> Iterator[np.ndarray]:
         """Scaled likelihoods, log p(unit | frame) - log p(unit), as [frames, units] each.
 
         Each sequence holds normalised log-mel frames. `units` names the columns wanted for each,
         which are then right up to a constant for each frame. `coarse` gives one row for every
-        `stride` frames, which is quicker, and enough for adaptation.
+        `stride` frames, which is quicker, and enough for adaptation. The work begins at once, and
+        goes on in the background while the first results are in use.
         """
 
 
@@ -34,9 +35,3 @@ def log_priors_of(units: np.ndarray, num_units: int) -> np.ndarray:
     """Priors from aligned frames. Rare units get a floor, or dividing by it would favour them."""
     counts = np.bincount(units, minlength=num_units) + 0.05 * len(units) / num_units + 1
     return np.log(counts / counts.sum()).astype(np.float32)
-
-
-def columns(scores: list[np.ndarray], units: Sequence[np.ndarray] | None) -> list[np.ndarray]:
-    if units is None:
-        return scores
-    return [rows.take(wanted, axis=1) for rows, wanted in zip(scores, units, strict=True)]

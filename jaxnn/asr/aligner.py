@@ -1,16 +1,18 @@
 """Forced alignment: when each word and phone of a transcript was said."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, levelled, spectra, with_speech
 from jaxnn.asr.locating import divide
 from jaxnn.asr.model import Model
-from jaxnn.asr.paths import batches
+from jaxnn.asr.paths import FRAMES_IN_FLIGHT, batches
 from jaxnn.asr.phone_graphs import Word, look_up_all
 from jaxnn.asr.pieces import joined
 from jaxnn.asr.spans import place_words
 from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.language.lexicon import Lexicon
+from jaxnn.machine import one_blas_thread
 
 _LONGEST_WHOLE = 60 * FRAMES_PER_SECOND  # Exact alignment grows with the square of the length.
 _SHORTEST_DIVIDED = 3 * FRAMES_PER_SECOND
@@ -27,6 +29,7 @@ class Aligner:
     def __init__(self, model: Model, lexicon: Lexicon | None = None) -> None:
         self.model = model.with_lexicon(lexicon)
 
+    @one_blas_thread()
     def align(
         self, utterances: Iterable[Utterance], on_progress: Progress = no_progress
     ) -> list[Result]:
@@ -64,15 +67,15 @@ class Aligner:
         self, clips: Sequence[Clip], transcripts: Sequence[Sequence[Word]], on_progress: Progress
     ) -> list[Result]:
         """Adapting to the speaker, or scoring every frame, would make no boundary better."""
-        model, acoustic = self.model, self.model.acoustic
-        lengths, done = [len(clip.frames) for clip in clips], 0
-        placed: dict[int, Result] = {}
-        for group in batches(lengths):
+        acoustic, lengths = self.model.acoustic, [len(clip.frames) for clip in clips]
+        groups, placed, done = list(batches(lengths, FRAMES_IN_FLIGHT)), dict[int, Result](), 0
+        scores = acoustic.scores([clips[at].frames for own in groups for at in own], coarse=True)
+        for group in groups:
             batch, texts = [clips[at] for at in group], [transcripts[at] for at in group]
-            scores = acoustic.scores([clip.frames for clip in batch], coarse=True)
-            placed |= zip(
-                group, place_words(model, batch, texts, scores, acoustic.stride), strict=True
+            found = place_words(
+                self.model, batch, texts, islice(scores, len(group)), acoustic.stride
             )
+            placed |= zip(group, found, strict=True)
             done += sum(lengths[at] for at in group)
             on_progress("Aligning", done, sum(lengths))
         return [placed[at] for at in range(len(clips))]

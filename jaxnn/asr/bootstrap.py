@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree, lessons
-from jaxnn.acoustic.gmm import NUM_CEPSTRA, observations
+from jaxnn.acoustic.gmm import NUM_CEPSTRA, cepstra_of
 from jaxnn.acoustic.tree import SILENCE
 from jaxnn.asr.boundaries import Placer, trust_for
 from jaxnn.asr.chains import Segments
-from jaxnn.asr.paths import batches
 from jaxnn.asr.recipes import Recipe
 from jaxnn.asr.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress
@@ -97,12 +96,11 @@ def _flat_start(
 
 
 def _observed(sequences: Sequence[np.ndarray]) -> np.ndarray:
-    """All `observations`, end to end. Made a few at a time, since that copies them many times."""
+    """The cepstra of all, end to end. They are large, so they are never held twice."""
     ends = np.cumsum([len(frames) for frames in sequences])
     seen = np.empty((ends[-1], 3 * NUM_CEPSTRA), np.float32)
-    for group in batches([len(frames) for frames in sequences]):
-        for index, rows in zip(group, observations([sequences[at] for at in group]), strict=True):
-            seen[ends[index] - len(rows) : ends[index]] = rows
+    for frames, end in zip(sequences, ends, strict=True):
+        seen[end - len(frames) : end] = cepstra_of(frames)
     return seen
 
 

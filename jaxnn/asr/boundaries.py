@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.acoustic.gmm import NUM_CEPSTRA, observations
+from jaxnn.acoustic.gmm import NUM_CEPSTRA
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
 from jaxnn.asr.chains import Chain, Segments
 from jaxnn.asr.cuts import cut_posteriors
@@ -28,6 +28,7 @@ _SPREAD = 25.0  # Of the heavy-tailed density round each point, in variances.
 _TRAINING_SHARPNESS, _PLACING_SHARPNESS = 2.8, 2.0  # The weight of its log.
 _MOST_TRUST, _TRUSTED_FRAMES = 0.7, 50_000
 _TRAINING_TRUST = 0.3  # A share of the trust, so as not to learn the first alignment's habits.
+_CUTS_PER_BATCH = 2048  # A long chain is work enough alone, and would pad the others.
 _LETTERS = re.compile(r"[A-Za-z]+|[^\W\d_]")  # An ASCII name, or one other letter.
 
 
@@ -41,7 +42,8 @@ class Placer(NamedTuple):
     @classmethod
     def fit(cls, alignments: Sequence[Segments], labels: Sequence[str], trust: float) -> "Placer":
         """Train by EM from first alignments. `labels` are those of the phones after silence."""
-        chains, family = _chains(alignments, _TRAINING_TRUST * trust), _families(labels)
+        chains = [Chain.of(one, _TRAINING_TRUST * trust) for one in alignments]
+        family = _families(labels)
         squares = np.sum([np.square(one.seen, dtype=np.float64).sum(axis=0) for one in chains], 0)
         weights = np.where(np.arange(len(squares)) < NUM_CEPSTRA, 1, _SLOPE_WEIGHT) / _SPREAD
         found: Iterator[tuple[int, np.ndarray]]
@@ -70,7 +72,7 @@ class Placer(NamedTuple):
         Silence that the first alignment missed at either end is left outside the bounds, and a
         pause may shrink to nothing.
         """
-        chains, bounds = _chains(alignments, self.trust), {}
+        chains, bounds = [Chain.of(one, self.trust) for one in alignments], {}
         for at, posteriors in _posteriors(self, chains, _PLACING_SHARPNESS):
             bounds[at] = chains[at].medians(posteriors)[chains[at].bounds].round(1)
         return [bounds[at] for at in range(len(chains))]
@@ -79,11 +81,6 @@ class Placer(NamedTuple):
 def trust_for(frames_per_phone: float) -> float:
     """The more speech there is of each phone, the better a first alignment is."""
     return _MOST_TRUST * min(1, frames_per_phone / _TRUSTED_FRAMES)
-
-
-def _chains(alignments: Sequence[Segments], trust: float) -> list[Chain]:
-    seen = observations([one.frames for one in alignments])
-    return [Chain.of(*pair, trust) for pair in zip(alignments, seen, strict=True)]
 
 
 def _posteriors(
@@ -96,7 +93,7 @@ def _posteriors(
         centres[0] = _shrunk(chain.pause, centres[0], _PAUSE_FRAMES)
         return chain.scores(centres, placer.scales, sharpness)
 
-    for group in batches([len(chain.first) for chain in chains]):
+    for group in batches([len(chain.first) for chain in chains], _CUTS_PER_BATCH):
         scores = [scores_of(chains[at]) for at in group]
         yield from zip(
             group, cut_posteriors(scores, [chains[at].slack for at in group]), strict=True

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnn.acoustic.gmm import cepstra_of
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
 from jaxnn.features.blocks import repeat_edges
 
@@ -36,7 +37,8 @@ class Chain(NamedTuple):
     bounds: np.ndarray  # [phones + 1]: the cut for each of the alignment's bounds.
 
     @classmethod
-    def of(cls, alignment: Segments, seen: np.ndarray, trust: float) -> "Chain":
+    def of(cls, alignment: Segments, trust: float) -> "Chain":
+        seen = cepstra_of(alignment.frames)
         phones = np.concatenate([[SILENCE], alignment.phones, [SILENCE]])
         bounds = np.concatenate([[0], alignment.bounds, [len(seen)]])
         silent = np.repeat(phones == SILENCE, np.diff(bounds))

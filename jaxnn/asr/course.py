@@ -54,9 +54,9 @@ class Course:
     def aligned(self, model: Model) -> list[Lesson]:
         """The lessons, as `model` adapts and aligns them."""
         for portion in self._unfinished("units", "Aligning the corpus"):
-            clips = portion.load(self.checkpoints.store)
-            plain = [clip.frames for clip in model.frontend.normalise(clips)]
-            adapted = [clip.frames for clip in model.prepare(clips)]
+            clips = model.frontend.normalise(portion.load(self.checkpoints.store))
+            plain = [clip.frames for clip in clips]
+            adapted = [clip.frames for clip in model.adapt(clips)]
             units = units_of(model, model.acoustic, portion.transcripts, adapted)
             self._keep(portion, plain, adapted, units)
         return [self._lesson(portion, "units") for portion in self.portions]

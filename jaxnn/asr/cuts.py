@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+_NEGLIGIBLE = -40.0  # A log share. Most are under it, and `exp` is slow.
+
 
 def cut_posteriors(scores: Sequence[np.ndarray], slack: Sequence[np.ndarray]) -> list[np.ndarray]:
     """For a batch: the probability of each choice of each cut, given their scores [cuts, choices].
@@ -23,9 +25,11 @@ def cut_posteriors(scores: Sequence[np.ndarray], slack: Sequence[np.ndarray]) ->
     gaps = np.full((cuts - 1, len(scores), 1), choices)  # So the padding is free of the rest.
     for item, (own, spare) in enumerate(zip(scores, slack, strict=True)):
         padded[: len(own), item], gaps[: len(spare), item, 0] = own, spare
-    backward = _arriving(padded[::-1, :, ::-1], gaps[::-1])[::-1, :, ::-1]
-    totals = _arriving(padded, gaps) + padded + backward
-    shares = np.exp(totals - totals.max(axis=2, keepdims=True))
+    # Going back is going forward in a mirror, so both directions share each step.
+    both = _arriving(np.hstack([padded, padded[::-1, :, ::-1]]), np.hstack([gaps, gaps[::-1]]))
+    totals = both[:, : len(scores)] + padded + both[::-1, len(scores) :, ::-1]
+    totals -= totals.max(axis=2, keepdims=True)
+    shares = np.exp(totals, where=totals > _NEGLIGIBLE, out=np.zeros_like(totals))
     shares /= shares.sum(axis=2, keepdims=True)
     return [shares[: len(own), item] for item, own in enumerate(scores)]
 

@@ -1,6 +1,6 @@
 """Features, posteriors and likelihoods of utterances, for use in other programs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -38,25 +38,30 @@ def extract(
     elif model is None:
         raise InputError(f"{what} need a model")
     else:
-        clips = model.prepare(hear(utterances, failures), on_progress)
-        for done, clip in enumerate(clips, 1):
+        clips = []
+        for clip in model.prepare(hear(utterances, failures), on_progress):
             if what in _SCORES and len(clip.frames) * model.tree.num_units > _MOST_SCORES:
                 cause = f"its {what} would pass the limit of 2 GB: cut it into utterances"
                 failures[clip.number] = Result.failure(clip.id, cause)
             else:
-                matrix = outputs(model.acoustic, clip.frames, what)
-                yield Result(clip.id, duration=clip.duration), matrix
+                clips.append(clip)
+        matrices = outputs(model.acoustic, [clip.frames for clip in clips], what)
+        for done, (clip, matrix) in enumerate(zip(clips, matrices, strict=True), 1):
+            yield Result(clip.id, duration=clip.duration), matrix
             on_progress("Extracting", done, len(clips))
     for failure in failures.values():
         yield failure, None
 
 
-def outputs(acoustic: AcousticModel, frames: np.ndarray, what: Kind) -> np.ndarray:
-    """What an acoustic model makes of one utterance's frames."""
-    if what in _SCORES:
-        (scores,) = acoustic.scores([frames])
-        return scores if what == "loglikes" else np.exp(scores + acoustic.log_priors)
+def outputs(
+    acoustic: AcousticModel, sequences: Sequence[np.ndarray], what: Kind
+) -> Iterator[np.ndarray]:
+    """What an acoustic model makes of each sequence of frames."""
+    if what == "loglikes":
+        return acoustic.scores(sequences)
+    if what == "posteriors":
+        return (np.exp(rows + acoustic.log_priors) for rows in acoustic.scores(sequences))
     network = acoustic.network if isinstance(acoustic, Gmm) else acoustic
     if not isinstance(network, Hybrid) or what not in ("tandem", "bottleneck"):
         raise InputError(f"this model cannot give {what} features")
-    return network.features([frames], what)[0]
+    return network.features(sequences, what)

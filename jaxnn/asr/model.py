@@ -1,6 +1,6 @@
 """A trained model: all that alignment and decoding need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from jaxnn.errors import InputError
 from jaxnn.language import NGram
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.phones import unstressed
+from jaxnn.machine import one_blas_thread
 
 
 class PhoneNumbers(dict[str, int]):
@@ -53,29 +54,34 @@ class Model:
 
     def prepare(self, clips: Sequence[Clip], on_progress: Progress = no_progress) -> list[Clip]:
         """Clips as the acoustic model reads them: normalised, and adapted to each speaker."""
-        clips = self.frontend.normalise(clips)
-        speakers = self.frontend.adaptable(clips) if self.adapter else []
-        for done, group in enumerate(speakers, 1):
-            assert self.adapter
-            adapted = self.adapter.adapt(self.acoustic, [clips[index].frames for index in group])
-            for index, frames in zip(group, adapted, strict=True):
-                clips[index] = clips[index]._replace(frames=frames)
-            on_progress("Adapting to speakers", done, len(speakers))
-        return clips
+        return self.adapt(self.frontend.normalise(clips), on_progress)
 
-    def search_scores(
-        self, sequences: Sequence[np.ndarray], scores: Sequence[np.ndarray]
-    ) -> Sequence[np.ndarray]:
-        """What to search for words, given the acoustic model's `scores` of `sequences`."""
+    @one_blas_thread()
+    def adapt(self, clips: Sequence[Clip], on_progress: Progress = no_progress) -> list[Clip]:
+        """Normalised clips, adapted to each speaker."""
+        adapted = list(clips)
+        if self.adapter:
+            speakers = self.frontend.adaptable(clips)
+            for done, group in enumerate(speakers, 1):
+                sequences = self.adapter.adapt(self.acoustic, [clips[at].frames for at in group])
+                for at, frames in zip(group, sequences, strict=True):
+                    adapted[at] = clips[at]._replace(frames=frames)
+                on_progress("Adapting to speakers", done, len(speakers))
+        return adapted
+
+    def scores(self, sequences: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each sequence: the acoustic model's scores, and those to search for words."""
         if self.second_opinion is None:
-            return scores
+            return ((own, own) for own in self.acoustic.scores(sequences))
         gmm, weight = self.second_opinion
-        blends = gmm.scores(sequences)
-        for blend, own in zip(blends, scores, strict=True):  # In place, since they are large.
-            blend *= weight
-            blend += own
-            blend /= 1 + weight
-        return blends
+
+        def blended(other: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            other *= weight  # In place, since they are large.
+            other += own
+            other /= 1 + weight
+            return own, other
+
+        return map(blended, gmm.scores(sequences), self.acoustic.scores(sequences))
 
     def with_lexicon(self, lexicon: Lexicon | None) -> "Model":
         """This model with more words, or with new pronunciations for its own."""

@@ -8,7 +8,8 @@ import numpy as np
 from jaxnn import hmm
 
 _BATCH = 32
-_FRAMES_PER_BATCH = 32768
+# Small enough that the network can be a batch ahead, and that memory is reused and not mapped anew.
+FRAMES_IN_FLIGHT = 8192
 
 
 class Compact(NamedTuple):
@@ -23,11 +24,15 @@ class Compact(NamedTuple):
         return cls(graph._replace(units=columns.astype(np.int32)), units)
 
 
-def batches(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """The indices of `lengths`, in groups of like length that each fill one batch."""
+def batches(lengths: Sequence[int], room: int = 32768) -> Iterator[list[int]]:
+    """The indices of `lengths`, in groups of like length that fit in `room` once they are padded.
+
+    >>> list(batches([2, 9, 3, 3], room=8))
+    [[1], [2, 3], [0]]
+    """
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     while order:
-        size = max(1, min(_BATCH, _FRAMES_PER_BATCH // max(1, lengths[order[0]])))
+        size = max(1, min(_BATCH, room // max(1, lengths[order[0]])))
         yield order[:size]
         del order[:size]
 
@@ -40,7 +45,7 @@ def best_paths(
     width = max(rows.shape[1] for rows in scores)
     if isinstance(graphs, list):
         graphs = hmm.stack(graphs)
-    padded, lengths = np.zeros((size, frames, width), np.float32), np.zeros(size, np.int32)
+    padded, lengths = np.empty((size, frames, width), np.float32), np.zeros(size, np.int32)
     for item, rows in enumerate(scores):
         np.multiply(rows, np.float32(scale), out=padded[item, : len(rows), : rows.shape[1]])
         lengths[item] = len(rows)

@@ -2,15 +2,16 @@
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, NoSpeech, hear
 from jaxnn.asr.model import Model
-from jaxnn.asr.paths import batches
+from jaxnn.asr.paths import FRAMES_IN_FLIGHT, batches
 from jaxnn.asr.phone_graphs import Word, guesses_in
 from jaxnn.asr.pieces import cut, joined, quiet_cuts
 from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence
@@ -21,12 +22,12 @@ from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN, LanguageModel, NGram
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.trie import FIRST_WORD
-from jaxnn.machine import usable_cores
+from jaxnn.machine import one_blas_thread, usable_cores
+from jaxnn.streams import ahead
 
 _RESCORED = 100
-_MOST_GUESSED = (
-    1000  # Of an n-gram's words. Each takes a millisecond, and rare ones are often junk.
-)
+_MOST_GUESSED = 1000  # Of an n-gram's words: each takes a millisecond, and rare ones may be junk.
+_CORES_PER_BATCH = 4  # That its searches keep busy.
 _NUDGE = np.float32(1e-3)
 # A longer recording is cut at pauses, and each piece is a sentence. A grammar's sentences may be
 # long and cannot be cut anywhere, so its pieces are longer.
@@ -88,6 +89,7 @@ class Recognizer:
             self.search = exact or PrunedSearch.build(*parts, beam, max_tokens, count)
         self.guessed = guesses_in(self._words)
 
+    @one_blas_thread()
     def recognize(
         self, utterances: Iterable[Utterance], on_progress: Progress = no_progress
     ) -> list[Result]:
@@ -109,30 +111,25 @@ class Recognizer:
         return [results[number] for number in sorted(results)]
 
     def _decode(self, clips: Sequence[Clip], on_progress: Progress) -> dict[int, Result]:
-        """Each batch is searched on the host while the network scores the next."""
-        lengths, done = [len(clip.frames) for clip in clips], 0
-        groups, decoded = list(batches(lengths)), dict[int, Result]()
-        pool = ThreadPoolExecutor(usable_cores())
-        started = (self._start([clips[index] for index in group], pool) for group in groups)
+        """The network, the searches and the placing of words each work on a different batch."""
+        lengths, pool = [len(clip.frames) for clip in clips], ThreadPoolExecutor(usable_cores())
+        groups, decoded, done = list(batches(lengths, FRAMES_IN_FLIGHT)), dict[int, Result](), 0
+        scores = self.model.scores([clips[at].frames for group in groups for at in group])
+
+        def start(group: list[int]) -> _Batch:
+            own, searched = zip(*islice(scores, len(group)), strict=True)
+            return _Batch([clips[at] for at in group], own, self.search.start(searched, pool))
+
         try:
             on_progress("Decoding", 0, sum(lengths))
-            following = next(started, None)
-            for group in groups:
-                batch = following
-                following = next(started, None)
-                assert batch
+            started = ahead(map(start, groups), -(-usable_cores() // _CORES_PER_BATCH))
+            for group, batch in zip(groups, started, strict=True):
                 decoded |= zip(group, self._finish(batch), strict=True)
-                done += sum(lengths[index] for index in group)
+                done += sum(lengths[at] for at in group)
                 on_progress("Decoding", done, sum(lengths))
         finally:
             pool.shutdown(cancel_futures=True)
         return decoded
-
-    def _start(self, clips: Sequence[Clip], pool: Executor) -> _Batch:
-        sequences = [clip.frames for clip in clips]
-        scores = self.model.acoustic.scores(sequences)
-        searching = self.search.start(self.model.search_scores(sequences, scores), pool)
-        return _Batch(clips, scores, searching)
 
     def _finish(self, batch: _Batch) -> list[Result]:
         clips, scores, lists = batch.clips, batch.scores, self._rescored(list(batch.sentences))

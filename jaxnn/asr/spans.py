@@ -1,7 +1,7 @@
 """Give known words their times and confidences, and say when they are not to be trusted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, groupby, islice, pairwise
 
 import numpy as np
@@ -28,7 +28,7 @@ def place_words(
     model: Model,
     clips: Sequence[Clip],
     transcripts: Sequence[Sequence[Word]],
-    scores: Sequence[np.ndarray],
+    scores: Iterable[np.ndarray],
     stride: int = 1,
 ) -> list[Result]:
     """Align one batch of clips, given the scores of each, with a row for every `stride` frames."""

@@ -5,7 +5,7 @@ has learnt something, the right phones score above 0 on average, and wrong ones 
 scores 0: it loses to words where they were said, and beats them where they were not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from jaxnn.asr.model import Model, PhoneNumbers
 from jaxnn.asr.paths import Compact, best_paths
 from jaxnn.asr.phone_graphs import FILLER, Sound, Word, forgiving_graph
 from jaxnn.asr.state_graphs import StateGraph, expand
+from jaxnn.features.blocks import repeat_edges
 
 _FILLER_UNIT = np.iinfo(np.int32).max
 _FILLER_IN_SILENCE = -0.5  # Beside a pause's score: it goes on across pauses, but ends at one.
@@ -33,7 +34,7 @@ def best_tracks(
     model: Model,
     clips: Sequence[Clip],
     transcripts: Sequence[Sequence[Word]],
-    scores: Sequence[np.ndarray],
+    scores: Iterable[np.ndarray],
     stride: int,
 ) -> list[Track | None]:
     """A track for each of one batch of clips, given a row of scores for every `stride` frames."""
@@ -88,9 +89,8 @@ def _by_frame(rows: np.ndarray, stride: int, count: int) -> np.ndarray:
     """`count` rows, interpolated between rows that lie in the middle of every `stride` frames."""
     if stride == 1:
         return rows
-    places = np.clip((np.arange(count) - stride // 2) / stride, 0, len(rows) - 1)
-    before = places.astype(int)
-    frames = np.diff(rows, axis=0, append=rows[-1:])[before]
-    frames *= (places - before).astype(np.float32)[:, None]
-    frames += rows[before]
-    return frames
+    rows = repeat_edges(rows, 1, 1)
+    slopes, frames = np.diff(rows, axis=0), rows[:-1].repeat(stride, axis=0)
+    for phase in range(1, stride):
+        frames[phase::stride] += np.float32(phase / stride) * slopes
+    return frames[stride - stride // 2 :][:count]

@@ -29,7 +29,7 @@ from jaxnn.language import UNKNOWN, NGram, train_ngram
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.phones import unstressed
 from jaxnn.language.text import is_tag, tokens_of
-from jaxnn.machine import release_memory
+from jaxnn.machine import one_blas_thread, release_memory
 
 _UNKNOWN_SHARE = 0.2  # With more unknown words than this, too little holds an alignment in place.
 _LONGEST_MINUTES = 10  # The work of a flat start grows with the square of an utterance's length.
@@ -44,6 +44,7 @@ class Training(NamedTuple):
     unheard_phones: list[str]  # Of the lexicon. The model knows nothing of their sound.
 
 
+@one_blas_thread()
 def train(
     utterances: Iterable[Utterance],
     lexicon: Lexicon | None = None,

@@ -41,7 +41,7 @@ class Transcripts:
         for group in batches([len(frames) for frames in sequences]):
             graphs, units = zip(*(self._compact[index] for index in group), strict=True)
             scores = acoustic.scores([sequences[index] for index in group], units)
-            for index, path in zip(group, best_paths(list(graphs), scores, _SCALE), strict=True):
+            for index, path in zip(group, best_paths([*graphs], [*scores], _SCALE), strict=True):
                 if path is None:  # Each transcript is known to fit, so the scores are to blame.
                     raise InputError("training diverged: the model's scores are no longer finite")
                 paths[index] = path

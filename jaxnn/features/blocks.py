@@ -1,12 +1,15 @@
 """Run a compiled sliding-window function over sequences of any length, with one shape."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 
 import jax
 import numpy as np
 
 from jaxnn.machine import own_devices
+from jaxnn.streams import ahead
+
+_BLOCKS_AHEAD = 24  # For each device. With over 32 under way, JAX makes the caller wait.
 
 
 def blockwise(
@@ -17,8 +20,8 @@ def blockwise(
     span: int,
     hop: int = 1,
     blocks: Sequence[int] = (512,),
-) -> list[np.ndarray]:
-    """The first `counts[i]` outputs of `compute` on each sequence.
+) -> Iterator[np.ndarray]:
+    """The first `counts[i]` outputs of `compute` on each sequence, computed ahead of the caller.
 
     Output `j` of `compute` must depend only on the `span` inputs from `j * hop` on. The sequences
     are laid end to end and cut into blocks of one size, so `compute` compiles once for it, short
@@ -26,7 +29,7 @@ def blockwise(
     `blocks` that holds all the outputs, or else the last. The devices take turns.
     """
     if not sequences:
-        return []
+        return iter(())
     firsts = np.cumsum([0] + [-(-len(sequence) // hop) for sequence in sequences])
     wanted = int(firsts[-2] + counts[-1])
     block = next((size for size in blocks if size >= wanted), blocks[-1])
@@ -36,15 +39,33 @@ def blockwise(
     for first, sequence in zip(firsts, sequences, strict=False):
         stream[first * hop : first * hop + len(sequence)] = sequence
     width = (block - 1) * hop + span
-    parts = []
-    for at, device in zip(range(0, total, block), cycle(own_devices()), strict=False):
+
+    def start(at: int, device: jax.Device) -> jax.Array:
         with jax.default_device(device):
-            parts.append(compute(stream[at * hop : at * hop + width]))
-        parts[-1].copy_to_host_async()
-    outputs = np.concatenate([np.asarray(part) for part in parts])
-    return [outputs[first : first + count] for first, count in zip(firsts, counts, strict=False)]
+            outputs = compute(stream[at * hop : at * hop + width])
+        outputs.copy_to_host_async()
+        return outputs
+
+    devices = own_devices()
+    started = ahead(
+        map(start, range(0, total, block), cycle(devices)), _BLOCKS_AHEAD * len(devices)
+    )
+    return _stretches(map(np.asarray, started), firsts[:-1].tolist(), counts)
+
+
+def _stretches(
+    blocks: Iterator[np.ndarray], firsts: Sequence[int], counts: Sequence[int]
+) -> Iterator[np.ndarray]:
+    """Each run of `count` rows from `first`, in blocks that lie end to end."""
+    block, start = next(blocks), 0
+    for first, count in zip(firsts, counts, strict=True):
+        parts = [block[max(0, first - start) : first + count - start]]
+        while first + count > start + len(block):
+            block, start = next(blocks), start + len(block)
+            parts.append(block[max(0, first - start) : first + count - start])
+        yield np.concatenate(parts)
 
 
 def repeat_edges(frames: np.ndarray, before: int, after: int) -> np.ndarray:
     """`frames` with its first and last rows repeated, to give them a context."""
-    return frames[np.clip(np.arange(-before, len(frames) + after), 0, len(frames) - 1)]
+    return frames.take(np.arange(-before, len(frames) + after), axis=0, mode="clip")

@@ -1,16 +1,13 @@
 """What a frame's neighbours add: windows and deltas."""
 
-from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxnn.features.blocks import blockwise, repeat_edges
-
-_MARGIN = 4  # The frames that `deltas` reads on each side, by default.
+from jaxnn.features.blocks import repeat_edges
 
 
 def windows(frames: ArrayLike, centres: ArrayLike, context: int) -> jax.Array:
@@ -33,26 +30,21 @@ def deltas(frames: ArrayLike, order: int = 2, reach: int = 2) -> jax.Array:
     >>> deltas(np.arange(9.0)[:, None], order=1)[4].round(3).tolist()
     [4.0, 1.0]
     """
-    frames = jnp.asarray(frames)
+    return jnp.concatenate(_slopes(jnp.asarray(frames), order, reach), axis=1)
+
+
+def host_deltas(frames: np.ndarray) -> np.ndarray:
+    """`deltas` in NumPy, which needs no compilation and does not queue behind a device's work."""
+    return np.concatenate(_slopes(frames, order=2, reach=2), axis=1)
+
+
+def _slopes(frames: Any, order: int, reach: int) -> list[Any]:
     count, margin = len(frames), order * reach
-    padded = jnp.pad(frames, ((margin, margin), (0, 0)), mode="edge")
+    padded = repeat_edges(frames, margin, margin)
     slope = np.arange(-reach, reach + 1) / np.sum(np.arange(-reach, reach + 1) ** 2)
     parts, taps = [frames], np.ones(1)
     for _ in range(order):
         taps = np.convolve(taps, slope)
         shifts = enumerate(taps.tolist(), margin - len(taps) // 2)
-        parts.append(jnp.asarray(sum(tap * padded[at : at + count] for at, tap in shifts)))
-    return jnp.concatenate(parts, axis=1)
-
-
-def all_deltas(sequences: Sequence[np.ndarray], basis: np.ndarray) -> list[np.ndarray]:
-    """`deltas(frames @ basis)` for sequences of any lengths, with one compilation."""
-    padded = [repeat_edges(frames, _MARGIN, _MARGIN) for frames in sequences]
-    counts = [len(frames) for frames in sequences]
-    compute = partial(_inner_deltas, jax.device_put(basis))
-    return blockwise(compute, padded, counts, span=2 * _MARGIN + 1, blocks=(512, 2048))
-
-
-@jax.jit
-def _inner_deltas(basis: jax.Array, frames: jax.Array) -> jax.Array:
-    return deltas(frames @ basis)[_MARGIN:-_MARGIN]
+        parts.append(sum(tap * padded[at : at + count] for at, tap in shifts))
+    return parts

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jaxnn.features.blocks import blockwise
 
 LOG_FLOOR = float(np.log(np.finfo(np.float32).eps))
 _FULL_SCALE = 32768.0  # Samples in [-1, 1] give the energies of their 16-bit integers.
+_BLOCKS = 128, 512  # In frames. The smaller is for a second of sound.
 _STRETCH_FRAMES = 6000
 _EXACT = jax.lax.Precision.HIGHEST  # Accelerators would round products to a few digits.
 
@@ -78,7 +79,9 @@ def extract(
     ]
     counts = [bank.num_frames(len(samples)) for samples in recordings]
     compute = partial(_block, bank=bank, num_cepstra=num_cepstra)
-    return blockwise(compute, padded, counts, span=bank.window, hop=bank.shift)
+    return list(
+        blockwise(compute, padded, counts, span=bank.window, hop=bank.shift, blocks=_BLOCKS)
+    )
 
 
 def extract_long(
@@ -111,14 +114,20 @@ def mfcc(frames: ArrayLike, num_cepstra: int = 13, lifter: float = 22.0) -> jax.
     (100, 13)
     """
     frames = jnp.asarray(frames)
-    bins, order = frames.shape[-1], np.arange(num_cepstra)
+    return jnp.matmul(frames, cosines(frames.shape[-1], num_cepstra, lifter), precision=_EXACT)
+
+
+@cache
+def cosines(bins: int, num_cepstra: int, lifter: float = 0.0) -> np.ndarray:
+    """The matrix [bins, num_cepstra] that turns log-mel frames into cepstra."""
     if num_cepstra > bins:
         raise ValueError(f"{bins} bins cannot give {num_cepstra} cepstra")
-    cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, order))
-    cosines *= np.sqrt(np.where(order, 2, 1) / bins)
+    order = np.arange(num_cepstra)
+    matrix = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, order))
+    matrix *= np.sqrt(np.where(order, 2, 1) / bins)
     if lifter:
-        cosines *= 1 + lifter / 2 * np.sin(np.pi * order / lifter)
-    return jnp.matmul(frames, cosines.astype(np.float32), precision=_EXACT)
+        matrix *= 1 + lifter / 2 * np.sin(np.pi * order / lifter)
+    return matrix.astype(np.float32)
 
 
 def _margins(shape: tuple[int, ...], bank: Filterbank) -> tuple[int, int]:

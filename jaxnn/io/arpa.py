@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count, filterfalse, groupby
@@ -17,6 +16,7 @@ from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram
 from jaxnn.language.text import fold
 from jaxnn.language.vocabulary import Vocabulary
 from jaxnn.machine import usable_cores
+from jaxnn.streams import ahead
 
 MAX_NGRAMS = 500_000_000
 MAX_LINE = 100_000  # Characters.
@@ -131,13 +131,9 @@ class _Reader:
         return seen
 
     def parsed(self, blocks: Iterable[_Block], order: int) -> Iterator[trie.Entries]:
-        pending: deque[Future[trie.Entries]] = deque()
         with ThreadPoolExecutor(usable_cores()) as pool:
-            for block in blocks:
-                pending.append(pool.submit(self.entries, block, order))
-                if len(pending) > _BLOCKS_AHEAD:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+            started = (pool.submit(self.entries, block, order) for block in blocks)
+            yield from map(Future.result, ahead(started, _BLOCKS_AHEAD))
 
     def section(self, parts: Iterable[trie.Entries], order: int, promised: int) -> trie.Entries:
         kept, total = [], 0

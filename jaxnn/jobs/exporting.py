@@ -89,7 +89,7 @@ def _from_features(
         try:
             if not (rows.size and rows.dtype.kind in "fiu" and np.isfinite(rows).all()):
                 raise InputError("its features are empty, or not all finite numbers")
-            matrix = outputs(hybrid, rows, what)
+            (matrix,) = outputs(hybrid, [rows], what)
         except InputError as error:
             yield Result.failure(name, error), None
         else:

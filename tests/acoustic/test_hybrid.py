@@ -36,9 +36,11 @@ def test_a_frame_is_scored_from_the_windows_round_it(hybrid):
 def test_neighbours_vmap_and_the_coarse_rate_agree(hybrid):
     (alone,) = hybrid.scores([frames(50)])
     np.testing.assert_allclose(
-        hybrid.scores([frames(1), frames(50), frames(9)])[1], alone, atol=1e-4
+        list(hybrid.scores([frames(1), frames(50), frames(9)]))[1], alone, atol=1e-4
     )
-    np.testing.assert_allclose(hybrid.scores([frames(50)], coarse=True)[0], alone[1::3], atol=1e-4)
+    np.testing.assert_allclose(
+        next(hybrid.scores([frames(50)], coarse=True)), alone[1::3], atol=1e-4
+    )
     batched = jax.jit(jax.vmap(hybrid.log_posteriors))(np.stack([frames(50)] * 2))
     np.testing.assert_allclose(batched[1], alone + PRIORS, atol=1e-4)
 

@@ -131,7 +131,7 @@ def test_own_features_and_labels_give_likelihoods(tones):
     labels = [random.integers(0, 4, 30).repeat(10) for _ in range(21)]
     rows = [500 + 40 * np.eye(6)[one] + 20 * random.normal(size=(300, 6)) for one in labels]
     hybrid = asr.train_on_frames(rows[:20], labels[:20], recipe=tones.recipe)
-    assert np.mean(hybrid.scores(rows[20:])[0].argmax(axis=1) == labels[20]) > 0.85
+    assert np.mean(next(hybrid.scores(rows[20:])).argmax(axis=1) == labels[20]) > 0.85
     with pytest.raises(InputError, match="utterance b: it has 300 frames"):
         asr.train_on_frames(rows[:2], [labels[0], labels[1][:-1]], names="ab")
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 
 from jaxnn import features
-from jaxnn.features.context import all_deltas
+from jaxnn.features.context import host_deltas
 
 FRAMES = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
 
@@ -14,7 +14,7 @@ def test_deltas_are_slopes_of_fitted_lines():
     first = slopes(np.pad(FRAMES, ((4, 4), (0, 0)), mode="edge"))
     expected = np.hstack([FRAMES, first[2:-2], slopes(first)])
     np.testing.assert_allclose(features.deltas(FRAMES), expected, atol=1e-5)
-    np.testing.assert_allclose(all_deltas([FRAMES[:3], FRAMES], np.eye(3))[1], expected, atol=1e-5)
+    np.testing.assert_allclose(host_deltas(FRAMES), expected, atol=1e-5)
 
 
 def test_windows_are_slices_with_repeated_edges():
