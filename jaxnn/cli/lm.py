@@ -43,7 +43,7 @@ def train(
     if epochs and not neural:
         raise InputError("--epochs needs --neural")
     recipe = NeuralRecipe(epochs=epochs) if epochs else NeuralRecipe()
-    with terminal.progress() as progress:
+    with terminal.progress() as on_progress:
         model = lm.train(
             text,
             out,
@@ -52,7 +52,7 @@ def train(
             max_words=max_words,
             neural=recipe if neural else None,
             seed=seed,
-            progress=progress,
+            on_progress=on_progress,
         )
     sizes = (model if isinstance(model, NGram) else model.ngram).sizes
     parts = [f"{size:,} {n}-grams" for n, size in enumerate(sizes, 1)] + ["a network"] * neural

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, open_text, write_text
+from jaxnn.io.files import StrPath, open_text, write_bytes
 from jaxnn.language import trie
 from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram
 from jaxnn.language.text import fold
@@ -27,7 +27,7 @@ _LN10 = np.log(10)
 _NEVER = -99  # How the format writes the log of 0.
 _BLOCK_CHARACTERS = 1 << 20  # Parsed at a time.
 _BLOCKS_AHEAD = 4
-_BLOCK_ROWS = 1 << 14  # Formatted at a time.
+_BLOCK_ROWS = 1 << 16  # Formatted at a time.
 _HEADING = re.compile(rb"\\(data\\|end\\|\d{1,9}-grams:)[^\S\n]*(?=\n)")
 _COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,99})")
 _FIRST_WORD = re.compile(rb"(?<!\S)\S++[ \t\v\f]++(\S++).*+")
@@ -61,7 +61,7 @@ def read_arpa(path: StrPath) -> NGram:
 
 def write_arpa(path: StrPath, model: NGram) -> None:
     """Write an ARPA file, packed if the name ends in .gz or .xz."""
-    write_text(path, "".join(_format(model)))
+    write_bytes(path, b"".join(_format(model)))
 
 
 class _Reader:
@@ -219,21 +219,20 @@ def _log(field: bytes, limit: float, name: str) -> float:
     return value * _LN10 if value > -1e30 else -np.inf
 
 
-def _format(model: NGram) -> Iterator[str]:
-    words = np.array([*MARKS, *model.words], object)
+def _format(model: NGram) -> Iterator[bytes]:
+    from jaxnn.language import kernels
+
+    codes = np.frombuffer("\n".join([*MARKS, *model.words, ""]).encode(), np.uint8)
+    starts = np.append(0, 1 + np.flatnonzero(codes == ord("\n")))
     sizes = (*model.sizes, 0)[: max(2, model.order)]  # KenLM needs bigrams, if only 0 of them.
-    yield "\\data\\\n"
-    yield from (f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))
+    yield b"\\data\\\n"
+    yield from (b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1))
     for order, entries in enumerate(trie.entries(model.tables), 1):
-        yield f"\n\\{order}-grams:\n"
+        yield b"\n\\%d-grams:\n" % order
         for start in range(0, len(entries.weights), _BLOCK_ROWS):
             tokens, *logs = (column[start : start + _BLOCK_ROWS] for column in entries)
-            weights, backoffs = np.nan_to_num(np.array(logs, float) / _LN10, neginf=_NEVER).tolist()
-            grams = map(" ".join, words[tokens].tolist())
-            yield "".join(
-                f"{weight:.7g}\t{gram}\t{backoff:.7g}\n" if backoff else f"{weight:.7g}\t{gram}\n"
-                for weight, gram, backoff in zip(weights, grams, backoffs, strict=True)
-            )
+            logs10 = np.nan_to_num(np.array(logs, float) / _LN10, neginf=_NEVER)
+            yield kernels.write_entries(codes, starts, tokens, logs10).tobytes()
     if model.order == 1:
-        yield "\n\\2-grams:\n"
-    yield "\n\\end\\\n"
+        yield b"\n\\2-grams:\n"
+    yield b"\n\\end\\\n"

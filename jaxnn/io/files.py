@@ -76,11 +76,11 @@ def replacing(path: StrPath) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
 
 
-def write_text(path: StrPath, text: str) -> None:
-    """Write UTF-8 atomically, packed if the name ends in .gz or .xz."""
+def write_bytes(path: StrPath, content: bytes) -> None:
+    """Write atomically, packed if the name ends in .gz or .xz."""
     module = _COMPRESSED.get(Path(path).suffix.lower())
     with replacing(path) as scratch:
-        scratch.write_bytes(module.compress(text.encode()) if module else text.encode())
+        scratch.write_bytes(module.compress(content) if module else content)
 
 
 def check_writable(path: StrPath) -> None:

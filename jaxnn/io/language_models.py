@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Container
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import jax
@@ -22,21 +21,21 @@ MAX_CHARACTERS = 1_000_000_000  # Of a text to train on.
 _NEURAL = Format("neural language model", version=1)
 
 
-def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list[list[str]]:
-    """The folded words of each line that has any, without punctuation round them and tags.
+def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list[str]:
+    """Each line that has any words: folded, without punctuation round them and without tags.
 
     The words in `verbatim` stay, even if they have punctuation or are tags.
     """
 
-    @functools.cache  # Also keeps one copy of each word in memory.
-    def words(token: str) -> list[str]:
+    @functools.cache
+    def word(token: str) -> str:
         for form in (fold(token), strip(fold(token))):
             if form in verbatim:
-                return [form]
-        return words_of(token)
+                return form
+        return " ".join(words_of(token))
 
     lines = read_text(path, limit=MAX_CHARACTERS).splitlines()
-    sentences = (list(chain.from_iterable(map(words, tokens_of(line)))) for line in lines)
+    sentences = (" ".join(filter(None, map(word, tokens_of(line)))) for line in lines)
     if found := [sentence for sentence in sentences if sentence]:
         return found
     raise InputError(f"{path}: it holds no words")

@@ -1,9 +1,10 @@
 """Training a language model on a text file, and measuring one on another."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from jaxnn import language
+from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath
 from jaxnn.io.language_models import (
@@ -24,7 +25,7 @@ def train(
     max_words: int | None = None,
     neural: NeuralRecipe | None = None,
     seed: int = 0,
-    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    on_progress: Progress = no_progress,
 ) -> NGram | NeuralModel:
     """Train on `text`, one sentence a line, and write the model to `out`.
 
@@ -37,17 +38,17 @@ def train(
     )
     model: NGram | NeuralModel
     if neural is None:
-        progress("Counting n-grams", 0, 1)
+        on_progress("Counting n-grams", 0, 1)
         model = estimate(sentences)
-        progress("Counting n-grams", 1, 1)
+        on_progress("Counting n-grams", 1, 1)
     else:
-        on_progress = functools.partial(progress, "Training the network")
+        report = functools.partial(on_progress, "Training the network")
         model = language.train_neural(
-            sentences, neural, estimate=estimate, seed=seed, on_progress=on_progress
+            sentences, neural, estimate=estimate, seed=seed, on_progress=report
         )
-    progress("Writing the model", 0, 1)
+    on_progress("Writing the model", 0, 1)
     write_language_model(out, model)
-    progress("Writing the model", 1, 1)
+    on_progress("Writing the model", 1, 1)
     return model
 
 

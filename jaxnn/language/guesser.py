@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -40,18 +41,9 @@ class Guesser:
         on_progress: Callable[[int, int], None] | None = None,
     ) -> "Guesser | None":
         """Learn from folded words, or give None if none of them is a spelling to learn from."""
-        pairs = [
-            (letters, phones, _slots_needed(letters, phones))
-            for word in sorted(pronunciations)
-            if _is_spelling(letters := unicodedata.normalize("NFD", word))
-            for phones in pronunciations[word]
-        ]
-        needs = sorted(need for _, _, need in pairs if need <= _MOST_SLOTS)
-        if not needs:
+        usable, slots, alphabet = syllabus(pronunciations)
+        if not usable:
             return None
-        slots = max(2, needs[len(needs) * 9 // 10])  # The few that need more are abbreviations.
-        usable = [(letters, phones) for letters, phones, need in pairs if need <= slots]
-        alphabet = "".join(sorted(set("".join(letters for letters, _ in usable))))
         phones = tuple(sorted({phone for _, sounds in usable for phone in sounds}))
         numbers, classes = _numbered(alphabet, 1), _numbered(phones, FIRST_PHONE)
         examples = [
@@ -126,6 +118,27 @@ class Guesser:
                 totals[said[prefix]] += probability
         best = heapq.nlargest(_MOST_GUESSES, totals, key=totals.__getitem__)
         return tuple(one for one in best if totals[one] >= _LEAST_SHARE * totals[best[0]])
+
+
+class Syllabus(NamedTuple):
+    """What a guesser learns from."""
+
+    examples: list[tuple[str, Pronunciation]]  # Each word's decomposed letters, and its phones.
+    slots: int  # The most phones for a letter.
+    alphabet: str
+
+
+def syllabus(pronunciations: Mapping[str, Sequence[Pronunciation]]) -> Syllabus:
+    pairs = [
+        (letters, phones, _slots_needed(letters, phones))
+        for word in sorted(pronunciations)
+        if _is_spelling(letters := unicodedata.normalize("NFD", word))
+        for phones in pronunciations[word]
+    ]
+    needs = sorted(need for _, _, need in pairs if need <= _MOST_SLOTS) or [0]
+    slots = max(2, needs[len(needs) * 9 // 10])  # The few that need more are abbreviations.
+    usable = [(letters, phones) for letters, phones, need in pairs if need <= slots]
+    return Syllabus(usable, slots, "".join(sorted({c for letters, _ in usable for c in letters})))
 
 
 def _numbered(items: Iterable[object], first: int) -> dict[object, int]:

@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 from jaxnn.language import numerals
+from jaxnn.language.guesser import syllabus
 from jaxnn.language.phones import Pronunciation, unstressed
 from jaxnn.language.text import JOINTS, fold, is_punctuation, is_tag, strip
 
@@ -33,13 +34,8 @@ _ESSES = ("IH0", "Z", "S"), ("IH", "Z", "S"), ("ɪ", "z", "s")  # In ARPAbet and
 
 def guess(lexicon: "Lexicon", tokens: Iterable[str]) -> dict[str, Ways]:
     """See `Lexicon.guesses`."""
-    unknown = [
-        token
-        for token in dict.fromkeys(tokens)
-        if strip(token) and len(token) <= _LONGEST_TOKEN and not is_tag(token)
-        if not lexicon.pronounce(token)
-    ]
-    reader = _Reader(lexicon)
+    unknown = _unknown(lexicon, tokens)
+    reader = _Reader(lexicon, lexicon.guesser.alphabet if lexicon.guesser else "")
     if lexicon.guesser:  # A first reading finds what to ask the network.
         for token in unknown:
             reader.token(token)
@@ -47,13 +43,31 @@ def guess(lexicon: "Lexicon", tokens: Iterable[str]) -> dict[str, Ways]:
     return {token: ways for token in unknown if (ways := reader.token(token))}
 
 
+def guessable(lexicon: "Lexicon", tokens: Iterable[str]) -> list[str]:
+    """The tokens that `guess` will pronounce once the lexicon has a guesser. It trains none."""
+    if not (unknown := _unknown(lexicon, tokens)):
+        return []
+    reader = _Reader(lexicon, syllabus(lexicon.pronunciations).alphabet)
+    reader.sounded = defaultdict(lambda: (("any",),))
+    return [token for token in unknown if reader.token(token)]
+
+
+def _unknown(lexicon: "Lexicon", tokens: Iterable[str]) -> list[str]:
+    return [
+        token
+        for token in dict.fromkeys(tokens)
+        if strip(token) and len(token) <= _LONGEST_TOKEN and not is_tag(token)
+        if not lexicon.pronounce(token)
+    ]
+
+
 class _Reader:
     """Each method gives the ways to say some text, or none."""
 
-    def __init__(self, lexicon: "Lexicon") -> None:
+    def __init__(self, lexicon: "Lexicon", alphabet: str) -> None:
         self.lexicon = lexicon
         self.sounded: dict[str, Ways] = defaultdict(tuple)  # What the network said, or is to say.
-        self.alphabet = lexicon.letters or set(lexicon.guesser.alphabet if lexicon.guesser else "")
+        self.alphabet = lexicon.letters or set(alphabet)
         self.is_english = sum(word in lexicon.pronunciations for word in numerals.DIGITS) >= 7
 
     def token(self, token: str) -> Ways:

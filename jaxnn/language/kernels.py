@@ -1,4 +1,4 @@
-"""The loops behind `trie` and `vocabulary`, which import them on use since Numba loads slowly."""
+"""The loops behind tries, vocabularies and ARPA files. Import them late: Numba loads slowly."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ _NEWLINE = ord("\n")
 _MOST_DIGITS = 17  # More would change no float32.
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
 _LN10 = np.log(10)
+_MILLION, _LARGEST, _NUMBER_BYTES = 10**6, 1e9, 20  # A log is written in millionths.
 
 
 @numba.njit(cache=True, nogil=True)
@@ -198,3 +199,42 @@ def read_entries(
                 at += 1
         at += 1
     return row
+
+
+@numba.njit(cache=True, nogil=True)
+def _put_decimal(text: np.ndarray, at: int, value: float) -> int:
+    """Write a number like -12.345, and return its end."""
+    left = round(min(abs(value), _LARGEST) * _MILLION)
+    if left and value < 0:
+        text[at], at = ord("-"), at + 1
+    place = _MILLION
+    while place * 10 <= left:
+        place *= 10
+    while left or place >= _MILLION:
+        if place == _MILLION // 10:
+            text[at], at = ord("."), at + 1
+        text[at], at = ord("0") + left // place, at + 1
+        left, place = left % place, place // 10
+    return at
+
+
+@numba.njit(cache=True, nogil=True)
+def write_entries(
+    codes: np.ndarray, starts: np.ndarray, tokens: np.ndarray, logs: np.ndarray
+) -> np.ndarray:
+    """Lines of an ARPA section. Token `i` is spelled from `starts[i]`, up to a line break."""
+    size = 2 * _NUMBER_BYTES * len(tokens)
+    for token in tokens.flat:
+        size += starts[token + 1] - starts[token]
+    text, at = np.empty(size, np.uint8), 0
+    for row in range(len(tokens)):
+        at = _put_decimal(text, at, logs[0, row])
+        for column, token in enumerate(tokens[row]):
+            text[at], at = ord(" ") if column else ord("\t"), at + 1
+            for code in codes[starts[token] : starts[token + 1] - 1]:
+                text[at], at = code, at + 1
+        if logs[1, row]:
+            text[at] = ord("\t")
+            at = _put_decimal(text, at + 1, logs[1, row])
+        text[at], at = _NEWLINE, at + 1
+    return text[:at]

@@ -10,7 +10,7 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.language.model import Sentences, as_lines
 from jaxnn.language.ngram import MARKS, MAX_ORDER, UNKNOWN, NGram, folded_text, numbered
-from jaxnn.language.trie import FIRST_WORD, START, Table, pack
+from jaxnn.language.trie import FIRST_WORD, START, Table, pack, rows_of
 
 _FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 
@@ -74,9 +74,9 @@ def _count(tokens: np.ndarray, num_tokens: int, order: int) -> list[_Counts]:
     rows = tokens  # The row of the n-gram that ends at each position, or -1.
     for _ in range(1, order):
         ends = 1 + np.flatnonzero((rows[:-1] >= 0) & (tokens[1:] != START))
-        keys, found, counts = np.unique(
-            pack(rows[ends - 1], tokens[ends]), return_inverse=True, return_counts=True
-        )
+        grams = pack(rows[ends - 1], tokens[ends])
+        keys, counts = np.unique(grams, return_counts=True)
+        found = rows_of(grams, keys)  # Several times quicker than `return_inverse`.
         suffixes = np.empty(len(keys), np.int32)
         suffixes[found] = rows[ends]
         counted.append(_Counts(keys, counts, suffixes))

@@ -74,7 +74,7 @@ class NGram(LanguageModel):
 
     @cached_property
     def _indexes(self) -> list[np.ndarray]:
-        return [table.hashed() for table in self.tables[1:]]
+        return [trie.hashed(table.keys) for table in self.tables[1:]]
 
     @property
     def unknown(self) -> int:

@@ -6,6 +6,7 @@ import unicodedata
 JOINTS = re.compile(r"[-‐‑–—/_.,;:…]+")  # What stands between the parts of a compound.
 _TAG = re.compile(r"\[[^\[\]]+\]|<[^<>]+>|\{[^{}]+\}")
 _SPACED_TAG = re.compile(r"\[[^\[\]\n]{1,40}\]|<\w[\w ]{0,38}\w>|\{\w[\w ]{0,38}\w\}")
+_TOUCHING_TAG = re.compile(r"(\[\w{5,40}\]|<\w{5,40}>|\{\w{5,40}\})")
 _SPOKEN_MARKS = "%&@#§"  # Unicode calls these punctuation, but they are read out.
 _SILENT_SIGNS = "`´♪♫"  # And it calls these symbols, but they are not.
 
@@ -43,12 +44,23 @@ def is_tag(token: str) -> bool:
 
 
 def tokens_of(line: str) -> list[str]:
-    """A line split at whitespace, but for that within a tag.
+    """A line split at whitespace, but for that within a tag, and between a word and a tag.
 
-    >>> tokens_of("so [door slams] then")
-    ['so', '[door_slams]', 'then']
+    >>> tokens_of("so [door slams] then,[laughs] [T]hey")
+    ['so', '[door_slams]', 'then,', '[laughs]', '[T]hey']
     """
-    return _SPACED_TAG.sub(lambda tag: "_".join(tag[0].split()), line).split()
+    if "[" in line or "<" in line or "{" in line:
+        line = _SPACED_TAG.sub(lambda tag: "_".join(tag[0].split()), line)
+        line = " ".join(" ".join(_apart(token)) for token in line.split())
+    return line.split()
+
+
+def _apart(token: str) -> list[str]:
+    """A word and a tag that touches one end of it. Fewer letters in brackets are part of a word."""
+    parts = [part for part in _TOUCHING_TAG.split(token) if part]
+    if len(parts) == 3 and not strip(parts[2]):
+        parts[1:] = [parts[1] + parts[2]]
+    return parts if len(parts) == 2 and all(map(strip, parts)) else [token]
 
 
 def words_of(line: str) -> list[str]:

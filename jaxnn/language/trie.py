@@ -43,26 +43,31 @@ class Table(NamedTuple):
     def tokens(self) -> np.ndarray:
         return self.keys & 0xFFFFFFFF
 
-    def hashed(self) -> np.ndarray:
-        """A hash table of the rows, which many look-ups repay."""
-        from jaxnn.language import kernels
-
-        slots = np.full(1 << (2 * len(self.keys) + 1).bit_length(), -1, np.int32)
-        kernels.hash_rows(self.keys, slots)
-        return slots
-
     def find(self, histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """The row of each history followed by its token."""
-        keys = pack(histories, tokens)
-        if not len(self.keys):
-            return np.full(len(keys), -1)
-        if len(keys) < _WORTH_INDEXING:
-            rows = np.searchsorted(self.keys[:-1], keys)
-            return np.where(self.keys[rows] == keys, rows, -1)
-        from jaxnn.language import kernels
+        return rows_of(pack(histories, tokens), self.keys)
 
-        kernels.to_rows(self.keys, self.hashed(), keys)
-        return keys
+
+def hashed(keys: np.ndarray) -> np.ndarray:
+    """A hash table of the rows of some keys, which many look-ups repay."""
+    from jaxnn.language import kernels
+
+    slots = np.full(1 << (2 * len(keys) + 1).bit_length(), -1, np.int32)
+    kernels.hash_rows(keys, slots)
+    return slots
+
+
+def rows_of(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where each of `wanted`, which may be overwritten, is among ascending `keys`."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    if len(wanted) < _WORTH_INDEXING:
+        rows = np.searchsorted(keys[:-1], wanted)
+        return np.where(keys[rows] == wanted, rows, -1)
+    from jaxnn.language import kernels
+
+    kernels.to_rows(keys, hashed(keys), wanted)
+    return wanted
 
 
 def pack(histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -90,7 +95,7 @@ def score_tokens(
     scores = tables[0].weights.take(rows)
     scores[rows < 0] = -np.inf
     prices = np.zeros_like(scores)
-    indexes = indexes or [table.hashed() for table in tables[1:]]
+    indexes = indexes or [hashed(table.keys) for table in tables[1:]]
     for (lower, table), index in zip(pairwise(tables), indexes, strict=True):
         kernels.lengthen(
             lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, prices

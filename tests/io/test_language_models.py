@@ -72,5 +72,5 @@ def test_the_header_is_checked(path, header, cause):
 def test_text_as_people_type_it(tmp_path):
     text = "\ufeff<s> “Don’t,” [cough] said <UNK>. </s>\r\n\r\n - \r\nMr. Cafe\u0301!"
     (tmp_path / "text").write_bytes(text.encode())
-    assert read_sentences(tmp_path / "text") == [["don't", "said", "<unk>"], ["mr", "café"]]
-    assert read_sentences(tmp_path / "text", verbatim={"mr."})[1] == ["mr.", "café"]
+    assert read_sentences(tmp_path / "text") == ["don't said <unk>", "mr café"]
+    assert read_sentences(tmp_path / "text", verbatim={"mr."})[1] == "mr. café"
