@@ -3,11 +3,11 @@
 from jaxnn.asr.aligner import Aligner
 from jaxnn.asr.extraction import extract
 from jaxnn.asr.model import Model
-from jaxnn.asr.networks import train_on_frames
 from jaxnn.asr.recipes import RECIPES, Recipe
 from jaxnn.asr.recognizer import Recognizer
 from jaxnn.asr.scoring import Score, score
 from jaxnn.asr.training import Training, train
+from jaxnn.asr.training.networks import train_on_frames
 from jaxnn.asr.utterance import Alternative, Result, Span, Utterance
 
 __all__ = [

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxnn.acoustic import AcousticModel, Adapter, Gmm, Tree
 from jaxnn.acoustic.tree import SILENCE
-from jaxnn.asr.boundaries import Placer
 from jaxnn.asr.frontend import Clip, Frontend
 from jaxnn.asr.phone_graphs import PAUSE
+from jaxnn.asr.placer import Placer
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language import NGram

@@ -6,10 +6,10 @@ from itertools import accumulate, groupby, islice, pairwise
 
 import numpy as np
 
-from jaxnn.asr.chains import UNMODELLED, Segments
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.model import Model
 from jaxnn.asr.phone_graphs import FILLER, NO_WORD, PAUSE, Sound, Word, guesses_in
+from jaxnn.asr.placer.chains import UNMODELLED, Segments
 from jaxnn.asr.tracks import Track, best_tracks
 from jaxnn.asr.utterance import Result, Span
 from jaxnn.errors import some_of

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from jaxnn.cli.terminal import progress, say, show
+from jaxnn.cli.terminal import MOST_LISTED, progress, say, show
 from jaxnn.machine import describe_devices
 
 if TYPE_CHECKING:
@@ -30,8 +30,6 @@ AllowCommands = Annotated[
     bool, Option("--allow-commands", help="Run the shell commands in a Kaldi wav.scp.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited.")]
-
-_MOST_LISTED = 20
 
 
 def demo(out: Out = Path("jaxnn-demo"), overwrite: Overwrite = False) -> None:
@@ -235,7 +233,7 @@ def _finish(verb: str, results: Sequence["Result"], out: Path) -> None:
     """Name what went wrong, sum up, and exit with 0, 1 or 2 as all, some or none were done."""
     failed = [result for result in results if result.status == "failed"]
     doubtful = [result for result in results if result.status == "doubtful"]
-    for result in failed + doubtful[:_MOST_LISTED]:
+    for result in failed + doubtful[:MOST_LISTED]:
         colour = "red" if result.status == "failed" else "yellow"
         say(f"{result.status}: {result.id}: {result.reason}", colour)
     minutes = sum(result.duration for result in results) / 60

@@ -9,6 +9,8 @@ import typer
 
 from jaxnn.errors import printable
 
+MOST_LISTED = 20  # Of the notes of one kind. Failures are all listed.
+
 # A terminal would obey these, and a line end in a file's name could pass for another message.
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 

@@ -11,11 +11,9 @@ import typer
 from typer import Argument, Option
 
 from jaxnn.cli.speech import AllowCommands, Channel, Corpus, SpeakerCharacters
-from jaxnn.cli.terminal import progress, say
+from jaxnn.cli.terminal import MOST_LISTED, progress, say
 from jaxnn.errors import InputError, some_of
 from jaxnn.machine import describe_devices
-
-_MOST_LISTED = 20
 
 
 def train(
@@ -84,7 +82,7 @@ def train(
         examples = [f"{', '.join(words)} ({name})" for name, words in unknown.items()]
         say(
             f"note: {len(unknown):,} utterances have words that are not in the lexicon, and were "
-            f"guessed where possible: {some_of(examples, _MOST_LISTED)}",
+            f"guessed where possible: {some_of(examples, MOST_LISTED)}",
             "yellow",
         )
     if training.unheard_phones:

@@ -10,10 +10,10 @@ import numpy as np
 
 from jaxnn.acoustic import AcousticModel, Adapter, Framing, Gmm, Hybrid, Mixtures, Tree
 from jaxnn.acoustic.hybrid import build_network
-from jaxnn.asr.boundaries import Placer
 from jaxnn.asr.frontend import BANK, Frontend
 from jaxnn.asr.model import Model
-from jaxnn.asr.networks import NetworkMaker
+from jaxnn.asr.placer import Placer
+from jaxnn.asr.training.networks import NetworkMaker
 from jaxnn.errors import InputError
 from jaxnn.io.checkpoints import from_arrays, to_arrays
 from jaxnn.io.files import StrPath

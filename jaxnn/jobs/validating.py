@@ -12,6 +12,7 @@ from jaxnn import io
 from jaxnn.asr import Model, Result, Utterance, samples
 from jaxnn.asr.frontend import BANK, Clip, hear
 from jaxnn.asr.phone_graphs import look_up_all
+from jaxnn.asr.training import intake
 from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Recording, Stretch
@@ -20,6 +21,7 @@ from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.reading import Opener, Reading
 from jaxnn.jobs.transcribing import as_model
+from jaxnn.language.guessing import guessable
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.text import fold, is_tag, strip, tokens_of
 
@@ -71,10 +73,18 @@ def validate(
         else:
             clips.append(outcome._replace(number=number))
 
+    for_training = for_training or bool(missing)
+    if for_training:
+        clips = list(intake.short(clips, failures))
+    words = words or intake.letters(clips)
     counts = Counter(token for clip in clips for token in tokens_of(clip.text or ""))
     said = [token for token in counts if strip(token) and not is_tag(token)]
-    words = words or Lexicon.from_letters(said)
-    usable, transcripts = look_up_all(clips, words, failures, unknown_share=1.0)
+    if for_training:  # Training would first learn to guess, which is too slow to do here.
+        stand_ins = Lexicon.from_entries((token, ["any"]) for token in guessable(words, said))
+        lookup, tolerance = words.updated(stand_ins), intake.UNKNOWN_SHARE
+    else:
+        lookup, tolerance = words, 1.0
+    usable, transcripts = look_up_all(clips, lookup, failures, tolerance)
     unknown = Counter[str]()
     for token in said:
         if not words.pronounce(token):

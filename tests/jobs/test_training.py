@@ -15,7 +15,7 @@ import pytest
 
 from jaxnn import asr, io, jobs, nn
 from jaxnn.acoustic import lessons
-from jaxnn.asr import portions
+from jaxnn.asr.training import portions
 from jaxnn.errors import InputError
 
 

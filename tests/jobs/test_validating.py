@@ -34,3 +34,15 @@ def test_lossy_audio_is_checked_at_its_end(tones, tmp_path):
             (tmp_path / name).write_bytes(content[: len(content) * 4 // 5])
     failures = jobs.validate(tmp_path, for_training=True).failures
     assert [result.id for result in failures] == ["cut.mp3", "cut.ogg"]
+
+
+def test_a_check_for_training_leaves_out_what_training_does(tones, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxnn.asr.training.intake._LONGEST_MINUTES", 0.1)
+    tones.write(folder, [tones.say(["easy"] * 20, id="long")[0]])
+    (folder / "speaker0/000.lab").write_text("sawe aces")  # Both can be guessed.
+    (folder / "speaker1/001.lab").write_text("oh море", "utf-8")
+    lexicon = tones.write_lexicon(tmp_path / "lexicon")
+    found = jobs.validate(folder, lexicon=lexicon, for_training=True)
+    assert [result.id for result in found.failures] == ["long", "speaker1/001"]
+    training = jobs.train(folder, tmp_path / "model", lexicon=lexicon, recipe="gmm")
+    assert found.failures == training.left_out

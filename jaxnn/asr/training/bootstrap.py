@@ -10,10 +10,10 @@ import numpy as np
 from jaxnn.acoustic import Adapter, Gmm, Tree, grow_tree, lessons
 from jaxnn.acoustic.gmm import NUM_CEPSTRA, cepstra_of
 from jaxnn.acoustic.tree import SILENCE
-from jaxnn.asr.boundaries import Placer, trust_for
-from jaxnn.asr.chains import Segments
+from jaxnn.asr.placer import Placer, trust_for
+from jaxnn.asr.placer.chains import Segments
 from jaxnn.asr.recipes import Recipe
-from jaxnn.asr.transcripts import Transcripts
+from jaxnn.asr.training.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress
 
 # The Gaussians of a unit at each pass. Single ones share a variance, since an alignment that is

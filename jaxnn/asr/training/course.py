@@ -9,13 +9,15 @@ import numpy as np
 
 from jaxnn.acoustic import AcousticModel, Lesson
 from jaxnn.acoustic.lessons import sample
-from jaxnn.asr.checkpoints import Checkpoints, from_every_process
 from jaxnn.asr.frontend import Clip
 from jaxnn.asr.model import Model
-from jaxnn.asr.phone_graphs import Word
-from jaxnn.asr.portions import Portion
-from jaxnn.asr.transcripts import Transcripts
+from jaxnn.asr.phone_graphs import BABBLE, PAUSE, Word
+from jaxnn.asr.training.checkpoints import Checkpoints, from_every_process
+from jaxnn.asr.training.portions import Portion
+from jaxnn.asr.training.transcripts import Transcripts
 from jaxnn.asr.utterance import Progress
+from jaxnn.language import UNKNOWN, Lexicon, NGram, train_ngram
+from jaxnn.language.phones import unstressed
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,33 @@ class Course:
     @property
     def transcripts(self) -> list[Sequence[Word]]:
         return [words for portion in self.portions for words in portion.transcripts]
+
+    @property
+    def unknown_words(self) -> dict[str, list[str]]:
+        """The words outside the lexicon, for each id that has any."""
+        return {
+            clip.id: found
+            for portion in self.portions
+            for clip, words in zip(portion.clips, portion.transcripts, strict=True)
+            if (found := [word.label for word in words if word.guessed or word.is_unknown])
+        }
+
+    def unheard(self, phones: Sequence[str]) -> list[str]:
+        """Those phones that no transcript uses."""
+        said = {way for words in self.transcripts for word in words for way in word.pronunciations}
+        heard = {unstressed(label) for way in said for label in way}
+        return [phone for phone in phones if phone not in heard]
+
+    def ngram(self, lexicon: Lexicon) -> NGram:
+        """A trigram of the transcripts, over the lexicon's entries."""
+        stand_ins: dict[str, list[str]] = {PAUSE: [], BABBLE: [UNKNOWN]}
+
+        def entries(word: Word) -> list[str]:
+            return stand_ins.get(word.pronunciations[0][0], lexicon.headwords(word.label))
+
+        return train_ngram(
+            [[e for word in line for e in entries(word)] for line in self.transcripts]
+        )
 
     def sample(self) -> "Course":
         """As much of the corpus as memory holds at once, which is all that Gaussians need."""

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from jaxnn import asr, io
-from jaxnn.asr.boundaries import Placer, trust_for
-from jaxnn.asr.chains import UNMODELLED, Segments
+from jaxnn.asr.placer import Placer, trust_for
+from jaxnn.asr.placer.chains import UNMODELLED, Segments
 
 LABELS = ["a", "i", "s", "m", "aː", "u"]  # The last two are never heard in training.
 SPECTRA = np.random.default_rng(0).normal(size=(5, 40)) * 0.5 + [[-2], [0], [0], [0], [0]]

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from jaxnn.asr.cuts import cut_posteriors
+from jaxnn.asr.placer.cuts import cut_posteriors
 
 
 def enumerated(scores, slack):

@@ -16,9 +16,9 @@ import numpy as np
 
 from jaxnn.acoustic.gmm import NUM_CEPSTRA
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
-from jaxnn.asr.chains import Chain, Segments
-from jaxnn.asr.cuts import cut_posteriors
 from jaxnn.asr.paths import batches
+from jaxnn.asr.placer.chains import Chain, Segments
+from jaxnn.asr.placer.cuts import cut_posteriors
 
 _PASSES, _TIED_PASSES = 8, 3  # In the first few, a phone's states and its relatives are one.
 _RELATIVE_FRAMES = 30.0  # The weight of a phone's relatives.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnn.acoustic import Store
-from jaxnn.asr.checkpoints import digest, from_every_process
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.phone_graphs import Word
+from jaxnn.asr.training.checkpoints import digest, from_every_process
 from jaxnn.errors import InputError
 
 FRAMES = "frames-"  # Begins each portion's key.
