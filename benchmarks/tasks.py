@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks.harness import cache, corpus, say
-from jaxnn import asr, io, jobs
+from benchmarks.harness import cache, command, corpus, say
+from jaxnn import asr, io
 from jaxnn.asr.frontend import hear
 from jaxnn.asr.searches import ExactSearch
 
@@ -18,7 +18,8 @@ def trained(name: str) -> asr.Model | None:
         return None
     if not path.exists():
         say(f"training a model on {name}, once")
-        jobs.train(folder / "train", path, lexicon=folder / "lexicon.txt")
+        used = command("train", folder / "train", path, "--lexicon", folder / "lexicon.txt")
+        say(f"that took {used['seconds']:.0f} s, or {used['cpu_seconds']:.0f} CPU s")
     return io.load_model(path)
 
 

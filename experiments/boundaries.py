@@ -1,20 +1,23 @@
 """How near are the boundaries to those that other people placed?
 
-python experiments/boundaries.py DATA [voxangeles|letters|librispeech|degraded]...
+python experiments/boundaries.py DATA [voxangeles|letters|librispeech|degraded|formats]...
 
 `voxangeles` trains the default recipe and scores phones against corrected ones. `letters` does the
 same with no lexicon, on words spelled with each phone's base letter. `librispeech` scores the
 bundled model's words against Kaldi's, which are automatic. `degraded` does so on every sixth
-clip at 8 kHz, in white noise and in a simulated room.
+clip at 8 kHz, in white noise and in a simulated room. `formats` compares every twelfth clip with
+copies of it in other formats.
 """
 
 import sys
 import time
 from collections import defaultdict
+from io import BytesIO
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
+import soundfile
 import soxr
 
 from jaxnn import asr, io
@@ -79,6 +82,33 @@ def degraded(speech):
         yield name, [one._replace(samples=harm(one.samples), sample_rate=rate) for one in speech]
 
 
+def formats(speech):
+    """Print how far the boundaries of words move when each clip is saved in another way."""
+    aligner = asr.Aligner(io.load_model())
+
+    def times(rate, gain, format, subtype):
+        copies = []
+        for one in speech:
+            samples, file = gain * soxr.resample(one.samples, one.sample_rate, rate), BytesIO()
+            soundfile.write(file, samples, rate, subtype, format=format)
+            copies.append(asr.Utterance(*soundfile.read(BytesIO(file.getvalue())), one.text))
+        return np.ravel([word[1:3] for result in aligner.align(copies) for word in result.words])
+
+    plain = times(16000, 1, "WAV", "FLOAT")
+    for name, *way in [
+        ("44.1 kHz", 44100, 1, "WAV", "FLOAT"),
+        ("Opus", 16000, 1, "OGG", "OPUS"),
+        ("Vorbis", 16000, 1, "OGG", "VORBIS"),
+        ("MP3", 16000, 1, "MP3", "MPEG_LAYER_III"),
+        ("µ-law", 16000, 1, "WAV", "ULAW"),
+        ("16 bits at -30 dB", 16000, 0.0316, "WAV", "PCM_16"),
+    ]:
+        moves = np.abs(1000 * (times(*way) - plain)).round()
+        print(
+            f"{name}: {np.mean(moves <= 10):.1%} of {len(moves)} within 10 ms, all in {max(moves)}"
+        )
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
@@ -88,5 +118,7 @@ if __name__ == "__main__":
             dev = list(io.read_corpus(data / "librispeech/dev"))
             for title, speech in degraded(dev[::6]) if name == "degraded" else [(name, dev)]:
                 score(title, io.load_model(), speech, data / "librispeech/dev.words.ctm", "words")
+        elif name == "formats":
+            formats(list(io.read_corpus(data / "librispeech/dev"))[::12])
         else:
             voxangeles(data / "voxangeles", name)

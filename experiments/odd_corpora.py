@@ -8,20 +8,17 @@ and played at four speeds, each of which stands for a speaker. The second is one
 letters as phones.
 """
 
-import gzip
 import re
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import soxr
+from prompts import prompts
 
 from jaxnn import asr, io, jobs, language
 from jaxnn.language.text import words_of
 
 SPEEDS = 0.9, 1.0, 1.15, 1.3
-ITALIAN = Path("/usr/share/asterisk/sounds/it_IT_m_Carlo")
-ITALIAN_TEXTS = Path("/usr/share/doc/asterisk-core-sounds-it/core-sounds-it.txt.gz")
 
 
 def report(name, train, test, lexicon=None, language_model=None):
@@ -53,11 +50,11 @@ def single_words():
 
 
 def italian():
-    speech = []
-    for line in gzip.decompress(ITALIAN_TEXTS.read_bytes()).decode().splitlines():
-        name, _, text = line.partition(": ")
-        if (ITALIAN / f"{name}.wav").exists() and not re.search(r"[][()<>\d*#]", text):
-            speech.append(asr.Utterance(*io.read_audio(ITALIAN / f"{name}.wav"), text, "Carlo"))
+    speech = [
+        asr.Utterance(*io.read_audio(audio), text, "Carlo")
+        for _, audio, text in prompts("it")
+        if not re.search(r"[][()<>\d*#]", text)
+    ]
     train = [one for number, one in enumerate(speech) if number % 4]
     known = {word for one in train for word in words_of(one.text)}
     return train, [one for one in speech[::4] if known.issuperset(words_of(one.text))]

@@ -7,7 +7,6 @@ It keeps the prompts whose text says exactly what is spoken, and holds out some 
 that never looks at how well they are recognised.
 """
 
-import gzip
 import hashlib
 import re
 import shutil
@@ -15,23 +14,20 @@ from collections import Counter
 from pathlib import Path
 
 import soundfile
+from prompts import prompts as english_prompts
 
 from jaxnn.io import read_lexicon
 from jaxnn.jobs import DEMO_CORPUS
 
-SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
-TEXTS = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
 DICTIONARY = Path("/usr/share/pocketsphinx/model/en-us/cmudict-en-us.dict")
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 HELD_OUT, LONGEST_SECONDS = 40, 20
 
 lexicon = read_lexicon(DICTIONARY)
-prompts = {}
-for line in gzip.decompress(TEXTS.read_bytes()).decode().splitlines():
-    name, _, text = line.partition(": ")
-    audio = SOUNDS / f"{name}.wav"
+prompts, sounds = {}, {}
+for name, audio, text in english_prompts("en"):
     # Brackets describe tones, and the text does not say how a longer number is read.
-    if not audio.exists() or re.search(r"[][()<>]|\d\d", text):
+    if re.search(r"[][()<>]|\d\d", text):
         continue
     text = re.sub(r"\d", lambda digit: f" {DIGITS[int(digit[0])]} ", text)
     words = re.findall(
@@ -39,7 +35,7 @@ for line in gzip.decompress(TEXTS.read_bytes()).decode().splitlines():
     )
     known = words and all(word in lexicon.pronunciations for word in words)
     if known and soundfile.info(audio).duration <= LONGEST_SECONDS:
-        prompts[name] = words
+        prompts[name], sounds[name] = words, audio
 
 # A held-out prompt is a sentence of its own, and each of its words stays in training twice.
 remaining = Counter(word for words in prompts.values() for word in words)
@@ -64,7 +60,7 @@ for part, names in ("train", prompts.keys() - test), ("test", test):
     lines = []
     for name in sorted(names):
         flat = name.replace("/", "-")
-        samples, rate = soundfile.read(SOUNDS / f"{name}.wav")
+        samples, rate = soundfile.read(sounds[name])
         soundfile.write(
             folder / f"{flat}.opus", samples, rate, "OPUS", format="OGG", compression_level=0.97
         )

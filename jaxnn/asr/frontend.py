@@ -6,6 +6,7 @@ mean, so telephone speech and wide-band speech can meet in one corpus or one mod
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,6 +77,8 @@ def spectra(
     """As `listen`, but with the frames as the filterbank gives them."""
     if isinstance(utterances, Utterance):
         raise InputError("pass a list of utterances, even for one")
+    if isinstance(utterances, str | PathLike):
+        raise InputError("pass utterances, as `io.read_corpus` gives them; `jobs` takes paths")
     group: list[Clip] = []  # Short clips, which still hold their samples and share one call.
 
     def flushed() -> Iterator[Clip]:

@@ -21,6 +21,8 @@ def in_blocks(samples: np.ndarray | Iterable[np.ndarray]) -> bool:
 
 
 def check_rate(rate: int) -> None:
+    if np.ndim(rate):
+        raise InputError("an utterance takes its samples first, and then their rate")
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise InputError(
             f"the sample rate is {rate} Hz, and must be from {LOWEST_RATE} to {HIGHEST_RATE:,}"

@@ -1,7 +1,7 @@
 """The two ways to find words in scores: exactly in a small graph, and with a beam in any."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,6 @@ from jaxnn.asr.phone_graphs import Word, automaton_graph, prefix_tree
 from jaxnn.asr.state_graphs import StateGraph, expand
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.machine import usable_cores
 
 if TYPE_CHECKING:
     from jaxnn.hmm.beam import BeamSearch
@@ -47,7 +46,7 @@ class ExactSearch(NamedTuple):
             return None
         return cls(model, expand(phones, model.tree, model.phone_numbers, null_junctions=True))
 
-    def __call__(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
+    def sentences(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
         """The best sentence, if there is one, for each of a batch."""
         return [
             [] if path is None else [Sentence(self._words(path), 0.0)]
@@ -56,14 +55,14 @@ class ExactSearch(NamedTuple):
 
     def start(self, scores: Sequence[np.ndarray], pool: Executor) -> Iterator[list[Sentence]]:
         """Begin on a batch in the background. Reading the results waits for them."""
-        return chain.from_iterable(pool.map(self.__call__, [scores]))
+        return chain.from_iterable(pool.map(self.sentences, [scores]))
 
     def _words(self, path: np.ndarray) -> tuple[int, ...]:
         return tuple(sound.word for sound in self.states.segments(path)[0] if sound.place & FIRST)
 
 
 class PrunedSearch(NamedTuple):
-    """The beam search over a tree of pronunciations, with a thread for each core."""
+    """The beam search over a tree of pronunciations."""
 
     search: "BeamSearch"
     words: np.ndarray  # The automaton's label for each pronunciation.
@@ -97,11 +96,6 @@ class PrunedSearch(NamedTuple):
         weighted = automaton._replace(weights=automaton.weights + np.float32(model.word_weight))
         search = BeamSearch(states.graph, states.origins, branches, weighted.relabelled(labels))
         return cls(search, labels, model.acoustic_scale, beam, max_tokens, count)
-
-    def __call__(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
-        """The best sentences for each of a batch."""
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            return list(self.start(scores, pool))
 
     def start(self, scores: Sequence[np.ndarray], pool: Executor) -> Iterator[list[Sentence]]:
         """Begin on a batch in the background. Reading the results waits for them."""

@@ -48,7 +48,9 @@ def align(
     out: Out,
     model: Model = None,
     lexicon: MoreWords = None,
-    text: Annotated[str | None, Option(help="The transcript of a single audio file.")] = None,
+    text: Annotated[
+        str | None, Option(help="The transcript of a single audio file, or a .txt file.")
+    ] = None,
     format: Annotated[Literal["textgrid", "ctm", "json"], Option()] = "textgrid",
     plot: Annotated[bool, Option("--plot", help="Also draw each utterance as a PNG.")] = False,
     channel: Channel = None,
@@ -75,7 +77,7 @@ def align(
             overwrite=overwrite,
             on_progress=on_progress,
         )
-    _finish("Aligned", results, out)
+    _finish("Aligned", results, out, _named(model))
 
 
 def decode(
@@ -126,7 +128,7 @@ def decode(
             alternatives=alternatives,
             **{name: value for name, value in limits.items() if value is not None},
         )
-    _finish("Decoded", results, out)
+    _finish("Decoded", results, out, _named(model))
 
 
 def export(
@@ -158,7 +160,7 @@ def export(
             overwrite=overwrite,
             on_progress=on_progress,
         )
-    _finish("Exported", results, out)
+    _finish("Exported", results, out, "no model" if what in ("fbank", "mfcc") else _named(model))
 
 
 def score(
@@ -210,10 +212,15 @@ def validate(
         show("hours for each speaker:")
     for speaker, hours in found.hours.items():
         show(f"{hours:8.3f}  {speaker or '(no speaker)'}")
+    purpose = (
+        "training" if for_training or found.missing_phones else f"aligning with {_named(model)}"
+    )
     show(
         f"{found.usable:,} of {found.usable + len(found.failures):,} utterances are usable "
-        f"({sum(found.hours.values()):,.2f} hours)"
+        f"({sum(found.hours.values()):,.2f} hours) for {purpose}"
     )
+    if purpose != "training" and (lost := found.unknown_words.keys() - found.guessed.keys()):
+        show(f"{len(lost):,} words cannot be guessed; for a new language, try --for-training")
     raise typer.Exit(2 if not found.usable else 1 if found.failures or found.missing_phones else 0)
 
 
@@ -229,7 +236,11 @@ def _print_score(score: "Score", confusions: int) -> None:
         show(f"{count:6}  {said or '(nothing)'} -> {heard or '(nothing)'}")
 
 
-def _finish(verb: str, results: Sequence["Result"], out: Path) -> None:
+def _named(model: Path | None) -> str:
+    return str(model or "the English model (--model gives another)")
+
+
+def _finish(verb: str, results: Sequence["Result"], out: Path, model: str) -> None:
     """Name what went wrong, sum up, and exit with 0, 1 or 2 as all, some or none were done."""
     failed = [result for result in results if result.status == "failed"]
     doubtful = [result for result in results if result.status == "doubtful"]
@@ -240,7 +251,6 @@ def _finish(verb: str, results: Sequence["Result"], out: Path) -> None:
     say(
         f"{verb} {len(results) - len(failed):,} of {len(results):,} utterances "
         f"({minutes:,.1f} min; {len(doubtful):,} doubtful, {len(failed):,} failed) "
-        f"on {describe_devices()}. "
-        f"See {out / 'report.json'}"
+        f"with {model}, on {describe_devices()}. See {out / 'report.json'}"
     )
     raise typer.Exit(2 if len(failed) == len(results) else 1 if failed else 0)

@@ -18,7 +18,7 @@ from jaxnn.machine import describe_devices
 
 def train(
     corpus: Corpus,
-    model: Annotated[Path, Argument(help="The model file to write.")],
+    model: Annotated[str, Argument(help="The model file to write.")],
     lexicon: Annotated[
         Path | None, Option(help="Pronunciations. Without them, letters are the phones.")
     ] = None,
@@ -88,8 +88,10 @@ def train(
     if training.unheard_phones:
         say(f"note: no transcript uses the phones {' '.join(training.unheard_phones)}", "yellow")
     say(
-        f"Wrote {model}: {len(training.model.phones)} phones and "
-        f"{training.model.tree.num_units:,} units, from {60 * training.hours:,.1f} min of speech "
+        f"Wrote {model}: {len(training.model.phones)} phones, "
+        f"{training.model.tree.num_units:,} units and a language model of "
+        f"{len(training.model.language_model.words) - 1:,} words, "
+        f"from {60 * training.hours:,.1f} min of speech "
         f"({len(training.left_out):,} utterances left out), in {time.monotonic() - began:.0f} s "
         f"on {describe_devices()}"
     )

@@ -12,6 +12,7 @@ from jaxnn.errors import InputError, printable
 from jaxnn.io import audio, kaldi
 from jaxnn.io.entries import Entry, NoTranscript, Part, distinct
 from jaxnn.io.files import StrPath, blaming
+from jaxnn.io.model import MODEL
 from jaxnn.io.textgrids import Tier, read_textgrid
 
 _GRID = ".textgrid"
@@ -32,15 +33,19 @@ def find_entries(
     Args:
         speaker_characters: Take the speaker from so many characters of the recording's name.
         allow_commands: Let reading run the shell commands in a Kaldi `wav.scp`.
-        text: The transcript of one audio file, in place of any beside it.
+        text: The transcript of one audio file, or a file of it, in place of any beside it.
     """
     root = Path(corpus)
     if text is not None and printable(text) != text:
         raise InputError("the text is not UTF-8")
     with blaming(root):
         root.stat()
+        if root.is_file() and MODEL.matches(root):
+            raise InputError(f"{root}: is a model and not speech; give it with --model")
         if not root.is_dir():
-            entries = [Entry(_stem(root), None, root, text)] if text is not None else _single(root)
+            entries = (
+                _single(root) if text is None else [Entry(_stem(root), None, root, _given(text))]
+            )
         elif (root / kaldi.RECORDINGS).exists():
             entries = list(kaldi.find_entries(root, allow_commands))
         else:
@@ -66,6 +71,12 @@ def read_corpus(corpus: StrPath, *, allow_commands: bool = False) -> Iterator[Ut
     for entry in find_entries(corpus, allow_commands=allow_commands):
         if entry.audio:
             yield entry.load(with_text=entry.has_transcript)
+
+
+def _given(text: str) -> Path | str:
+    """A transcript, or the file that it names."""
+    is_name = text.lower().endswith(_TRANSCRIPTS) and (" " not in text or os.path.isfile(text))  # noqa: PTH113
+    return Path(text) if is_name else text
 
 
 def _single(path: Path) -> list[Entry]:

@@ -87,7 +87,7 @@ def check_writable(path: StrPath) -> None:
     """Fail now, and not after the long work whose result goes to `path`."""
     target = Path(path)
     with blaming(path):
-        if target.is_dir():
+        if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
             raise InputError(f"{path}: is a folder; name a file")
         nearest = next(folder for folder in target.absolute().parents if folder.exists())
         tempfile.TemporaryFile(dir=nearest).close()

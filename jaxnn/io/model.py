@@ -13,7 +13,7 @@ from jaxnn.acoustic.hybrid import build_network
 from jaxnn.asr.frontend import BANK, Frontend
 from jaxnn.asr.model import Model
 from jaxnn.asr.placer import Placer
-from jaxnn.asr.training.networks import NetworkMaker
+from jaxnn.asr.training.networks import NetworkMaker, own_network
 from jaxnn.errors import InputError
 from jaxnn.io.checkpoints import from_arrays, to_arrays
 from jaxnn.io.files import StrPath
@@ -175,7 +175,7 @@ def _hybrid(stored: Stored, make: NetworkMaker | None) -> Hybrid:
     if architecture:
         network = build_network(architecture)
     elif make:
-        network = make((2 * framing.context + 1) * dim, len(log_priors))
+        network = own_network(make, (2 * framing.context + 1) * dim, len(log_priors))
     else:
         raise InputError("it was trained with your own network, which loading needs as `network`")
     params = from_arrays(

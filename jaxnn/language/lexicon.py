@@ -14,6 +14,7 @@ from jaxnn.language.phones import Pronunciation, unstressed
 from jaxnn.language.text import JOINTS, fold, is_punctuation, strip
 
 _MOST_COMBINATIONS = 16
+_PHONES_PER_SIGN = 4
 
 
 @dataclass(frozen=True)
@@ -136,4 +137,12 @@ class Lexicon:
 
 
 def _spell(word: str) -> Pronunciation:
-    return tuple(letter for letter in fold(word) if not is_punctuation(letter))
+    """Where there is no letter, each digit or sign is a whole word, far too long for one phone.
+
+    >>> _spell("Ma1"), _spell("7.")
+    (('m', 'a', '1'), ('7.1', '7.2', '7.3', '7.4'))
+    """
+    signs = tuple(sign for sign in fold(word) if not is_punctuation(sign))
+    if any(map(str.isalpha, signs)):
+        return signs
+    return tuple(f"{sign}.{part + 1}" for sign in signs for part in range(_PHONES_PER_SIGN))

@@ -50,7 +50,8 @@ def noise(model, lengths):
 
 def pruned(model, language_model, beam=np.inf, max_tokens=100_000, count=1):
     parts = model, language_model.automaton, words_of(language_model)
-    return PrunedSearch.build(*parts, beam, max_tokens, count)
+    search = PrunedSearch.build(*parts, beam, max_tokens, count)
+    return lambda scores: list(map(search.sentences, scores))
 
 
 def aligned(model, language_model, sentences, scores):
@@ -71,7 +72,7 @@ def test_a_wide_beam_equals_the_exact_search(model, name):
     language_model, lengths = LANGUAGE_MODELS[name], [2, 6, 15, 30, 41, 64, 99, 200]
     scores = noise(model, lengths)
     exact = ExactSearch.if_small(model, language_model.automaton, words_of(language_model))
-    expected, found = exact(scores), pruned(model, language_model)(scores)
+    expected, found = exact.sentences(scores), pruned(model, language_model)(scores)
     assert [len(one) for one in expected] == [0] + [1] * 7
     assert [[s.words for s in one] for one in found] == [[s.words for s in one] for one in expected]
 

@@ -49,6 +49,9 @@ def test_a_flax_module_serves_as_the_network(tones, tmp_path):
     model = asr.train(speech, tones.lexicon, recipe=tones.recipe, network=network).model
     io.save_model(tmp_path / "model", model)
     assert tones.word_error(io.load_model(tmp_path / "model", network)) < 10
+    for mistake in network(280, 30), lambda inputs, units: linen.Dense(units):
+        with pytest.raises(InputError, match="`network` must be a function"):
+            io.load_model(tmp_path / "model", mistake)
     with pytest.raises(InputError, match="your own network"):
         io.load_model(tmp_path / "model")
 

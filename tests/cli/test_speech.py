@@ -73,3 +73,16 @@ def test_aligning_imports_nothing_that_it_does_not_need(model_file, folder, tmp_
         "inflect",
         "rich.console",
     }
+
+
+def test_slips_with_paths_are_understood_or_named(run, model_file, folder, tmp_path):
+    audio, text = folder / "speaker0/000.wav", folder / "speaker0/000.lab"
+    options = "--model", model_file, "--format", "json", "--text", text
+    status, _, messages = run("align", audio, tmp_path / "out", *options)
+    assert status == 0 and f"with {model_file}" in messages
+    assert f'"text": "{text.read_text()}"' in (tmp_path / "out/000.json").read_text()
+
+    status, _, messages = run("decode", model_file, folder)
+    assert status == 2 and "--model" in messages and not (folder / "report.json").exists()
+    status, _, messages = run("train", folder, f"{tmp_path}/models/")
+    assert status == 2 and "is a folder" in messages and not (tmp_path / "models").exists()

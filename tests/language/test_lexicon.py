@@ -37,6 +37,12 @@ def test_letters_spell_any_word_of_their_alphabet():
     assert lexicon.spelling("olá") == "Olá"
 
 
+def test_a_digit_or_a_sign_among_letters_lasts_as_long_as_a_word():
+    lexicon = Lexicon.from_letters(["ma1", "12", "#"])
+    assert [len(lexicon.pronounce(token)[0]) for token in ("am1", "1", "21,", "#")] == [3, 4, 8, 4]
+    assert lexicon.pronounce("3") == ()
+
+
 def test_stress_is_kept_in_words_and_left_out_of_phones():
     lexicon = Lexicon.from_entries([("a", "AH0"), ("a", "AH1"), ("ma", "m a1")])
     assert lexicon.pronounce("a") == (("AH0",), ("AH1",))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import jax
 import numpy as np
@@ -59,9 +59,7 @@ class Course:
         def entries(word: Word) -> list[str]:
             return stand_ins.get(word.pronunciations[0][0], lexicon.headwords(word.label))
 
-        return train_ngram(
-            [[e for word in line for e in entries(word)] for line in self.transcripts]
-        )
+        return train_ngram(list(chain(*map(entries, words))) for words in self.transcripts)
 
     def sample(self) -> "Course":
         """As much of the corpus as memory holds at once, which is all that Gaussians need."""

@@ -26,6 +26,18 @@ _BOTTLENECK = 128
 _OWN_MARGIN = 12  # The context given to a user's network that pads its own input.
 
 
+def own_network(make: NetworkMaker, inputs: int, num_units: int) -> nn.Network:
+    """What a user's function makes. A mistake in it is not to be blamed on a model file."""
+    wanted = "`network` must be a function from a window's size and the units to an nn.Network"
+    try:
+        network = make(inputs, num_units)
+    except Exception as error:
+        raise InputError(f"{wanted}, but calling it raised {error!r}") from error
+    if not isinstance(network, nn.Network):
+        raise InputError(f"{wanted}, not to a {type(network).__name__}: see nn.from_linen")
+    return network
+
+
 def untrained(
     recipe: Recipe, make: NetworkMaker | None, dim: int, num_units: int, seed: int
 ) -> Hybrid:
@@ -40,7 +52,7 @@ def untrained(
         architecture |= {"bottleneck": _BOTTLENECK}
     else:
         architecture |= {"sizes": [inputs, *[recipe.width] * recipe.depth, num_units]}
-    network = make(inputs, num_units) if make else build_network(architecture)
+    network = own_network(make, inputs, num_units) if make else build_network(architecture)
     params = network.init(jax.random.key(seed))
 
     probe = jax.ShapeDtypeStruct((1, 512, inputs), np.float32)
