@@ -27,7 +27,7 @@ class AcousticModel(Protocol):
         Each sequence holds normalised log-mel frames. `units` names the columns wanted for each,
         which are then right up to a constant for each frame. `coarse` gives one row for every
         `stride` frames, which is quicker, and enough for adaptation. The work begins at once, and
-        goes on in the background while the first results are in use.
+        may go on in the background while the first results are in use.
         """
 
 

@@ -3,7 +3,7 @@
 Between words lie nodes with a loop of silence, so every pause is optional and of any length.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -30,6 +30,8 @@ _PAUSE_WEIGHT = -0.7
 _FILLER_WEIGHT = -12.0  # As much as 150 ms of the wrong phones, so it tears no word from the rest.
 _SKIPPED_WORD_WEIGHT = -3.0
 _INNER_PAUSE_WEIGHT = -2.0
+
+Guesses = Mapping[str, Sequence[Pronunciation]]  # By token.
 
 
 class Sound(NamedTuple):
@@ -75,16 +77,20 @@ class PhoneGraph:
 
 
 def look_up_all(
-    clips: Iterable[Clip], lexicon: Lexicon, failures: dict[int, Result], unknown_share: float = 0.0
+    clips: Iterable[Clip],
+    lexicon: Lexicon,
+    failures: dict[int, Result],
+    unknown_share: float = 0.0,
+    guesses: Guesses | None = None,
 ) -> tuple[list[Clip], list[list[Word]]]:
     """The clips that can be aligned, and their words as written. The others go to `failures`.
 
-    Words outside the lexicon are guessed. Up to `unknown_share` of a clip's words may be beyond
-    guessing, and are then pronounced as `BABBLE`.
+    Words outside the lexicon are guessed, unless `guesses` has done that. Up to `unknown_share` of
+    a clip's words may be beyond guessing, and are then pronounced as `BABBLE`.
     """
     clips = list(clips)
     texts = [tokens_of(clip.text or "") for clip in clips]
-    vocabulary = _vocabulary(chain.from_iterable(texts), lexicon)
+    vocabulary = _vocabulary(chain.from_iterable(texts), lexicon, guesses)
     usable, transcripts = [], []
     for clip, tokens in zip(clips, texts, strict=True):
         words = [vocabulary[token] for token in tokens if token in vocabulary]
@@ -105,7 +111,9 @@ def guesses_in(words: Iterable[Word]) -> tuple[tuple[str, str], ...]:
     )
 
 
-def _vocabulary(tokens: Iterable[str], lexicon: Lexicon) -> dict[str, Word]:
+def _vocabulary(
+    tokens: Iterable[str], lexicon: Lexicon, guesses: Guesses | None
+) -> dict[str, Word]:
     """A word for each token that is more than punctuation."""
     words, missing = {}, []
     for token in dict.fromkeys(tokens):
@@ -117,7 +125,7 @@ def _vocabulary(tokens: Iterable[str], lexicon: Lexicon) -> dict[str, Word]:
             words[token] = Word(token, pronunciations)
         elif strip(token):
             missing.append(token)
-    guesses = lexicon.guesses(missing)
+    guesses = lexicon.guesses(missing) if guesses is None else guesses
     for token in missing:
         found = guesses.get(token)
         words[token] = Word(token, found or _BABBLING, guessed=bool(found))

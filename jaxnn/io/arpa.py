@@ -222,8 +222,11 @@ def _log(field: bytes, limit: float, name: str) -> float:
 def _format(model: NGram) -> Iterator[bytes]:
     from jaxnn.language import kernels
 
-    codes = np.frombuffer("\n".join([*MARKS, *model.words, ""]).encode(), np.uint8)
-    starts = np.append(0, 1 + np.flatnonzero(codes == ord("\n")))
+    spellings = [word.encode() for word in (*MARKS, *model.words)]
+    codes, starts = (
+        np.frombuffer(b"".join(spellings), np.uint8),
+        np.cumsum([0, *map(len, spellings)]),
+    )
     sizes = (*model.sizes, 0)[: max(2, model.order)]  # KenLM needs bigrams, if only 0 of them.
     yield b"\\data\\\n"
     yield from (b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1))

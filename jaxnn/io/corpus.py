@@ -38,14 +38,13 @@ def find_entries(
     root = Path(corpus)
     if text is not None and printable(text) != text:
         raise InputError("the text is not UTF-8")
+    given = Path(text) if text and text.lower().endswith(_TRANSCRIPTS) else text
     with blaming(root):
         root.stat()
         if root.is_file() and MODEL.matches(root):
             raise InputError(f"{root}: is a model and not speech; give it with --model")
         if not root.is_dir():
-            entries = (
-                _single(root) if text is None else [Entry(_stem(root), None, root, _given(text))]
-            )
+            entries = _single(root) if text is None else [Entry(_stem(root), None, root, given)]
         elif (root / kaldi.RECORDINGS).exists():
             entries = list(kaldi.find_entries(root, allow_commands))
         else:
@@ -71,12 +70,6 @@ def read_corpus(corpus: StrPath, *, allow_commands: bool = False) -> Iterator[Ut
     for entry in find_entries(corpus, allow_commands=allow_commands):
         if entry.audio:
             yield entry.load(with_text=entry.has_transcript)
-
-
-def _given(text: str) -> Path | str:
-    """A transcript, or the file that it names."""
-    is_name = text.lower().endswith(_TRANSCRIPTS) and (" " not in text or os.path.isfile(text))  # noqa: PTH113
-    return Path(text) if is_name else text
 
 
 def _single(path: Path) -> list[Entry]:

@@ -21,8 +21,7 @@ from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.reading import Opener, Reading
 from jaxnn.jobs.transcribing import as_model
-from jaxnn.language.guessing import guessable
-from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.guessing import rough_guesses
 from jaxnn.language.text import fold, is_tag, strip, tokens_of
 
 _OPENING_SECONDS = 1.0
@@ -80,21 +79,15 @@ def validate(
     counts = Counter(token for clip in clips for token in tokens_of(clip.text or ""))
     said = [token for token in counts if strip(token) and not is_tag(token)]
     if for_training:  # Training would first learn to guess, which is too slow to do here.
-        stand_ins = Lexicon.from_entries((token, ["any"]) for token in guessable(words, said))
-        lookup, tolerance = words.updated(stand_ins), intake.UNKNOWN_SHARE
+        guesses, guessed, tolerance = rough_guesses(words, said), {}, intake.UNKNOWN_SHARE
     else:
-        lookup, tolerance = words, 1.0
-    usable, transcripts = look_up_all(clips, lookup, failures, tolerance)
+        guesses, tolerance = words.guesses(said), 1.0
+        guessed = {fold(strip(token)): " ".join(ways[0]) for token, ways in guesses.items()}
+    usable, _ = look_up_all(clips, words, failures, tolerance, guesses)
     unknown = Counter[str]()
     for token in said:
         if not words.pronounce(token):
             unknown[fold(strip(token))] += counts[token]
-    guessed = {
-        fold(strip(word.label)): " ".join(word.pronunciations[0])
-        for transcript in transcripts
-        for word in transcript
-        if word.guessed
-    }
     hours: dict[str | None, float] = defaultdict(float)
     for clip in usable:
         hours[clip.speaker] += clip.duration / 3600

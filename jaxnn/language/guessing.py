@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
@@ -34,22 +34,33 @@ _ESSES = ("IH0", "Z", "S"), ("IH", "Z", "S"), ("ɪ", "z", "s")  # In ARPAbet and
 
 def guess(lexicon: "Lexicon", tokens: Iterable[str]) -> dict[str, Ways]:
     """See `Lexicon.guesses`."""
+    alphabet = lexicon.guesser.alphabet if lexicon.guesser else ""
+    return _read(lexicon, _unknown(lexicon, tokens), alphabet, lexicon.guesser)
+
+
+def rough_guesses(lexicon: "Lexicon", tokens: Iterable[str]) -> dict[str, Ways]:
+    """The tokens that `guess` will give once a guesser is trained, with about as many phones."""
+
+    def stand_in(words: Iterable[str]) -> dict[str, Ways]:
+        return {word: (("?",) * (1 + len(word) // 2),) for word in words}
+
     unknown = _unknown(lexicon, tokens)
-    reader = _Reader(lexicon, lexicon.guesser.alphabet if lexicon.guesser else "")
-    if lexicon.guesser:  # A first reading finds what to ask the network.
-        for token in unknown:
+    alphabet = syllabus(lexicon.pronunciations).alphabet if unknown else ""
+    return _read(lexicon, unknown, alphabet, stand_in)
+
+
+def _read(
+    lexicon: "Lexicon",
+    tokens: Sequence[str],
+    alphabet: str,
+    network: Callable[[Iterable[str]], dict[str, Ways]] | None,
+) -> dict[str, Ways]:
+    reader = _Reader(lexicon, alphabet)
+    if network:  # A first reading finds what to ask it.
+        for token in tokens:
             reader.token(token)
-        reader.sounded |= lexicon.guesser(list(reader.sounded))
-    return {token: ways for token in unknown if (ways := reader.token(token))}
-
-
-def guessable(lexicon: "Lexicon", tokens: Iterable[str]) -> list[str]:
-    """The tokens that `guess` will pronounce once the lexicon has a guesser. It trains none."""
-    if not (unknown := _unknown(lexicon, tokens)):
-        return []
-    reader = _Reader(lexicon, syllabus(lexicon.pronunciations).alphabet)
-    reader.sounded = defaultdict(lambda: (("any",),))
-    return [token for token in unknown if reader.token(token)]
+        reader.sounded |= network(list(reader.sounded))
+    return {token: ways for token in tokens if (ways := reader.token(token))}
 
 
 def _unknown(lexicon: "Lexicon", tokens: Iterable[str]) -> list[str]:

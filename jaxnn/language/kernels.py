@@ -222,16 +222,16 @@ def _put_decimal(text: np.ndarray, at: int, value: float) -> int:
 def write_entries(
     codes: np.ndarray, starts: np.ndarray, tokens: np.ndarray, logs: np.ndarray
 ) -> np.ndarray:
-    """Lines of an ARPA section. Token `i` is spelled from `starts[i]`, up to a line break."""
+    """Lines of an ARPA section. Token `i` is `codes[starts[i] : starts[i + 1]]`."""
     size = 2 * _NUMBER_BYTES * len(tokens)
     for token in tokens.flat:
-        size += starts[token + 1] - starts[token]
+        size += 1 + starts[token + 1] - starts[token]
     text, at = np.empty(size, np.uint8), 0
     for row in range(len(tokens)):
         at = _put_decimal(text, at, logs[0, row])
         for column, token in enumerate(tokens[row]):
             text[at], at = ord(" ") if column else ord("\t"), at + 1
-            for code in codes[starts[token] : starts[token + 1] - 1]:
+            for code in codes[starts[token] : starts[token + 1]]:
                 text[at], at = code, at + 1
         if logs[1, row]:
             text[at] = ord("\t")

@@ -132,8 +132,11 @@ class Lexicon:
         return self.spellings.get(word, word)
 
     def _spelt(self, word: str) -> tuple[Pronunciation, ...]:
-        letters = _spell(word)
-        return (letters,) if letters and self.letters.issuperset(letters) else ()
+        """The training text may have had a digit only in numerals, or only among letters."""
+        phones = _spell(word)
+        if self.letters and not self.letters.issuperset(phones):
+            phones = sum(((s,) if s in self.letters else _as_word(s) for s in _signs(word)), ())
+        return (phones,) if phones and self.letters.issuperset(phones) else ()
 
 
 def _spell(word: str) -> Pronunciation:
@@ -142,7 +145,13 @@ def _spell(word: str) -> Pronunciation:
     >>> _spell("Ma1"), _spell("7.")
     (('m', 'a', '1'), ('7.1', '7.2', '7.3', '7.4'))
     """
-    signs = tuple(sign for sign in fold(word) if not is_punctuation(sign))
-    if any(map(str.isalpha, signs)):
-        return signs
-    return tuple(f"{sign}.{part + 1}" for sign in signs for part in range(_PHONES_PER_SIGN))
+    signs = _signs(word)
+    return signs if any(map(str.isalpha, signs)) else sum(map(_as_word, signs), ())
+
+
+def _signs(word: str) -> Pronunciation:
+    return tuple(sign for sign in fold(word) if not is_punctuation(sign))
+
+
+def _as_word(sign: str) -> Pronunciation:
+    return tuple(f"{sign}.{part + 1}" for part in range(_PHONES_PER_SIGN))

@@ -1,7 +1,10 @@
 import jax
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jaxnn import features
+from jaxnn.features.blocks import blockwise
 from jaxnn.features.context import host_deltas
 
 FRAMES = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
@@ -43,3 +46,15 @@ def test_augmentation_follows_its_key_and_its_strength():
     np.testing.assert_allclose(features.augment(one, frames, 0.0), frames, atol=1e-6)
     np.testing.assert_array_equal(features.augment(one, frames), features.augment(one, frames))
     assert not np.allclose(features.augment(one, frames), features.augment(other, frames))
+
+
+@given(st.lists(st.integers(0, 300), min_size=1, max_size=9), st.integers(1, 3))
+def test_blocks_give_each_sequence_what_it_would_get_alone(lengths, hop):
+    sequences = np.split(np.arange(sum(lengths), dtype=np.float32), np.cumsum(lengths)[:-1])
+    expected = [(one[:-2] + one[2:])[::hop].tolist() for one in sequences]
+
+    def compute(block):
+        return jax.device_put((block[:-2] + block[2:])[::hop])
+
+    found = blockwise(compute, sequences, list(map(len, expected)), span=3, hop=hop, blocks=(4, 7))
+    assert [one.tolist() for one in found] == expected

@@ -41,6 +41,8 @@ def test_a_digit_or_a_sign_among_letters_lasts_as_long_as_a_word():
     lexicon = Lexicon.from_letters(["ma1", "12", "#"])
     assert [len(lexicon.pronounce(token)[0]) for token in ("am1", "1", "21,", "#")] == [3, 4, 8, 4]
     assert lexicon.pronounce("3") == ()
+    assert lexicon.pronounce("a2") == (("a", "2.1", "2.2", "2.3", "2.4"),)
+    assert Lexicon.from_letters(["a2", "m5"]).pronounce("25") == (("2", "5"),)
 
 
 def test_stress_is_kept_in_words_and_left_out_of_phones():
