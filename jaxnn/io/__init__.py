@@ -5,7 +5,7 @@ from jaxnn.io.audio import read_audio
 from jaxnn.io.checkpoints import load_checkpoint, save_checkpoint
 from jaxnn.io.corpus import read_corpus
 from jaxnn.io.grammars import read_grammar
-from jaxnn.io.language_models import read_language_model
+from jaxnn.io.language_models import read_language_model, write_language_model
 from jaxnn.io.lexicon import read_lexicon
 from jaxnn.io.matrices import read_features, read_labels
 from jaxnn.io.model import load_hybrid, load_model, save_hybrid, save_model
@@ -30,4 +30,5 @@ __all__ = [
     "save_hybrid",
     "save_model",
     "write_arpa",
+    "write_language_model",
 ]
