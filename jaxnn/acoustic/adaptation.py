@@ -21,7 +21,9 @@ _ORDERS = 3  # The components, their deltas and their second deltas.
 _PRIOR_FRAMES = 100.0
 _SILENCE_WEIGHT = 0.1
 _FEWEST_FRAMES, _MOST_FRAMES = 400, 6000  # Of one speaker.
+_FIRST_FRAMES = 1500  # Enough for a first map, which only improves the posteriors for the second.
 _SHARED_FRAMES = 40_000
+_SHARPNESS = 2.5
 _SWEEPS = 5
 
 
@@ -67,25 +69,22 @@ class Adapter(NamedTuple):
         linear, shift = self.basis @ change[:-1], change[-1]
         return [frames + frames @ linear + shift for frames in sequences]
 
-    def adapt(
-        self, acoustic: AcousticModel, sequences: Sequence[np.ndarray], passes: int = 2
-    ) -> list[np.ndarray]:
+    def adapt(self, acoustic: AcousticModel, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """One speaker's sequences, as they suit the model best."""
         lengths = np.array([len(frames) for frames in sequences])
         if lengths.sum() < _FEWEST_FRAMES:
             return list(sequences)
-        room = _MOST_FRAMES - (lengths.cumsum() - lengths)
-        sample = [frames[:left] for frames, left in zip(sequences, room, strict=True) if left > 0]
-        seen, current = _observe(sample, self.basis), sample
         table = np.column_stack([self.targets.reshape(len(self.weights), -1), self.weights])
-        for _ in range(passes):
-            expected = []
-            for frames, rows in zip(sample, acoustic.scores(current, coarse=True), strict=True):
-                steps = np.exp(rows + acoustic.log_priors) @ table
+        matrix = np.eye(_COMPONENTS, _COMPONENTS + 1)
+        for most in _FIRST_FRAMES, _MOST_FRAMES:
+            room = most - (lengths.cumsum() - lengths)
+            sample = [one[:left] for one, left in zip(sequences, room, strict=True) if left > 0]
+            scores, expected = acoustic.scores(self.apply(matrix, sample), coarse=True), []
+            for frames, rows in zip(sample, scores, strict=True):
+                steps = _sharpened(rows + acoustic.log_priors) @ table
                 expected.append(steps.repeat(acoustic.stride, axis=0)[: len(frames)])
-            rows = np.concatenate(expected)
+            rows, seen = np.concatenate(expected), _observe(sample, self.basis)
             matrix = _solve(seen, rows[:, :-1].reshape(-1, *self.targets.shape[1:]), rows[:, -1])
-            current = self.apply(matrix, sample)
         return self.apply(matrix, sequences)
 
     def _map(self, seen: np.ndarray, units: np.ndarray, most: int) -> np.ndarray:
@@ -94,6 +93,12 @@ class Adapter(NamedTuple):
             return np.eye(_COMPONENTS, _COMPONENTS + 1)
         some = slice(None, None, -(-len(units) // most))
         return _solve(seen[some], self.targets[units[some]], self.weights[units[some]])
+
+
+def _sharpened(log_posteriors: np.ndarray) -> np.ndarray:
+    """Posteriors that are nearer to an alignment, on which the Gaussians were trained."""
+    shares = np.exp(np.maximum(_SHARPNESS * log_posteriors, -40))  # Subnormals are slow.
+    return shares / shares.sum(axis=1, keepdims=True)
 
 
 def _targets(
