@@ -62,7 +62,7 @@ def rested_race(calls: Calls) -> dict[str, Timing]:
     paused: Calls = {}
     for name, call in calls.items():
         paused |= {f"before {name}": lambda: time.sleep(0.12), name: call}
-    timings = race(paused, budget=8)
+    timings = race(paused, rounds=9, budget=12)
     return {name: timings[name] for name in calls}
 
 

@@ -9,6 +9,9 @@ import numpy as np
 
 Dense = dict[str, jax.Array]  # "weights" [inputs, outputs] and "bias" [outputs].
 
+# At these sizes, storing a transpose costs a tenth more than its faster kernel saves.
+_MIDDLING_WEIGHTS, _MIDDLING_ROWS = range(2**14, 2**18), 512
+
 
 def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list[Any]) -> list[Dense]:
     """A layer for each (inputs, outputs), with weights of variance scale² / inputs."""
@@ -24,7 +27,8 @@ def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list[Any])
 
 def dense(layer: Dense, rows: jax.Array) -> jax.Array:
     rows = rows.astype(jnp.result_type(rows, layer["weights"]))  # Integers have no tangent.
-    product = _product if rows.ndim == 2 and len(rows) > 1 else jnp.matmul
+    middling = layer["weights"].size in _MIDDLING_WEIGHTS and len(rows) <= _MIDDLING_ROWS
+    product = _product if rows.ndim == 2 and len(rows) > 1 and not middling else jnp.matmul
     return product(rows, layer["weights"]) + jax.lax.broadcast_to_rank(layer["bias"], rows.ndim)
 
 
