@@ -1,7 +1,7 @@
 """Do time and memory hold as a corpus grows? `jaxnn train` and `align` at 1× and 10× the speech.
 
 The peer of each large run is the small one. A ratio of 1 means that CPU time grew as the data did.
-Training repeats AN4 or, with JAXNN_SCALING=librispeech, 5.3 hours, which takes half an hour.
+Training repeats AN4 or, with JAXNN_SCALING=librispeech, 5.3 hours, which takes far longer.
 """
 
 import os

@@ -21,8 +21,10 @@ def ahead(items: Iterable[T], count: int) -> Iterator[T]:
     made = deque(islice(items, count))
 
     def in_turn() -> Iterator[T]:
-        while made:
-            made.extend(islice(items, 1))
+        for item in items:
+            made.append(item)
+            yield made.popleft()
+        while made:  # Not `yield from`, which would hold on to the earlier ones.
             yield made.popleft()
 
     return in_turn()

@@ -46,7 +46,7 @@ class ExactSearch(NamedTuple):
             return None
         return cls(model, expand(phones, model.tree, model.phone_numbers, null_junctions=True))
 
-    def sentences(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
+    def solve_batch(self, scores: Sequence[np.ndarray]) -> list[list[Sentence]]:
         """The best sentence, if there is one, for each of a batch."""
         return [
             [] if path is None else [Sentence(self._words(path), 0.0)]
@@ -55,7 +55,7 @@ class ExactSearch(NamedTuple):
 
     def start(self, scores: Sequence[np.ndarray], pool: Executor) -> Iterator[list[Sentence]]:
         """Begin on a batch in the background. Reading the results waits for them."""
-        return chain.from_iterable(pool.map(self.sentences, [scores]))
+        return chain.from_iterable(pool.map(self.solve_batch, [scores]))
 
     def _words(self, path: np.ndarray) -> tuple[int, ...]:
         return tuple(sound.word for sound in self.states.segments(path)[0] if sound.place & FIRST)

@@ -212,14 +212,13 @@ def validate(
         show("hours for each speaker:")
     for speaker, hours in found.hours.items():
         show(f"{hours:8.3f}  {speaker or '(no speaker)'}")
-    purpose = (
-        "training" if for_training or found.missing_phones else f"aligning with {_named(model)}"
-    )
+    aligning = not (for_training or found.missing_phones)
+    purpose = f"aligning with {_named(model)}" if aligning else "training"
     show(
         f"{found.usable:,} of {found.usable + len(found.failures):,} utterances are usable "
         f"({sum(found.hours.values()):,.2f} hours) for {purpose}"
     )
-    if purpose != "training" and (lost := found.unknown_words.keys() - found.guessed.keys()):
+    if aligning and (lost := found.unknown_words.keys() - found.guessed.keys()):
         show(f"{len(lost):,} words cannot be guessed; for a new language, try --for-training")
     raise typer.Exit(2 if not found.usable else 1 if found.failures or found.missing_phones else 0)
 

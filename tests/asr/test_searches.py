@@ -72,7 +72,7 @@ def test_a_wide_beam_equals_the_exact_search(model, name):
     language_model, lengths = LANGUAGE_MODELS[name], [2, 6, 15, 30, 41, 64, 99, 200]
     scores = noise(model, lengths)
     exact = ExactSearch.if_small(model, language_model.automaton, words_of(language_model))
-    expected, found = exact.sentences(scores), pruned(model, language_model)(scores)
+    expected, found = exact.solve_batch(scores), pruned(model, language_model)(scores)
     assert [len(one) for one in expected] == [0] + [1] * 7
     assert [[s.words for s in one] for one in found] == [[s.words for s in one] for one in expected]
 
