@@ -9,8 +9,8 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.paths import FRAMES_IN_FLIGHT, batches
 from jaxnn.asr.phone_graphs import Word, look_up_all
 from jaxnn.asr.pieces import joined
+from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.asr.spans import place_words
-from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.machine import one_blas_thread
 

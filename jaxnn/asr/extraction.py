@@ -8,7 +8,7 @@ import numpy as np
 from jaxnn.acoustic import AcousticModel, Gmm, Hybrid
 from jaxnn.asr.frontend import hear, spectra
 from jaxnn.asr.model import Model
-from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
+from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
 
 Kind = Literal["posteriors", "loglikes", "bottleneck", "tandem", "fbank", "mfcc"]

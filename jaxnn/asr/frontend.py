@@ -14,8 +14,8 @@ import soxr
 
 from jaxnn import features
 from jaxnn.asr import samples
+from jaxnn.asr.results import Result, Utterance
 from jaxnn.asr.samples import LOWEST_RATE
-from jaxnn.asr.utterance import Result, Utterance
 from jaxnn.errors import InputError
 from jaxnn.features.normalise import SCALE
 

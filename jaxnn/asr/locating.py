@@ -22,8 +22,8 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.paths import best_paths
 from jaxnn.asr.phone_graphs import NO_WORD, Word
 from jaxnn.asr.pieces import cut, quiet_cuts
+from jaxnn.asr.results import Progress
 from jaxnn.asr.tracks import filler_scores
-from jaxnn.asr.utterance import Progress
 from jaxnn.features.normalise import LOUD_RANGE
 from jaxnn.nn.threads import map_in_threads
 

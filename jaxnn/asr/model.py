@@ -11,7 +11,7 @@ from jaxnn.acoustic.tree import SILENCE
 from jaxnn.asr.frontend import Clip, Frontend
 from jaxnn.asr.phone_graphs import PAUSE
 from jaxnn.asr.placer import Placer
-from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language import NGram
 from jaxnn.language.lexicon import Lexicon

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxnn.acoustic.tree import FIRST, LAST, STATES_PER_PHONE
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
-from jaxnn.asr.utterance import Result
+from jaxnn.asr.results import Result
 from jaxnn.errors import some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN

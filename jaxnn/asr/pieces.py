@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
-from jaxnn.asr.utterance import Alternative, Result, Span
+from jaxnn.asr.results import Alternative, Result, Span
 from jaxnn.errors import some_of
 
 _PAUSE_FRAMES = 30

@@ -14,9 +14,9 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.paths import FRAMES_IN_FLIGHT, batches
 from jaxnn.asr.phone_graphs import Word, guesses_in
 from jaxnn.asr.pieces import cut, joined, quiet_cuts
+from jaxnn.asr.results import Alternative, Progress, Result, Utterance, no_progress
 from jaxnn.asr.searches import ExactSearch, PrunedSearch, Sentence
 from jaxnn.asr.spans import place_words
-from jaxnn.asr.utterance import Alternative, Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN, LanguageModel, NGram

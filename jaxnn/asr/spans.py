@@ -10,8 +10,8 @@ from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip
 from jaxnn.asr.model import Model
 from jaxnn.asr.phone_graphs import FILLER, NO_WORD, PAUSE, Sound, Word, guesses_in
 from jaxnn.asr.placer.chains import UNMODELLED, Segments
+from jaxnn.asr.results import Result, Span
 from jaxnn.asr.tracks import Track, best_tracks
-from jaxnn.asr.utterance import Result, Span
 from jaxnn.errors import some_of
 
 UNKNOWN_PHONE = "spn"  # Spoken noise, as the Montreal Forced Aligner calls it.

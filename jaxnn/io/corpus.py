@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jaxnn.asr.utterance import Utterance
+from jaxnn.asr.results import Utterance
 from jaxnn.errors import InputError, printable
 from jaxnn.io import audio, kaldi
 from jaxnn.io.entries import Entry, NoTranscript, Part, distinct

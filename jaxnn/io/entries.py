@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxnn.asr.utterance import Utterance
+from jaxnn.asr.results import Utterance
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Recording, Source, Stretch
 from jaxnn.io.files import check_size, read_text

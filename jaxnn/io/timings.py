@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from jaxnn.asr.utterance import Result, Span
+from jaxnn.asr.results import Result, Span
 from jaxnn.errors import InputError
 from jaxnn.io import textgrids
 from jaxnn.io.entries import distinct

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxnn import asr, io
-from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.io import timings
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.outputs import OutputFolder

@@ -11,7 +11,7 @@ from jaxnn.acoustic import Hybrid
 from jaxnn.asr import Model, Result
 from jaxnn.asr.extraction import SPECTRA, Extracted, Kind, outputs
 from jaxnn.asr.frontend import FRAMES_PER_SECOND
-from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io import matrices
 from jaxnn.io.corpus import find_entries

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from jaxnn import language
-from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath
 from jaxnn.io.language_models import (

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 
-from jaxnn.asr.utterance import Result
+from jaxnn.asr.results import Result
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, blaming, check_writable, read_text, replacing
 

@@ -10,7 +10,7 @@ from itertools import accumulate, groupby, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
+from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Blocks, Command, Recording, Source
 from jaxnn.io.entries import Entry

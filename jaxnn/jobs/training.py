@@ -8,9 +8,9 @@ import jax
 from jaxnn import asr, io
 from jaxnn.acoustic import Hybrid
 from jaxnn.asr import Model, Recipe, Training, Utterance
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training.checkpoints import from_every_process
 from jaxnn.asr.training.intake import nothing_usable
-from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError, some_of
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxnn import asr, io
 from jaxnn.asr import Model, Result, Utterance
-from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError, some_of
 from jaxnn.io import kaldi
 from jaxnn.io.corpus import find_entries

@@ -12,8 +12,8 @@ from jaxnn import io
 from jaxnn.asr import Model, Result, Utterance, samples
 from jaxnn.asr.frontend import BANK, Clip, hear
 from jaxnn.asr.phone_graphs import look_up_all
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training import intake
-from jaxnn.asr.utterance import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Recording, Stretch
 from jaxnn.io.corpus import find_entries

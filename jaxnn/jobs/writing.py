@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from typing import Any
 
-from jaxnn.asr.utterance import Result, Span
+from jaxnn.asr.results import Result, Span
 from jaxnn.errors import InputError, some_of
 from jaxnn.io import timings
 from jaxnn.io.entries import Entry

@@ -20,6 +20,7 @@ from jaxnn.asr.frontend import BANK, Frontend, listen
 from jaxnn.asr.model import Model, PhoneNumbers
 from jaxnn.asr.phone_graphs import BABBLE
 from jaxnn.asr.recipes import Recipe, as_recipe
+from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.asr.training import intake, networks
 from jaxnn.asr.training.bootstrap import bootstrap
 from jaxnn.asr.training.checkpoints import Checkpoints, digest, from_every_process
@@ -28,7 +29,6 @@ from jaxnn.asr.training.fine_tuning import fine_tuned
 from jaxnn.asr.training.networks import NetworkMaker
 from jaxnn.asr.training.portions import stow
 from jaxnn.asr.training.transcripts import Transcripts
-from jaxnn.asr.utterance import Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.machine import one_blas_thread, release_memory

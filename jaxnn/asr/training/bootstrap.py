@@ -13,8 +13,8 @@ from jaxnn.acoustic.tree import SILENCE
 from jaxnn.asr.placer import Placer, trust_for
 from jaxnn.asr.placer.chains import Segments
 from jaxnn.asr.recipes import Recipe
+from jaxnn.asr.results import Progress
 from jaxnn.asr.training.transcripts import Transcripts
-from jaxnn.asr.utterance import Progress
 
 # The Gaussians of a unit at each pass. Single ones share a variance, since an alignment that is
 # still poor would otherwise let a few broad states swallow their neighbours.

@@ -12,10 +12,10 @@ from jaxnn.acoustic.lessons import sample
 from jaxnn.asr.frontend import Clip
 from jaxnn.asr.model import Model
 from jaxnn.asr.phone_graphs import BABBLE, PAUSE, Word
+from jaxnn.asr.results import Progress
 from jaxnn.asr.training.checkpoints import Checkpoints, from_every_process
 from jaxnn.asr.training.portions import Portion
 from jaxnn.asr.training.transcripts import Transcripts
-from jaxnn.asr.utterance import Progress
 from jaxnn.language import UNKNOWN, Lexicon, NGram, train_ngram
 from jaxnn.language.phones import unstressed
 

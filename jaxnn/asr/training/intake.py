@@ -6,8 +6,8 @@ import jax
 
 from jaxnn.asr.frontend import Clip
 from jaxnn.asr.phone_graphs import Word, look_up_all
+from jaxnn.asr.results import Result
 from jaxnn.asr.training.portions import Portion
-from jaxnn.asr.utterance import Result
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.text import is_tag, tokens_of

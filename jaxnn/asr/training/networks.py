@@ -14,7 +14,7 @@ from jaxnn.acoustic import Framing, Hybrid, Lesson, fit_hybrid
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.asr.frontend import FRAMES_PER_SECOND
 from jaxnn.asr.recipes import MOST_UNITS, Recipe, as_recipe
-from jaxnn.asr.utterance import Progress, no_progress
+from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError
 
 # Given the size of a window and the number of units, a network from [batch, steps, window] to

@@ -45,6 +45,15 @@ class Alternative(NamedTuple):
     score: float
 
 
+class Doubt(NamedTuple):
+    """A stretch of a result that needs a look, with its times in seconds."""
+
+    start: float
+    end: float
+    reason: str
+    confidence: float  # From 0 to 1. The worst stretches have the least.
+
+
 class Result(NamedTuple):
     """What became of one utterance. Silence has no spans. A failure has only its `reason`."""
 
@@ -56,6 +65,7 @@ class Result(NamedTuple):
     phones: tuple[Span, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
     guessed: tuple[tuple[str, str], ...] = ()  # Words outside the lexicon, each with its phones.
+    doubts: tuple[Doubt, ...] = ()  # In order of time.
 
     @property
     def text(self) -> str:
