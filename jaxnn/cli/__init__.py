@@ -1,4 +1,4 @@
-"""The `jaxnn` command."""
+"""The `jaxnn` command. Each command imports the library late, so that --help is quick."""
 
 import gc
 import os
@@ -8,7 +8,7 @@ import warnings
 import platformdirs
 import typer
 
-from jaxnn.cli import lm, speech, training
+from jaxnn.cli import align, decode, demo, export, lm, score, training, validate
 from jaxnn.cli.terminal import say
 from jaxnn.errors import InputError
 
@@ -19,13 +19,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    speech.demo,
+    demo.demo,
     training.train,
-    speech.align,
-    speech.decode,
-    speech.export,
-    speech.score,
-    speech.validate,
+    align.align,
+    decode.decode,
+    export.export,
+    score.score,
+    validate.validate,
 ):
     app.command()(command)
 app.add_typer(lm.app, name="lm")

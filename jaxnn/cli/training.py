@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from jaxnn.cli.speech import AllowCommands, Channel, Corpus, SpeakerCharacters
+from jaxnn.cli.options import AllowCommands, Channel, Corpus, SpeakerCharacters
 from jaxnn.cli.terminal import MOST_LISTED, progress, say
 from jaxnn.errors import InputError, some_of
 from jaxnn.machine import describe_devices

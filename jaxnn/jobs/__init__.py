@@ -1,11 +1,12 @@
 """What each command does, from paths to paths."""
 
 from jaxnn.jobs import lm
+from jaxnn.jobs.aligning import align
+from jaxnn.jobs.decoding import decode
 from jaxnn.jobs.demo import DEMO_CORPUS, demo
 from jaxnn.jobs.exporting import export
 from jaxnn.jobs.scoring import score
 from jaxnn.jobs.training import train, train_on_frames
-from jaxnn.jobs.transcribing import align, decode
 from jaxnn.jobs.validating import validate
 
 __all__ = [

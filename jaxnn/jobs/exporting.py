@@ -16,9 +16,9 @@ from jaxnn.errors import InputError
 from jaxnn.io import matrices
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.files import StrPath
+from jaxnn.jobs.models import as_model
 from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
-from jaxnn.jobs.transcribing import as_model
 
 
 def export(

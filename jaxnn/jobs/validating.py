@@ -19,8 +19,8 @@ from jaxnn.io.audio import Recording, Stretch
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
+from jaxnn.jobs.models import as_model
 from jaxnn.jobs.reading import Opener, Reading
-from jaxnn.jobs.transcribing import as_model
 from jaxnn.language.guessing import rough_guesses
 from jaxnn.language.text import fold, is_tag, strip, tokens_of
 

@@ -7,13 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from jaxnn.asr.results import Result, Span
 from jaxnn.errors import InputError, some_of
-from jaxnn.io import timings
+from jaxnn.io import kaldi, timings
 from jaxnn.io.entries import Entry
-from jaxnn.io.files import blaming
+from jaxnn.io.files import StrPath, blaming
 from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
 
@@ -176,3 +177,20 @@ def _moved(result: Result, offset: float, limit: float | None) -> Result:
         return tuple(span._replace(start=later(span.start), end=later(span.end)) for span in spans)
 
     return result._replace(words=moved(result.words), phones=moved(result.phones))
+
+
+def output_folder(
+    out: StrPath,
+    formats: Iterable[str],
+    overwrite: bool,
+    corpus: StrPath,
+    reading: Reading,
+    *others: StrPath | None,
+) -> OutputFolder:
+    if unknown := set(formats) - FORMATS.keys():
+        raise InputError(f"there is no format {unknown.pop()!r}; there are {', '.join(FORMATS)}")
+    inputs = [*filter(None, others), *(path for entry in reading.entries for path in entry.sources)]
+    if Path(corpus, kaldi.RECORDINGS).exists():
+        inputs.append(Path(corpus, "text"))
+    names = [name for format in formats for name in FORMATS[format]]
+    return OutputFolder(out, names, overwrite=overwrite, inputs=inputs)

@@ -1,0 +1,55 @@
+"""The `align` command."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from jaxnn.cli.options import (
+    AllowCommands,
+    Channel,
+    Corpus,
+    Model,
+    MoreWords,
+    Out,
+    Overwrite,
+    SpeakerCharacters,
+)
+from jaxnn.cli.summary import finish, model_name
+from jaxnn.cli.terminal import progress
+
+
+def align(
+    corpus: Corpus,
+    out: Out,
+    model: Model = None,
+    lexicon: MoreWords = None,
+    text: Annotated[
+        str | None, Option(help="The transcript of a single audio file, or a .txt file.")
+    ] = None,
+    format: Annotated[Literal["textgrid", "ctm", "json"], Option()] = "textgrid",
+    plot: Annotated[bool, Option("--plot", help="Also draw each utterance as a PNG.")] = False,
+    channel: Channel = None,
+    speaker_characters: SpeakerCharacters = None,
+    allow_commands: AllowCommands = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the times of the words and phones in transcribed speech."""
+    from jaxnn import jobs
+
+    with progress() as on_progress:
+        results = jobs.align(
+            corpus,
+            out,
+            model,
+            lexicon=lexicon,
+            text=text,
+            format=format,
+            plot=plot,
+            keep_spans=False,
+            channel=channel,
+            speaker_characters=speaker_characters,
+            allow_commands=allow_commands,
+            overwrite=overwrite,
+            on_progress=on_progress,
+        )
+    finish("Aligned", results, out, model_name(model))

@@ -1,0 +1,71 @@
+"""The `decode` command."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from jaxnn.cli.options import (
+    AllowCommands,
+    Channel,
+    Corpus,
+    Model,
+    MoreWords,
+    Out,
+    Overwrite,
+    SpeakerCharacters,
+)
+from jaxnn.cli.summary import finish, model_name
+from jaxnn.cli.terminal import progress
+
+
+def decode(
+    corpus: Corpus,
+    out: Out,
+    model: Model = None,
+    lexicon: MoreWords = None,
+    lm: Annotated[Path | None, Option(help="An ARPA n-gram, in place of the model's own.")] = None,
+    grammar: Annotated[Path | None, Option(help="JSGF, or phrases one a line.")] = None,
+    rescore: Annotated[
+        Path | None, Option(help="A neural or larger language model, to rescore N-best lists.")
+    ] = None,
+    format: Annotated[
+        Literal["text", "textgrid", "ctm", "json"], Option(help="What to write beside OUT/text.")
+    ] = "text",
+    alternatives: Annotated[
+        int, Option(min=0, max=1000, help="List the N best sentences. Implies --format json.")
+    ] = 0,
+    beam: Annotated[float | None, Option(help="Wider is slower and safer.")] = None,
+    max_tokens: Annotated[int | None, Option(help="The most hypotheses kept at a time.")] = None,
+    channel: Channel = None,
+    speaker_characters: SpeakerCharacters = None,
+    allow_commands: AllowCommands = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Recognise speech."""
+    from jaxnn import jobs
+
+    if alternatives and format not in ("text", "json"):
+        raise typer.BadParameter(f"--alternatives are written as JSON, not as {format}")
+    limits = {"beam": beam, "max_tokens": max_tokens}
+    with progress() as on_progress:
+        results = jobs.decode(
+            corpus,
+            out,
+            model,
+            lexicon=lexicon,
+            lm=lm,
+            grammar=grammar,
+            rescore=rescore,
+            format="json" if alternatives else format,
+            keep_spans=False,
+            channel=channel,
+            speaker_characters=speaker_characters,
+            allow_commands=allow_commands,
+            overwrite=overwrite,
+            on_progress=on_progress,
+            alternatives=alternatives,
+            **{name: value for name, value in limits.items() if value is not None},
+        )
+    finish("Decoded", results, out, model_name(model))

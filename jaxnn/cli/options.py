@@ -1,0 +1,24 @@
+"""The arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Corpus = Annotated[
+    Path,
+    Argument(help="A folder of audio and transcripts, a Kaldi data directory, or one audio file."),
+]
+Out = Annotated[Path, Argument(help="The folder to write to.")]
+Model = Annotated[
+    Path | None, Option(help="A model from `jaxnn train`, in place of the English one.")
+]
+MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]
+Channel = Annotated[int | None, Option(min=0, help="Use this channel (from 0), not their mix.")]
+SpeakerCharacters = Annotated[
+    int | None, Option(min=1, help="Take the speaker from the first N characters of a file's name.")
+]
+AllowCommands = Annotated[
+    bool, Option("--allow-commands", help="Run the shell commands in a Kaldi wav.scp.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited.")]
