@@ -7,7 +7,7 @@ from jaxnn.nn.devices import fast_products
 from jaxnn.nn.flax_adapter import from_linen, from_nnx
 from jaxnn.nn.inference import evaluate, posteriors
 from jaxnn.nn.losses import accuracy, cross_entropy, masked_mean, squared_error
-from jaxnn.nn.network import Network, Params, Stateful
+from jaxnn.nn.network import Network, Padded, Params, Stateful
 from jaxnn.nn.perceptron import Perceptron, train_perceptron
 from jaxnn.nn.steps import TrainState, initial_state
 from jaxnn.nn.training import Trained, sweep, train
@@ -15,6 +15,7 @@ from jaxnn.nn.training import Trained, sweep, train
 __all__ = [
     "ACTIVATIONS",
     "Network",
+    "Padded",
     "Params",
     "Perceptron",
     "Stateful",

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxnn.nn.network import Network, Stateful
+from jaxnn.nn.network import Network, Padded, Stateful, check_padded
 
 # The names by which Flax modules are told that they are training, and the value that says so.
 _TRAINING_FLAGS = {
@@ -18,6 +18,7 @@ _TRAINING_FLAGS = {
     "deterministic": False,
     "use_running_average": False,
 }
+_LENGTH_NAMES = "lengths", "seq_lengths"  # The second is what Flax's own RNN calls them.
 
 
 def from_linen(module: Any, example_input: Any) -> Network:
@@ -27,11 +28,17 @@ def from_linen(module: Any, example_input: Any) -> Network:
     An argument of `__call__` or a field that is named `train`, `training`, `is_training`,
     `deterministic` or `use_running_average` is set to suit training or testing.
 
+    If `__call__` has an argument named `lengths` or `seq_lengths`, the network takes `Padded`
+    inputs, and the module gets their values, with zeros in the padding, and their lengths. Another
+    module gets the `Padded` itself, if `example_input` is one.
+
     >>> from flax import linen
     >>> network = from_linen(linen.Dense(3), jnp.zeros((1, 5)))
     >>> network.apply(network.init(jax.random.key(0)), jnp.ones((4, 5))).shape
     (4, 3)
     """
+    if _length_name(module) and not isinstance(example_input, Padded):
+        example_input = Padded(example_input, jnp.zeros(len(example_input), jnp.int32))
     shapes, structure = jax.tree.flatten(jax.eval_shape(lambda inputs: inputs, example_input))
     try:
         hash(module)
@@ -42,10 +49,11 @@ def from_linen(module: Any, example_input: Any) -> Network:
 
 @functools.lru_cache(maxsize=128)
 def _from_linen(module: Any, structure: Any, shapes: tuple[Any, ...]) -> Network:
-    def call(method: str, training: bool, *arguments: Any, **options: Any) -> Any:
+    def call(method: str, training: bool, first: Any, inputs: Any, **options: Any) -> Any:
+        inputs, lengths = _arguments(module, inputs)
         flags = _flags(inspect.signature(module.__call__).parameters, training)
         fields = _flags(module.__dataclass_fields__.keys() - flags.keys(), training)
-        return getattr(module.clone(**fields), method)(*arguments, **options, **flags)
+        return getattr(module.clone(**fields), method)(first, inputs, **lengths, **options, **flags)
 
     def init(key: jax.Array) -> Stateful:
         example = jax.tree.unflatten(structure, [jnp.zeros_like(shape) for shape in shapes])
@@ -62,7 +70,8 @@ def _from_linen(module: Any, structure: Any, shapes: tuple[Any, ...]) -> Network
         logits, statistics = call("apply", True, variables, inputs, **options)
         return logits, dict(statistics)
 
-    return Network(jax.jit(init), jax.jit(apply), apply_training)
+    padded = isinstance(jax.tree.unflatten(structure, shapes), Padded)
+    return Network(jax.jit(init), jax.jit(apply), apply_training, takes_lengths=padded)
 
 
 def from_nnx(module: Any) -> Network:
@@ -72,7 +81,8 @@ def from_nnx(module: Any) -> Network:
     now. The parameters are `Stateful`: the `nnx.Param`s, and the other variables, such as batch
     statistics. `nnx.update(module, *params)` writes them back into a module.
 
-    The module is put in `train()` or `eval()` mode, and `__call__` gets flags as in `from_linen`.
+    The module is put in `train()` or `eval()` mode, and `__call__` gets flags and lengths as in
+    `from_linen`.
     """
     from flax import nnx
 
@@ -99,7 +109,9 @@ def _from_nnx(build: Callable[[Any], Any]) -> Network:
 
     def call(module: Any, inputs: Any, training: bool) -> jax.Array:
         (module.train if training else module.eval)()
-        return module(inputs, **_flags(inspect.signature(module.__call__).parameters, training))
+        inputs, lengths = _arguments(module, inputs)
+        flags = _flags(inspect.signature(module.__call__).parameters, training)
+        return module(inputs, **lengths, **flags)
 
     def apply_training(params: Stateful, inputs: Any, key: jax.Array) -> tuple[jax.Array, Any]:
         module = restore(params)
@@ -112,7 +124,20 @@ def _from_nnx(build: Callable[[Any], Any]) -> Network:
         init=lambda key: variables(build(nnx.Rngs(key))),
         apply=jax.jit(lambda params, inputs: call(restore(params), inputs, False)),
         apply_training=apply_training,
+        takes_lengths=_length_name(nnx.eval_shape(lambda: build(nnx.Rngs(0)))) is not None,
     )
+
+
+def _length_name(module: Any) -> str | None:
+    parameters = inspect.signature(module.__call__).parameters
+    return next((name for name in _LENGTH_NAMES if name in parameters), None)
+
+
+def _arguments(module: Any, inputs: Any) -> tuple[Any, dict[str, jax.Array]]:
+    """The module's first argument, and the lengths by name if it takes them."""
+    if name := _length_name(module):
+        return check_padded(inputs).zeroed(), {name: inputs.lengths}
+    return inputs, {}
 
 
 def _flags(names: Container[str], training: bool) -> dict[str, bool]:

@@ -4,8 +4,48 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+
+from jaxnn.errors import InputError
 
 Params = Any  # Any pytree of arrays.
+
+
+class Padded(NamedTuple):
+    """Sequences of different lengths in one array.
+
+    Attributes:
+        values: [batch, steps, ...]. What lies past a sequence's length is ignored.
+        lengths: [batch] integers, the number of real steps in each sequence.
+
+    >>> Padded(jnp.zeros((2, 3)), jnp.array([3, 1])).mask().tolist()
+    [[True, True, True], [True, False, False]]
+    """
+
+    values: Any
+    lengths: Any
+
+    def mask(self) -> jax.Array:
+        """[batch, steps]: whether each step is real."""
+        return jnp.arange(self.values.shape[1])[None] < jnp.asarray(self.lengths)[:, None]
+
+    def zeroed(self) -> jax.Array:
+        """The values, with zeros in the padding."""
+        mask = jnp.expand_dims(self.mask(), tuple(range(2, self.values.ndim)))
+        return jnp.where(mask, self.values, 0)
+
+
+def check_padded(inputs: Any) -> Padded:
+    """`inputs`, which must be `Padded` with a length for each sequence."""
+    if not isinstance(inputs, Padded):
+        raise InputError("this network takes lengths: give it nn.Padded(values, lengths)")
+    values, lengths = jnp.shape(inputs.values), jnp.shape(inputs.lengths)
+    if len(values) < 2 or lengths != values[:1]:
+        raise InputError(
+            f"Padded takes values [batch, steps, ...] and lengths [batch], not {list(values)} "
+            f"and {list(lengths)}"
+        )
+    return inputs
 
 
 class Network(NamedTuple):
@@ -18,6 +58,9 @@ class Network(NamedTuple):
             network that trains with dropout or running statistics. `statistics` is the new
             `params.statistics` when the parameters are `Stateful`, and None otherwise.
         hidden: `hidden(params, inputs)`, the output of each hidden layer, first to last.
+        takes_lengths: Whether the inputs are `Padded`. An output may then depend on any real step
+            of its own sequence, but not on the padding or on another sequence. The outputs for
+            the padding mean nothing.
 
     >>> scale = Network(lambda key: jax.numpy.ones(()), lambda params, inputs: params * inputs)
     >>> float(scale.apply(scale.init(jax.random.key(0)), 3.0))
@@ -28,6 +71,7 @@ class Network(NamedTuple):
     apply: Callable[[Params, Any], jax.Array]
     apply_training: Callable[[Params, Any, jax.Array], tuple[jax.Array, Any]] | None = None
     hidden: Callable[[Params, Any], list[jax.Array]] | None = None
+    takes_lengths: bool = False
 
 
 class Stateful(NamedTuple):

@@ -14,7 +14,7 @@ from jaxnn.errors import InputError
 from jaxnn.machine import usable_cores
 from jaxnn.nn.devices import Devices
 from jaxnn.nn.losses import Loss, expand_like, masked_total, mean_of
-from jaxnn.nn.network import Network, Params, join, split
+from jaxnn.nn.network import Network, Padded, Params, join, split
 from jaxnn.nn.threads import map_in_threads
 
 if TYPE_CHECKING:  # It is slow to import, and running a network does without it.
@@ -228,14 +228,26 @@ def _forward(
             logits, statistics = job.network.apply_training(params, inputs, key)
         else:
             logits, statistics = job.network.apply(params, inputs), split(params)[1]
-        totals = [masked_total(measure(logits, targets), mask) for _, measure in job.measures]
-        return totals, statistics
+        values = [measure(logits, targets) for _, measure in job.measures]
+        return [masked_total(each, _real(each, inputs, mask)) for each in values], statistics
 
     totals, statistics = run((params, number), (batch, seed))
     if job.devices.processes == 1:
         return totals, statistics
     statistics = jax.tree.map(lambda leaf: leaf.mean(0) if is_float(leaf) else leaf[0], statistics)
     return jax.tree.map(jnp.sum, totals), statistics
+
+
+def _real(values: jax.Array, inputs: Any, mask: jax.Array) -> jax.Array:
+    """`mask`, less the padding of `Padded` inputs if a measure has a value for each step."""
+    if not isinstance(inputs, Padded) or mask.ndim > 1 or values.ndim < 2:
+        return mask
+    if values.shape[1] != inputs.values.shape[1]:
+        raise InputError(
+            f"the network turns {inputs.values.shape[1]} steps into {values.shape[1]}, so the data "
+            "needs a mask that marks the padding of the targets"
+        )
+    return mask[:, None] * inputs.mask()
 
 
 def _observe(

@@ -74,8 +74,9 @@ def train(
         params: From `network.init`. To go on where an earlier call stopped, with its optimiser's
             state and schedule, give its result or the result's `state`.
         data: Arrays `(inputs, targets)` or `(inputs, targets, mask)` with the examples on the
-            first axis. The mask weights each position's loss, and 0 marks padding. Or batches of
-            that form: an iterator, a list of tuples, a data loader, or a function from the epoch's
+            first axis. The mask weights each position's loss, and 0 marks padding. With `Padded`
+            inputs and a target for each step, the lengths serve as the mask. Or batches of that
+            form: an iterator, a list of tuples, a data loader, or a function from the epoch's
             number (from 0) to any of those. `batch_size` and `shuffle` apply to arrays only.
         optimizer: Any optax optimiser.
         loss: Maps (logits, targets) to a value for each position.

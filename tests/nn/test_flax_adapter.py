@@ -6,6 +6,7 @@ from flax import linen
 from numpy.testing import assert_allclose
 
 from jaxnn import nn
+from jaxnn.errors import InputError
 
 KEY = jax.random.key(0)
 INPUTS = 5 + 2 * np.random.default_rng(0).standard_normal((60, 4), np.float32)
@@ -89,3 +90,40 @@ def test_parameters_go_back_into_an_nnx_module():
     nnx.update(module, *params)
     module.eval()
     assert_allclose(module(INPUTS), network.apply(params, INPUTS), atol=1e-4)
+
+
+class Centred(linen.Module):
+    @linen.compact
+    def __call__(self, inputs, lengths):
+        mean = inputs.sum(axis=1, keepdims=True) / lengths[:, None, None]
+        return linen.Dense(2)(inputs - mean)
+
+
+def centred_nnx():
+    nnx = import_nnx()
+
+    class Module(nnx.Module):
+        def __init__(self, rngs):
+            self.output = nnx.Linear(4, 2, rngs=rngs)
+
+        def __call__(self, inputs, *, seq_lengths):
+            mean = inputs.sum(axis=1, keepdims=True) / seq_lengths[:, None, None]
+            return self.output(inputs - mean)
+
+    return nn.from_nnx(lambda rngs: Module(rngs))
+
+
+@pytest.mark.parametrize("make", [lambda: nn.from_linen(Centred(), INPUTS[None]), centred_nnx])
+def test_more_padding_changes_nothing_for_a_module_that_takes_lengths(make):
+    network, lengths, optimizer = make(), np.array([3, 1, 4, 2, 4, 3]), optax.sgd(0.1)
+    values, classes = INPUTS.reshape(6, 10, 4), CLASSES.reshape(6, 10)
+    assert network.takes_lengths
+    results = []
+    for steps in 4, 10:
+        data = nn.Padded(values[:, :steps], lengths), classes[:, :steps]
+        params = nn.train(network, network.init(KEY), data, optimizer=optimizer).params
+        posteriors = nn.posteriors(network, params, data[0])[np.asarray(data[0].mask())]
+        results.append([*posteriors.ravel(), nn.evaluate(network, params, data)["loss"]])
+    assert_allclose(*results, atol=1e-5)
+    with pytest.raises(InputError, match="takes lengths"):
+        network.apply(params, values)
