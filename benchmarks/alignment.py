@@ -32,8 +32,7 @@ from benchmarks.alignment_mfa import Mfa, pronounced
 from benchmarks.harness import Row, Timing, cache, corpus, peer, race, row
 from benchmarks.tasks import as_wav
 from jaxnn import asr, io
-from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.phones import unstressed
+from jaxnn.language.lexicon import Lexicon, unstressed
 
 Times = dict[str, np.ndarray]  # For each recording, the start and end [words, 2] of its words.
 

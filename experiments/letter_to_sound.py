@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxnn import io
 from jaxnn.language import Lexicon
-from jaxnn.language.phones import unstressed
+from jaxnn.language.lexicon import unstressed
 
 
 def split(lexicon):

@@ -6,9 +6,9 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.recipes import RECIPES, Recipe
 from jaxnn.asr.recognizer import Recognizer
 from jaxnn.asr.results import Alternative, Doubt, Result, Span, Utterance
-from jaxnn.asr.scoring import Score, score
 from jaxnn.asr.training import Training, train
 from jaxnn.asr.training.networks import train_on_frames
+from jaxnn.language.text.scoring import Score, score
 
 __all__ = [
     "RECIPES",

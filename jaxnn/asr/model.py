@@ -14,8 +14,7 @@ from jaxnn.asr.placer import Placer
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.language import NGram
-from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.phones import unstressed
+from jaxnn.language.lexicon import Lexicon, unstressed
 from jaxnn.machine import one_blas_thread
 
 

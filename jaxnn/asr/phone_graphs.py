@@ -17,8 +17,7 @@ from jaxnn.asr.results import Result
 from jaxnn.errors import some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN
-from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.phones import Pronunciation
+from jaxnn.language.lexicon import Lexicon, Pronunciation
 from jaxnn.language.text import JOINTS, fold, is_tag, strip, tokens_of
 
 NO_WORD = -1

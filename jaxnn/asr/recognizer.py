@@ -21,7 +21,7 @@ from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language import UNKNOWN, LanguageModel, NGram
 from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.trie import FIRST_WORD
+from jaxnn.language.ngram import FIRST_WORD
 from jaxnn.machine import one_blas_thread, usable_cores
 from jaxnn.streams import ahead
 

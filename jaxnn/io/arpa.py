@@ -11,10 +11,11 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, open_text, write_bytes
-from jaxnn.language import trie
-from jaxnn.language.ngram import MARKS, MAX_ORDER, NGram
+from jaxnn.language.ngram import trie
+from jaxnn.language.ngram.model import MAX_ORDER, NGram
+from jaxnn.language.ngram.tokens import END, MARKS, START
+from jaxnn.language.ngram.vocabulary import Vocabulary
 from jaxnn.language.text import fold
-from jaxnn.language.vocabulary import Vocabulary
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead
 
@@ -174,7 +175,7 @@ class _Reader:
             orders.pop()  # An empty order that changes no score.
         if len(self.words) == len(MARKS):
             raise InputError("it holds no words")
-        for token, weight in ((trie.START, -np.inf), (trie.END, 0)):
+        for token, weight in ((START, -np.inf), (END, 0)):
             if token not in orders[0].tokens:
                 mark = trie.Entries(np.array([[token]]), *np.array([[weight], [0]], np.float32))
                 orders[0] = trie.Entries.join([orders[0], mark])
@@ -220,7 +221,7 @@ def _log(field: bytes, limit: float, name: str) -> float:
 
 
 def _format(model: NGram) -> Iterator[bytes]:
-    from jaxnn.language import kernels
+    from jaxnn.language.ngram import kernels
 
     spellings = [word.encode() for word in (*MARKS, *model.words)]
     codes, starts = (

@@ -13,8 +13,8 @@ from jaxnn.io.arpa import read_arpa, write_arpa
 from jaxnn.io.files import StrPath, blaming, check_writable, open_text, read_text
 from jaxnn.io.tensors import Format
 from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram
+from jaxnn.language.neural.network import initial_weights
 from jaxnn.language.text import fold, strip, tokens_of, words_of
-from jaxnn.language.word_network import initial_weights
 
 MAX_CHARACTERS = 1_000_000_000  # Of a text to train on.
 

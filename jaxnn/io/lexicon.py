@@ -7,8 +7,7 @@ from itertools import takewhile
 
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text
-from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.phones import unstressed
+from jaxnn.language.lexicon import Lexicon, unstressed
 from jaxnn.language.text import is_tag
 
 MAX_CHARACTERS, MAX_LINES, MAX_PHONES = 100_000_000, 3_000_000, 2000

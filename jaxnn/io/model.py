@@ -19,10 +19,10 @@ from jaxnn.io.checkpoints import from_arrays, to_arrays
 from jaxnn.io.files import StrPath
 from jaxnn.io.model_checks import check_gmm, check_model, check_network
 from jaxnn.io.tensors import Format, Stored
-from jaxnn.language import NGram, packing
-from jaxnn.language.guesser import Guesser
-from jaxnn.language.letter_network import Weights
-from jaxnn.language.lexicon import Lexicon
+from jaxnn.language import NGram
+from jaxnn.language.lexicon import Lexicon, packing
+from jaxnn.language.lexicon.g2p import G2P
+from jaxnn.language.lexicon.g2p_network import Weights
 
 MODEL = Format("model", version=1)
 HYBRID = Format("frame classifier", version=1)
@@ -118,20 +118,18 @@ def _lexicon_parts(lexicon: Lexicon) -> _Parts:
     entries = packing.pack(lexicon.pronunciations, lexicon.spellings, symbols)
     arrays: dict[str, Any] = {"entries": np.frombuffer(entries, np.uint8)}
     settings: dict[str, Any] = {"symbols": symbols, "letters": sorted(lexicon.letters)}
-    if guesser := lexicon.guesser:
-        arrays["guesser"], settings["guesser"] = guesser.weights, [guesser.alphabet, guesser.phones]
+    if g2p := lexicon.g2p:
+        arrays["guesser"], settings["guesser"] = g2p.weights, [g2p.alphabet, g2p.phones]
     return arrays, settings
 
 
 def _lexicon(stored: Stored) -> Lexicon:
-    settings, guesser = stored.settings["lexicon"], None
+    settings, g2p = stored.settings["lexicon"], None
     if "guesser" in settings:
         alphabet, phones = settings["guesser"]
-        guesser = Guesser(alphabet, tuple(phones), Weights(**stored.under("lexicon/guesser/")))
+        g2p = G2P(alphabet, tuple(phones), Weights(**stored.under("lexicon/guesser/")))
     entries = packing.unpack(stored.arrays["lexicon/entries"].tobytes(), settings["symbols"])
-    return Lexicon(
-        *entries, frozenset(settings["symbols"]), frozenset(settings["letters"]), guesser
-    )
+    return Lexicon(*entries, frozenset(settings["symbols"]), frozenset(settings["letters"]), g2p)
 
 
 def _acoustic_parts(acoustic: AcousticModel) -> _Parts:

@@ -23,9 +23,9 @@ def check_model(model: Model) -> None:
     _require(_is_sound(model.tree, 1 + len(model.phones)), "tree")
     _require(model.acoustic.log_priors.shape == (num_units,), "acoustic model")
     _require(0 < model.acoustic_scale < np.inf and np.isfinite(model.word_weight), "weights")
-    guesser = model.lexicon.guesser
+    g2p = model.lexicon.g2p
     _require(set(model.phones).issuperset(model.lexicon.phones), "lexicon")
-    _require(not guesser or model.lexicon.symbols.issuperset(guesser.phones), "guesser")
+    _require(not g2p or model.lexicon.symbols.issuperset(g2p.phones), "guesser")
     if model.second_opinion:
         _require(model.second_opinion[0].log_priors.shape == (num_units,), "second opinion")
     if model.placer:

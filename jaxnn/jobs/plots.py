@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from jaxnn.asr import Model, Result, Span, Utterance
 from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, hear
 from jaxnn.asr.spans import UNKNOWN_PHONE
-from jaxnn.language.phones import unstressed
+from jaxnn.language.lexicon import unstressed
 
 _LINE_SECONDS, _MOST_LINES = 6.0, 6
 _INCHES_PER_SECOND, _LEAST_INCHES = 2.6, 7.0

@@ -21,7 +21,7 @@ from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.models import as_model
 from jaxnn.jobs.reading import Opener, Reading
-from jaxnn.language.guessing import rough_guesses
+from jaxnn.language.lexicon.oov import rough_guesses
 from jaxnn.language.text import fold, is_tag, strip, tokens_of
 
 _OPENING_SECONDS = 1.0

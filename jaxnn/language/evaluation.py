@@ -7,8 +7,7 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.language.model import Sentences
 from jaxnn.language.neural import NeuralModel
-from jaxnn.language.ngram import NGram
-from jaxnn.language.trie import START
+from jaxnn.language.ngram import START, NGram
 
 
 class Perplexity(NamedTuple):

@@ -11,7 +11,7 @@ from jaxnn.io.language_models import (
     write_language_model,
 )
 from jaxnn.language import NeuralModel, NeuralRecipe, train_ngram
-from jaxnn.language.word_network import initial_weights
+from jaxnn.language.neural.network import initial_weights
 
 TEXT = [["call", "home"], ["call", "work"], ["go", "home"]]
 FORMAT = "jaxnn-neural-language-model"

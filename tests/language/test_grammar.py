@@ -7,7 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from jaxnn.errors import InputError
-from jaxnn.language import grammar, jsgf_grammar, phrase_grammar
+from jaxnn.language import jsgf_grammar, phrase_grammar
+from jaxnn.language.grammar import network as grammar
 
 STRINGS = ["".join(letters) for length in range(6) for letters in product("abc", repeat=length)]
 

@@ -82,7 +82,7 @@ def train(
     first = checkpoints["first"] if resuming else init
     clips = (clip for share in shares for portion in share for clip in portion.clips)
     lexicon = first.lexicon if first else lexicon or intake.letters(clips)
-    if any(shares) and not (first or lexicon.guesser):
+    if any(shares) and not (first or lexicon.g2p):
         lexicon = lexicon.with_guesser(seed, recipe.effort, on_progress)
 
     tolerance = intake.UNKNOWN_SHARE if init is None or BABBLE in init.phones else 0

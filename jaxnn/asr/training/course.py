@@ -17,7 +17,7 @@ from jaxnn.asr.training.checkpoints import Checkpoints, from_every_process
 from jaxnn.asr.training.portions import Portion
 from jaxnn.asr.training.transcripts import Transcripts
 from jaxnn.language import UNKNOWN, Lexicon, NGram, train_ngram
-from jaxnn.language.phones import unstressed
+from jaxnn.language.lexicon import unstressed
 
 
 @dataclass(frozen=True)

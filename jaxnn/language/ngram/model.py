@@ -8,16 +8,15 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.language import trie
 from jaxnn.language.model import LanguageModel, Sentences, as_lines
+from jaxnn.language.ngram import trie
+from jaxnn.language.ngram.tokens import FIRST_WORD, MARKS, START, UNKNOWN
+from jaxnn.language.ngram.trie import Table
+from jaxnn.language.ngram.vocabulary import Vocabulary
 from jaxnn.language.text import fold
-from jaxnn.language.trie import FIRST_WORD, START, Table
-from jaxnn.language.vocabulary import Vocabulary
 from jaxnn.machine import usable_cores
 
 MAX_ORDER = 32
-UNKNOWN = "<unk>"
-MARKS = ("<s>", "</s>")  # How START and END are written.
 _BLOCK = 2048  # Sentences whose arrays stay in the cache while they are scored.
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.language.text import words_of
+from jaxnn.language.text.tokens import words_of
 
 NOTHING = ""  # Stands opposite an inserted or a deleted word.
 _SUBSTITUTION, _GAP = 4, 3  # The costs that NIST's sclite uses.

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn import nn
-from jaxnn.language.trie import START
+from jaxnn.language.ngram import START
 
 _SAMPLES = 512  # Tokens that stand in for the whole vocabulary in a training step.
 _SCORING_BATCH = 256

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxnn.language import Lexicon
-from jaxnn.language.numerals import DIGITS
+from jaxnn.language.text.numerals import DIGITS
 
 ENTRIES = {word: word.upper() for word in (*DIGITS, "twelve", "third", "and", "minus", "point")}
 ENTRIES |= {"cat": "K AE1 T", "dog": "D AO1 G", "horse": "HH AO1 R S", "is": "IH0 Z"}
@@ -53,24 +53,24 @@ def said(lexicon, token):
     ],
 )
 def test_the_lexicon_is_asked_before_the_network(token, first):
-    assert said(replace(ENGLISH, guesser=Echo()), token)[0] == first
+    assert said(replace(ENGLISH, g2p=Echo()), token)[0] == first
 
 
 def test_a_compound_written_as_one_word_is_also_said_in_parts():
-    ways = said(replace(ENGLISH, guesser=Echo()), "snowball")
+    ways = said(replace(ENGLISH, g2p=Echo()), "snowball")
     assert ways == ["<snowball>", "S N OW1 B AO1 L"]
 
 
 def test_only_what_is_unknown_and_can_be_guessed_is_listed_after_one_batch():
     echo = Echo()
     tokens = ["Cat,", "[noise]", "?", "", "кошка", "cat-кошка", "♪", "z" * 500, "zork", "blick"]
-    assert list(replace(ENGLISH, guesser=echo).guesses(tokens)) == ["zork", "blick"]
+    assert list(replace(ENGLISH, g2p=echo).guesses(tokens)) == ["zork", "blick"]
     assert len(echo.calls) == 1
 
 
 def test_another_language_keeps_its_accents_and_gets_no_english_numerals():
     french = Lexicon.from_entries([("cote", "k o t"), ("été", "e t e")])
-    french = replace(french, guesser=Echo("cote\N{COMBINING ACUTE ACCENT}"))
+    french = replace(french, g2p=Echo("cote\N{COMBINING ACUTE ACCENT}"))
     assert [said(french, token) for token in ("coté", "côte", "12", "cote2")] == [
         ["<coté>"],
         ["k o t"],
@@ -88,6 +88,6 @@ def test_with_letters_as_phones_an_unseen_letter_is_made_plain_or_passed_over():
 @settings(max_examples=300)
 @given(st.text("aB'-.,:/$%½019sthXVé٣²ſİK _[\u0301\u200d", max_size=12) | st.text(max_size=5))
 def test_any_token_gets_a_few_distinct_ways_or_is_absent(token):
-    for lexicon in ENGLISH, replace(ENGLISH, guesser=Echo()), Lexicon.from_letters(ENTRIES):
+    for lexicon in ENGLISH, replace(ENGLISH, g2p=Echo()), Lexicon.from_letters(ENTRIES):
         for ways in lexicon.guesses([token]).values():
             assert 0 < len(set(ways)) == len(ways) <= 12 and all(ways)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxnn.errors import InputError
-from jaxnn.language.grammar import FINAL, Network
+from jaxnn.language.grammar.network import FINAL, Network
 from jaxnn.language.model import LanguageModel
 from jaxnn.language.text import words_of
 

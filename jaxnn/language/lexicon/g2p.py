@@ -14,9 +14,9 @@ import jax
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.language import letter_network
-from jaxnn.language.letter_network import BLANK, FIRST_PHONE, TRAINING_LINE, Plan, Weights
-from jaxnn.language.phones import Pronunciation, unstressed
+from jaxnn.language.lexicon import g2p_network
+from jaxnn.language.lexicon.g2p_network import BLANK, FIRST_PHONE, TRAINING_LINE, Plan, Weights
+from jaxnn.language.lexicon.phones import Pronunciation, unstressed
 
 _LINE = 64  # One shape, so one compilation. No longer word is guessed.
 _MOST_SLOTS, _MOST_DEPTH = 8, 64
@@ -25,7 +25,7 @@ _LEAST_SHARE = 0.2  # Of the best guess's probability, which any other must have
 
 
 @dataclass(frozen=True, eq=False)
-class Guesser:
+class G2P:
     """A network that says any word of its `alphabet`, in which an accent is a letter of its own."""
 
     alphabet: str
@@ -39,9 +39,9 @@ class Guesser:
         seed: int = 0,
         plan: Callable[[int], Plan] = lambda num_letters: Plan.suiting(num_letters, 1.0),
         on_progress: Callable[[int, int], None] | None = None,
-    ) -> "Guesser | None":
+    ) -> "G2P | None":
         """Learn from folded words, or give None if none of them is a spelling to learn from."""
-        usable, slots, alphabet = syllabus(pronunciations)
+        usable, slots, alphabet = training_set(pronunciations)
         if not usable:
             return None
         phones = tuple(sorted({phone for _, sounds in usable for phone in sounds}))
@@ -51,8 +51,8 @@ class Guesser:
         ]
         chosen = plan(sum(len(letters) + 1 for letters, _ in usable))
         sizes = len(alphabet), len(phones), slots
-        weights = letter_network.fit(examples, sizes, chosen, seed, on_progress)
-        # Half precision is how it is stored, so a saved guesser guesses the same.
+        weights = g2p_network.fit(examples, sizes, chosen, seed, on_progress)
+        # Half precision is how it is stored, so a saved model guesses the same.
         return cls(alphabet, phones, Weights(*(array.astype(np.float16) for array in weights)))
 
     def __post_init__(self) -> None:
@@ -73,9 +73,9 @@ class Guesser:
             and all(letter in numbers for letter in letters)
         }
         guesses = []
-        for line in letter_network.lines_of(spelt.values(), _LINE):
-            inputs = letter_network.typeset([line], _LINE)
-            rows = np.asarray(letter_network.probabilities(self._on_device, inputs))[0]
+        for line in g2p_network.lines_of(spelt.values(), _LINE):
+            inputs = g2p_network.typeset([line], _LINE)
+            rows = np.asarray(g2p_network.probabilities(self._on_device, inputs))[0]
             starts = np.cumsum([0] + [len(word) + 1 for word in line])
             guesses += [self._search(np.vstack(rows[a : b - 1])) for a, b in pairwise(starts)]
         return {word: found for word, found in zip(spelt, guesses, strict=True) if found}
@@ -120,15 +120,15 @@ class Guesser:
         return tuple(one for one in best if totals[one] >= _LEAST_SHARE * totals[best[0]])
 
 
-class Syllabus(NamedTuple):
-    """What a guesser learns from."""
+class TrainingSet(NamedTuple):
+    """What a G2P model learns from."""
 
     examples: list[tuple[str, Pronunciation]]  # Each word's decomposed letters, and its phones.
     slots: int  # The most phones for a letter.
     alphabet: str
 
 
-def syllabus(pronunciations: Mapping[str, Sequence[Pronunciation]]) -> Syllabus:
+def training_set(pronunciations: Mapping[str, Sequence[Pronunciation]]) -> TrainingSet:
     pairs = [
         (letters, phones, _slots_needed(letters, phones))
         for word in sorted(pronunciations)
@@ -138,7 +138,9 @@ def syllabus(pronunciations: Mapping[str, Sequence[Pronunciation]]) -> Syllabus:
     needs = sorted(need for _, _, need in pairs if need <= _MOST_SLOTS) or [0]
     slots = max(2, needs[len(needs) * 9 // 10])  # The few that need more are abbreviations.
     usable = [(letters, phones) for letters, phones, need in pairs if need <= slots]
-    return Syllabus(usable, slots, "".join(sorted({c for letters, _ in usable for c in letters})))
+    return TrainingSet(
+        usable, slots, "".join(sorted({c for letters, _ in usable for c in letters}))
+    )
 
 
 def _numbered(items: Iterable[object], first: int) -> dict[object, int]:

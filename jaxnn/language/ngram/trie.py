@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.hmm.automaton import Automaton
+from jaxnn.language.ngram.tokens import END, FIRST_WORD, START
 
-START, END, FIRST_WORD = 0, 1, 2  # Tokens: the two ends of a sentence, then the words.
 _WORTH_INDEXING = 200_000  # Look-ups.
 
 
@@ -33,7 +33,7 @@ class Entries(NamedTuple):
 class Table(NamedTuple):
     keys: np.ndarray  # int64 [rows], ascending
     weights: np.ndarray  # float32 [rows]: log P(last token | those before it)
-    backoffs: np.ndarray  # float32 [rows]: the price of shortening this n-gram as a history
+    backoffs: np.ndarray  # float32 [rows]: the cost of shortening this n-gram as a history
 
     @property
     def histories(self) -> np.ndarray:
@@ -50,7 +50,7 @@ class Table(NamedTuple):
 
 def hashed(keys: np.ndarray) -> np.ndarray:
     """A hash table of the rows of some keys, which many look-ups repay."""
-    from jaxnn.language import kernels
+    from jaxnn.language.ngram import kernels
 
     slots = np.full(1 << (2 * len(keys) + 1).bit_length(), -1, np.int32)
     kernels.hash_rows(keys, slots)
@@ -64,7 +64,7 @@ def rows_of(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
     if len(wanted) < _WORTH_INDEXING:
         rows = np.searchsorted(keys[:-1], wanted)
         return np.where(keys[rows] == wanted, rows, -1)
-    from jaxnn.language import kernels
+    from jaxnn.language.ngram import kernels
 
     kernels.to_rows(keys, hashed(keys), wanted)
     return wanted
@@ -83,25 +83,25 @@ def at(values: np.ndarray, rows: np.ndarray, absent: float | np.ndarray) -> np.n
 def score_tokens(
     tables: Sequence[Table], tokens: np.ndarray, indexes: Sequence[np.ndarray] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each token's log probability in running text, and the price of backing off all the way.
+    """Each token's log probability in running text, and the cost of backing off all the way.
 
-    Sentences run from START to END, and -1 is a token that the model lacks. The price depends
+    Sentences run from START to END, and -1 is a token that the model lacks. The cost depends
     only on the tokens before: the lower it is, the better the model knows that history.
     `indexes` holds what `hashed` gives for each table after the first.
     """
-    from jaxnn.language import kernels
+    from jaxnn.language.ngram import kernels
 
     tokens, rows = tokens.astype(np.int32, copy=False), tokens.astype(np.int64)
     scores = tables[0].weights.take(rows)
     scores[rows < 0] = -np.inf
-    prices = np.zeros_like(scores)
+    costs = np.zeros_like(scores)
     indexes = indexes or [hashed(table.keys) for table in tables[1:]]
     for (lower, table), index in zip(pairwise(tables), indexes, strict=True):
         kernels.lengthen(
-            lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, prices
+            lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, costs
         )
     scores[tokens == START] = 0
-    return scores, prices
+    return scores, costs
 
 
 def build(orders: Sequence[Entries]) -> list[Table]:
@@ -158,7 +158,7 @@ def to_automaton(tables: Sequence[Table]) -> Automaton:
     """An automaton that gives every sentence the same score. State 0 is the empty history.
 
     Only a history that something extends becomes a state. Any other is sure to be shortened, so
-    its back-off price moves to the arcs that reach it.
+    its back-off cost moves to the arcs that reach it.
     """
     states = _number_states(tables)
     num_states = 1 + sum(int((numbers >= 0).sum()) for numbers in states)
@@ -173,22 +173,22 @@ def to_automaton(tables: Sequence[Table]) -> Automaton:
         tails = [lower.find(rows[histories], tokens) for lower, rows in longer]
         suffixes = [tokens, *tails] if size else []
         targets = np.zeros(len(tokens), np.int32)
-        prices = np.zeros(len(tokens), np.float32)
+        costs = np.zeros(len(tokens), np.float32)
         for lower, numbers, rows in zip(tables, states, suffixes, strict=False):
             found = at(numbers, rows, -1)
             targets = np.where(found >= 0, found, targets)
-            prices = np.where(found >= 0, 0, prices + at(lower.backoffs, rows, 0))
+            costs = np.where(found >= 0, 0, costs + at(lower.backoffs, rows, 0))
         if size + 1 < len(tables):
-            prices += table.backoffs
+            costs += table.backoffs
 
         sources = states[size - 1][histories] if size else histories
         ending = tokens == END
         final[sources[ending]] = table.weights[ending]
         is_state = states[size] >= 0
         backoff[states[size][is_state]] = targets[is_state]
-        backoff_weights[states[size][is_state]] = prices[is_state]
+        backoff_weights[states[size][is_state]] = costs[is_state]
         targets = np.where(is_state, states[size], targets)
-        weights = table.weights + np.where(is_state, 0, prices)
+        weights = table.weights + np.where(is_state, 0, costs)
         words = tokens >= FIRST_WORD
         arcs.append((sources[words], tokens[words] - FIRST_WORD, targets[words], weights[words]))
 
@@ -215,7 +215,7 @@ def _number_states(tables: Sequence[Table]) -> list[np.ndarray]:
         is_state = np.zeros(len(table.keys), bool)
         if size + 1 < len(tables):
             is_state[tables[size + 1].histories] = True
-            if size == 0 and table.backoffs[START]:  # No arc reaches START to carry its price.
+            if size == 0 and table.backoffs[START]:  # No arc reaches START to carry its cost.
                 is_state[START] = True
         states.append(np.where(is_state, used + is_state.cumsum(), -1).astype(np.int32))
         used += int(is_state.sum())

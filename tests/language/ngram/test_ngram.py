@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxnn.errors import InputError
-from jaxnn.language import LanguageModel, NGram, train_ngram, trie, word_loop
+from jaxnn.language import LanguageModel, NGram, train_ngram, word_loop
+from jaxnn.language.ngram import trie
 
 TEXT = [["call", "home"], ["call", "work"], ["go", "home"], ["go", "go", "home"]]
 SENTENCES = [words for length in range(6) for words in product("ab", repeat=length)]
@@ -113,6 +114,6 @@ def test_scores_do_not_depend_on_how_sentences_fall_into_blocks(monkeypatch):
     model = train_ngram(["a b c", "b c a", "c"])
     sentences = ["a b", "", "c\nb x", ["B", "c"], "a"] * 3
     whole = model.score(sentences)
-    monkeypatch.setattr("jaxnn.language.ngram._BLOCK", 2)
+    monkeypatch.setattr("jaxnn.language.ngram.model._BLOCK", 2)
     np.testing.assert_array_equal(model.score(iter(sentences)), whole)
     assert whole[2] == model.score(["c b x"])[0] and model.score([]).shape == (0,)

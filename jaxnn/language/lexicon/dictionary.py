@@ -1,16 +1,12 @@
-"""How words are pronounced."""
+"""Looking tokens up among a lexicon's entries."""
 
-from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice, product
+from typing import Self
 
 from jaxnn.errors import InputError
-from jaxnn.language.guesser import Guesser
-from jaxnn.language.guessing import guess
-from jaxnn.language.letter_network import Plan
-from jaxnn.language.phones import Pronunciation, unstressed
+from jaxnn.language.lexicon.phones import Pronunciation, unstressed
 from jaxnn.language.text import JOINTS, fold, is_punctuation, strip
 
 _MOST_COMBINATIONS = 16
@@ -18,22 +14,16 @@ _PHONES_PER_SIGN = 4
 
 
 @dataclass(frozen=True)
-class Lexicon:
-    """Pronunciations by folded word. Make one with `from_entries` or `from_letters`.
-
-    >>> lexicon = Lexicon.from_entries([("Ice", ["AY", "S"]), ("age", ["EY", "JH"])])
-    >>> lexicon.pronounce("“ICE-age”,")
-    (('AY', 'S', 'EY', 'JH'),)
-    """
+class Dictionary:
+    """The entries of a `Lexicon`, with nothing guessed."""
 
     pronunciations: Mapping[str, tuple[Pronunciation, ...]]
     spellings: Mapping[str, str]  # Each word as it was first written.
     symbols: frozenset[str]  # The phones as they are written, with stress.
     letters: frozenset[str] = frozenset()  # Where letters are the phones: the alphabet.
-    guesser: Guesser | None = field(default=None, compare=False)
 
     @classmethod
-    def from_entries(cls, entries: Iterable[tuple[str, Sequence[str]]]) -> "Lexicon":
+    def from_entries(cls, entries: Iterable[tuple[str, Sequence[str]]]) -> Self:
         """From pairs of a word and its phones. A word may come several times."""
         pronunciations: dict[str, tuple[Pronunciation, ...]] = {}
         spellings: dict[str, str] = {}
@@ -49,7 +39,7 @@ class Lexicon:
         return cls(pronunciations, spellings, symbols)
 
     @classmethod
-    def from_letters(cls, tokens: Iterable[str]) -> "Lexicon":
+    def from_letters(cls, tokens: Iterable[str]) -> Self:
         """Letters as phones, for these words and any other in the same alphabet."""
         words = [word for word in dict.fromkeys(map(strip, tokens)) if word]
         spelt = cls.from_entries((word, _spell(word)) for word in words)
@@ -59,50 +49,6 @@ class Lexicon:
     def phones(self) -> list[str]:
         """The phones to model, sorted."""
         return sorted({unstressed(phone) for phone in self.symbols})
-
-    def updated(self, other: "Lexicon") -> "Lexicon":
-        """With the words of `other` added. For a word in both, `other` decides."""
-        return Lexicon(
-            ChainMap(other.pronunciations, self.pronunciations),  # type: ignore[arg-type]
-            ChainMap(other.spellings, self.spellings),  # type: ignore[arg-type]
-            self.symbols | other.symbols,
-            self.letters,
-            self.guesser or other.guesser,
-        )
-
-    def with_guesser(
-        self,
-        seed: int = 0,
-        effort: float = 1.0,
-        on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
-    ) -> "Lexicon":
-        """With a letter-to-sound network, trained on these entries, for `guesses` to ask.
-
-        The time taken grows with `effort`, and the network with it. `on_progress` gets the stage's
-        name, the steps done and the steps in all. Letters as phones need no network.
-        """
-        if not 0 < effort < float("inf"):
-            raise InputError(f"the effort must be above 0, not {effort}")
-        if self.letters:
-            return self
-        plan, report = (
-            partial(Plan.suiting, effort=effort),
-            partial(on_progress, "Learning letter-to-sound"),
-        )
-        return replace(self, guesser=Guesser.train(self.pronunciations, seed, plan, report))
-
-    def guesses(self, tokens: Iterable[str]) -> dict[str, tuple[Pronunciation, ...]]:
-        """Ways to say those tokens, as written, that `pronounce` cannot: the likeliest first.
-
-        English numerals are spoken out, the known parts of a word come from the lexicon, acronyms
-        are spelled, and the rest is left to the network of `with_guesser`. Tags, punctuation and
-        tokens that cannot be guessed, such as those in another alphabet, are absent.
-
-        >>> lexicon = Lexicon.from_entries([("cafe", "K AE F EY"), ("u", "Y UW"), ("k", "K EY")])
-        >>> lexicon.guesses(["cafe", "Café!", "UK", "кафе"])
-        {'Café!': (('K', 'AE', 'F', 'EY'),), 'UK': (('Y', 'UW', 'K', 'EY'),)}
-        """
-        return guess(self, tokens)
 
     def headwords(self, token: str) -> list[str]:
         """The entries that a token stands for: it is tried as written, stripped, then split."""

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.language.phones import Pronunciation
+from jaxnn.language.lexicon.phones import Pronunciation
 
 MOST_BYTES = 100_000_000  # Unpacked: about five million words.
 _FIRST_SYMBOL = ord(" ") + 1

@@ -7,18 +7,17 @@ import jax
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.language import trie, word_network
-from jaxnn.language.kneser_ney import train_ngram
 from jaxnn.language.model import Sentences, as_lines
-from jaxnn.language.ngram import NGram, sum_sentences
-from jaxnn.language.trie import FIRST_WORD, START
-from jaxnn.language.word_network import NeuralRecipe, Weights
+from jaxnn.language.neural import network as word_network
+from jaxnn.language.neural.network import NeuralRecipe, Weights
+from jaxnn.language.ngram import FIRST_WORD, START, train_ngram, trie
+from jaxnn.language.ngram.model import NGram, sum_sentences
 
 _MIN_SENTENCES = 2
 _MAX_HELD_OUT = 2000  # Sentences that set the mixing weights.
-# The network's share depends on how well the n-gram knows the history, which shows in the price
+# The network's share depends on how well the n-gram knows the history, which shows in the cost
 # of backing off from it. These are the edges between the classes of history.
-_PRICE_EDGES = np.array([-5, -4, -3, -2.25, -1.5, -1, -0.5])
+_COST_EDGES = np.array([-5, -4, -3, -2.25, -1.5, -1, -0.5])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +36,7 @@ class NeuralModel:
         if not (
             FIRST_WORD < len(self.weights.biases) <= FIRST_WORD + len(self.words)
             and self.ngram.unknown >= 0
-            and self.shares.shape == (len(_PRICE_EDGES) + 1,)
+            and self.shares.shape == (len(_COST_EDGES) + 1,)
             and ((self.shares > 0) & (self.shares < 1)).all()
         ):
             raise InputError("the neural model's parts do not fit together")
@@ -75,8 +74,8 @@ def _network_scores(weights: Weights, ngram: NGram, tokens: np.ndarray) -> np.nd
 
 def _ngram_scores(ngram: NGram, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each token's score, and the class of its history."""
-    scores, prices = trie.score_tokens(ngram.tables, tokens)
-    return scores, np.digitize(prices, _PRICE_EDGES)
+    scores, costs = trie.score_tokens(ngram.tables, tokens)
+    return scores, np.digitize(costs, _COST_EDGES)
 
 
 def train_neural(
@@ -120,7 +119,7 @@ def train_neural(
 
 def _best_shares(network: np.ndarray, ngram: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Maximise the mixture's likelihood by EM. A class with few tokens leans on the average."""
-    size = len(_PRICE_EDGES) + 1
+    size = len(_COST_EDGES) + 1
     shares = np.full(size, 0.5)
     odds = np.exp(np.clip(ngram - network, -50, 50))
     for _ in range(50):

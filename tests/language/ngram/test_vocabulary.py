@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxnn.language import trie
-from jaxnn.language.vocabulary import Vocabulary
+from jaxnn.language.ngram import trie
+from jaxnn.language.ngram.vocabulary import Vocabulary
 
 PIECES = [b" ", b"\n", b"\r\t", b"a", b"\0", b"\xff", b"seven77", b"\x1f"]
 texts = st.lists(st.sampled_from(PIECES)).map(b"".join)

@@ -7,17 +7,16 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
-from jaxnn.language import numerals
-from jaxnn.language.guesser import syllabus
-from jaxnn.language.phones import Pronunciation, unstressed
-from jaxnn.language.text import JOINTS, fold, is_punctuation, is_tag, strip
+from jaxnn.language.lexicon.dictionary import Dictionary
+from jaxnn.language.lexicon.phones import Pronunciation, unstressed
+from jaxnn.language.text import JOINTS, fold, is_punctuation, is_tag, numerals, strip
 
-if TYPE_CHECKING:
-    from jaxnn.language.lexicon import Lexicon
+if TYPE_CHECKING:  # G2P needs JAX, and reading a lexicon does not.
+    from jaxnn.language.lexicon.g2p import G2P
 
-Ways = tuple[Pronunciation, ...]  # The likeliest first.
+Pronunciations = tuple[Pronunciation, ...]  # The likeliest first.
 
-_MOST_WAYS = 12
+_MOST_PRONUNCIATIONS = 12
 _LONGEST_TOKEN = 200
 _SHORTEST_PART = 4  # Of a compound that is written as one word.
 _LEADING_SIGN = re.compile(r"(?<![-.])(-?\.|-)$")
@@ -32,29 +31,32 @@ _VOICELESS = {"P", "T", "K", "F", "TH", "p", "t", "k", "f", "θ"}
 _ESSES = ("IH0", "Z", "S"), ("IH", "Z", "S"), ("ɪ", "z", "s")  # In ARPAbet and in IPA.
 
 
-def guess(lexicon: "Lexicon", tokens: Iterable[str]) -> dict[str, Ways]:
+def guess(
+    lexicon: Dictionary, tokens: Iterable[str], g2p: "G2P | None"
+) -> dict[str, Pronunciations]:
     """See `Lexicon.guesses`."""
-    alphabet = lexicon.guesser.alphabet if lexicon.guesser else ""
-    return _read(lexicon, _unknown(lexicon, tokens), alphabet, lexicon.guesser)
+    alphabet = g2p.alphabet if g2p else ""
+    return _read(lexicon, _unknown(lexicon, tokens), alphabet, g2p)
 
 
-def rough_guesses(lexicon: "Lexicon", tokens: Iterable[str]) -> dict[str, Ways]:
-    """The tokens that `guess` will give once a guesser is trained, with about as many phones."""
+def rough_guesses(lexicon: Dictionary, tokens: Iterable[str]) -> dict[str, Pronunciations]:
+    """The tokens that `guess` will give once a G2P model is trained, with about as many phones."""
+    from jaxnn.language.lexicon.g2p import training_set
 
-    def stand_in(words: Iterable[str]) -> dict[str, Ways]:
+    def stand_in(words: Iterable[str]) -> dict[str, Pronunciations]:
         return {word: (("?",) * (1 + len(word) // 2),) for word in words}
 
     unknown = _unknown(lexicon, tokens)
-    alphabet = syllabus(lexicon.pronunciations).alphabet if unknown else ""
+    alphabet = training_set(lexicon.pronunciations).alphabet if unknown else ""
     return _read(lexicon, unknown, alphabet, stand_in)
 
 
 def _read(
-    lexicon: "Lexicon",
+    lexicon: Dictionary,
     tokens: Sequence[str],
     alphabet: str,
-    network: Callable[[Iterable[str]], dict[str, Ways]] | None,
-) -> dict[str, Ways]:
+    network: Callable[[Iterable[str]], dict[str, Pronunciations]] | None,
+) -> dict[str, Pronunciations]:
     reader = _Reader(lexicon, alphabet)
     if network:  # A first reading finds what to ask it.
         for token in tokens:
@@ -63,7 +65,7 @@ def _read(
     return {token: ways for token in tokens if (ways := reader.token(token))}
 
 
-def _unknown(lexicon: "Lexicon", tokens: Iterable[str]) -> list[str]:
+def _unknown(lexicon: Dictionary, tokens: Iterable[str]) -> list[str]:
     return [
         token
         for token in dict.fromkeys(tokens)
@@ -75,13 +77,15 @@ def _unknown(lexicon: "Lexicon", tokens: Iterable[str]) -> list[str]:
 class _Reader:
     """Each method gives the ways to say some text, or none."""
 
-    def __init__(self, lexicon: "Lexicon", alphabet: str) -> None:
+    def __init__(self, lexicon: Dictionary, alphabet: str) -> None:
         self.lexicon = lexicon
-        self.sounded: dict[str, Ways] = defaultdict(tuple)  # What the network said, or is to say.
+        self.sounded: dict[str, Pronunciations] = defaultdict(
+            tuple
+        )  # What the network said, or is to say.
         self.alphabet = lexicon.letters or set(alphabet)
         self.is_english = sum(word in lexicon.pronunciations for word in numerals.DIGITS) >= 7
 
-    def token(self, token: str) -> Ways:
+    def token(self, token: str) -> Pronunciations:
         token = unicodedata.normalize("NFC", token).replace("’", "'")
         text = strip(token)
         if not self.is_english:
@@ -90,11 +94,11 @@ class _Reader:
             text = sign[0] + text
         return _in_turn(_any_of(map(self.phrase, piece)) for piece in numerals.spoken(text))
 
-    def phrase(self, phrase: str) -> Ways:
+    def phrase(self, phrase: str) -> Pronunciations:
         words = (word for word in phrase.split() if strip(word))
         return _in_turn(map(self.word, words), empty=((),))
 
-    def word(self, written: str) -> Ways:
+    def word(self, written: str) -> Pronunciations:
         lexicon, word = self.lexicon, _respelt(fold(written), self.alphabet)
         if known := lexicon.pronounce(written) or lexicon.pronounce(word):
             return known
@@ -105,7 +109,7 @@ class _Reader:
         # An odd letter is passed over, but a number or a word in another alphabet is not.
         readable = "".join(c for c in word if _is_in(c, self.alphabet))
         lost = [c for c in word if not _is_in(c, self.alphabet) and not is_punctuation(c)]
-        sounded: Ways = ()
+        sounded: Pronunciations = ()
         if 2 * len(lost) < len(readable) and not any(c.isnumeric() for c in lost):
             sounded = lexicon.pronounce(readable) if lexicon.letters else self.sounded[readable]
         if lexicon.letters:
@@ -117,7 +121,7 @@ class _Reader:
             return _any_of([spelt, sounded])
         return _any_of([sounded, self.compound(word), spelt])
 
-    def with_ending(self, written: str) -> Ways:
+    def with_ending(self, written: str) -> Pronunciations:
         """A possessive, or the plural of an acronym."""
         match = _ENDING.fullmatch(written)
         phones = next((own for own in _ESSES if self.lexicon.symbols.issuperset(own)), None)
@@ -132,11 +136,11 @@ class _Reader:
             ways.append(stem + ending)
         return tuple(ways)
 
-    def spelt(self, word: str) -> Ways:
+    def spelt(self, word: str) -> Pronunciations:
         known = self.lexicon.pronunciations
         return _in_turn(known.get(f"{letter}.") or known.get(letter, ()) for letter in word)
 
-    def compound(self, word: str) -> Ways:
+    def compound(self, word: str) -> Pronunciations:
         known = self.lexicon.pronunciations
         return _any_of(
             _in_turn([known[word[:cut]][:1], known[word[cut:]][:1]])
@@ -165,18 +169,18 @@ def _respelt(word: str, alphabet: Container[str]) -> str:
     return "".join(map(plain, word))
 
 
-def _any_of(choices: Iterable[Ways]) -> Ways:
+def _any_of(choices: Iterable[Pronunciations]) -> Pronunciations:
     """The best of each choice, then the second best of each, and so on."""
     mixed = (way for way in chain.from_iterable(zip_longest(*choices)) if way is not None)
-    return tuple(dict.fromkeys(mixed))[:_MOST_WAYS]
+    return tuple(dict.fromkeys(mixed))[:_MOST_PRONUNCIATIONS]
 
 
-def _in_turn(parts: Iterable[Ways], empty: Ways = ()) -> Ways:
+def _in_turn(parts: Iterable[Pronunciations], empty: Pronunciations = ()) -> Pronunciations:
     """One part after another. Those ways come first that stray least from each part's best."""
     ranked: Sequence[tuple[int, Pronunciation]] = [(0, ())]
     for ways in parts:
         longer = [(rank + at, said + way) for rank, said in ranked for at, way in enumerate(ways)]
-        ranked = sorted(longer, key=lambda pair: pair[0])[:_MOST_WAYS]
+        ranked = sorted(longer, key=lambda pair: pair[0])[:_MOST_PRONUNCIATIONS]
     return (
         tuple(dict.fromkeys(said for _, said in ranked if said)) if ranked != [(0, ())] else empty
     )

@@ -29,12 +29,12 @@ def test_it_learns_a_spelling_system_with_its_stress(lexicon):
 def test_a_guess_does_not_depend_on_the_other_words(lexicon):
     random = np.random.default_rng(0)
     words = ["".join(random.choice(list("acehstx"), size)) for size in range(1, 40)]
-    alone = {word: ways for one in words for word, ways in lexicon.guesser([one]).items()}
-    assert lexicon.guesser(words) == alone and len(alone) == len(words)
+    alone = {word: ways for one in words for word, ways in lexicon.g2p([one]).items()}
+    assert lexicon.g2p(words) == alone and len(alone) == len(words)
 
 
 def test_words_beyond_its_alphabet_or_its_length_are_absent(lexicon):
-    assert lexicon.guesser(["zz", "", "ca" * 40]) == {}
+    assert lexicon.g2p(["zz", "", "ca" * 40]) == {}
 
 
 def test_added_words_keep_the_guesser(lexicon):
@@ -45,11 +45,11 @@ def test_added_words_keep_the_guesser(lexicon):
 def test_spellings_that_say_nothing_still_give_phones_and_the_same_seed_the_same_ones():
     codes = Lexicon.from_entries([("x01", "p a"), ("x02", "t i k"), ("x10", "a")])
     first, second = (codes.with_guesser(seed=3) for _ in range(2))
-    assert all(map(np.array_equal, first.guesser.weights, second.guesser.weights))
+    assert all(map(np.array_equal, first.g2p.weights, second.g2p.weights))
     assert set(first.guesses(["x21"])["x21"][0]) <= codes.symbols
 
 
 def test_a_lexicon_with_nothing_to_learn_from_has_no_guesser():
-    assert Lexicon.from_entries([("[noise]", "n"), ("a", "x " * 30)]).with_guesser().guesser is None
+    assert Lexicon.from_entries([("[noise]", "n"), ("a", "x " * 30)]).with_guesser().g2p is None
     with pytest.raises(InputError, match="effort"):
         SEEN.with_guesser(effort=0)

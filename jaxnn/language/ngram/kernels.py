@@ -5,7 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from jaxnn.language.trie import END, START
+from jaxnn.language.ngram.tokens import END, START
 
 _NEWLINE = ord("\n")
 _MOST_DIGITS = 17  # More would change no float32.
@@ -56,14 +56,14 @@ def lengthen(
     tokens: np.ndarray,
     rows: np.ndarray,
     scores: np.ndarray,
-    prices: np.ndarray,
+    costs: np.ndarray,
 ) -> None:
-    """Update each token's row, score and price for a history that is one token longer."""
+    """Update each token's row, score and cost for a history that is one token longer."""
     for place in range(len(tokens) - 1, -1, -1):
         history, row = rows[place - 1] if place else -1, -1
         if history >= 0 and tokens[place] != START:
             row = _row(keys, slots, history << 32 | tokens[place])
-            prices[place] += backoffs[history]
+            costs[place] += backoffs[history]
             scores[place] = weights[row] if row >= 0 else scores[place] + backoffs[history]
         rows[place] = row
 

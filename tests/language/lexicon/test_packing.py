@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxnn.errors import InputError
-from jaxnn.language import Lexicon, packing
+from jaxnn.language import Lexicon
+from jaxnn.language.lexicon import packing
 
 phones = st.sampled_from(["AH0", "ʃ", "2", *map(str, range(200))])
 entries = st.lists(st.tuples(st.text("aAßé İ\t'"), st.lists(phones, min_size=1)))

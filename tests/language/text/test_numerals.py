@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxnn.language.numerals import cardinals, spoken
+from jaxnn.language.text.numerals import cardinals, spoken
 
 
 def readings(token):

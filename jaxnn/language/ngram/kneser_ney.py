@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.language.model import Sentences, as_lines
-from jaxnn.language.ngram import MARKS, MAX_ORDER, UNKNOWN, NGram, folded_text, numbered
-from jaxnn.language.trie import FIRST_WORD, START, Table, pack, rows_of
+from jaxnn.language.ngram.model import MAX_ORDER, NGram, folded_text, numbered
+from jaxnn.language.ngram.tokens import FIRST_WORD, MARKS, START, UNKNOWN
+from jaxnn.language.ngram.trie import Table, pack, rows_of
 
 _FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 

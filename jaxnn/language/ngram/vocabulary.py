@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.language.trie import Entries
+from jaxnn.language.ngram.trie import Entries
 
 _NEWLINE = ord("\n")
 
@@ -26,7 +26,7 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def of(cls, spellings: Sequence[bytes], tokens: Sequence[int]) -> "Vocabulary":
-        from jaxnn.language import kernels
+        from jaxnn.language.ngram import kernels
 
         size = 1 << (2 * len(spellings) + 1).bit_length()
         codes = np.frombuffer(b"\n".join([*spellings, b""]), np.uint8)
@@ -36,7 +36,7 @@ class Vocabulary(NamedTuple):
 
     def encode(self, text: bytes, unknown: int) -> np.ndarray:
         """The tokens of each line, from START to END."""
-        from jaxnn.language import kernels
+        from jaxnn.language.ngram import kernels
 
         codes = _whole_lines(text)
         tokens = np.empty(len(codes) // 2 + 2 * np.count_nonzero(codes == _NEWLINE) + 1, np.int32)
@@ -48,7 +48,7 @@ class Vocabulary(NamedTuple):
         Only known words and plain decimals that are in range are read. Any other line gets a
         weight of NaN, for the caller to look into.
         """
-        from jaxnn.language import kernels
+        from jaxnn.language.ngram import kernels
 
         codes = _whole_lines(text)
         lines = np.count_nonzero(codes == _NEWLINE)

@@ -1,0 +1,74 @@
+"""How words are pronounced: a dictionary, and guesses for the words that it lacks."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jaxnn.errors import InputError
+from jaxnn.language.lexicon.dictionary import Dictionary
+from jaxnn.language.lexicon.oov import guess
+from jaxnn.language.lexicon.phones import Pronunciation
+
+if TYPE_CHECKING:  # G2P needs JAX, and reading a lexicon does not.
+    from jaxnn.language.lexicon.g2p import G2P
+
+
+@dataclass(frozen=True)
+class Lexicon(Dictionary):
+    """Pronunciations by folded word. Make one with `from_entries` or `from_letters`.
+
+    >>> lexicon = Lexicon.from_entries([("Ice", ["AY", "S"]), ("age", ["EY", "JH"])])
+    >>> lexicon.pronounce("“ICE-age”,")
+    (('AY', 'S', 'EY', 'JH'),)
+    """
+
+    g2p: "G2P | None" = field(default=None, compare=False)
+
+    def updated(self, other: "Lexicon") -> "Lexicon":
+        """With the words of `other` added. For a word in both, `other` decides."""
+        return Lexicon(
+            ChainMap(other.pronunciations, self.pronunciations),  # type: ignore[arg-type]
+            ChainMap(other.spellings, self.spellings),  # type: ignore[arg-type]
+            self.symbols | other.symbols,
+            self.letters,
+            self.g2p or other.g2p,
+        )
+
+    def with_guesser(
+        self,
+        seed: int = 0,
+        effort: float = 1.0,
+        on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    ) -> "Lexicon":
+        """With a letter-to-sound network, trained on these entries, for `guesses` to ask.
+
+        The time taken grows with `effort`, and the network with it. `on_progress` gets the stage's
+        name, the steps done and the steps in all. Letters as phones need no network.
+        """
+        if not 0 < effort < float("inf"):
+            raise InputError(f"the effort must be above 0, not {effort}")
+        if self.letters:
+            return self
+        from jaxnn.language.lexicon.g2p import G2P
+        from jaxnn.language.lexicon.g2p_network import Plan
+
+        plan, report = (
+            partial(Plan.suiting, effort=effort),
+            partial(on_progress, "Learning letter-to-sound"),
+        )
+        return replace(self, g2p=G2P.train(self.pronunciations, seed, plan, report))
+
+    def guesses(self, tokens: Iterable[str]) -> dict[str, tuple[Pronunciation, ...]]:
+        """Pronunciations, likeliest first, of those tokens that `pronounce` does not know.
+
+        English numerals are spoken out, the known parts of a word come from the lexicon, acronyms
+        are spelled, and the rest is left to the network of `with_guesser`. Tags, punctuation and
+        tokens that cannot be guessed, such as those in another alphabet, are absent.
+
+        >>> lexicon = Lexicon.from_entries([("cafe", "K AE F EY"), ("u", "Y UW"), ("k", "K EY")])
+        >>> lexicon.guesses(["cafe", "Café!", "UK", "кафе"])
+        {'Café!': (('K', 'AE', 'F', 'EY'),), 'UK': (('Y', 'UW', 'K', 'EY'),)}
+        """
+        return guess(self, tokens, self.g2p)
