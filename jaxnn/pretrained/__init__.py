@@ -1,0 +1,1 @@
+"""Pretrained networks as pure functions of a configuration and parameters. `io` loads them."""
