@@ -1,30 +1,6 @@
 """Differentiable inference on sparse graphs, for batches of unequal length."""
 
-from jaxnn.hmm.bigram import Bigram
-from jaxnn.hmm.builders import chain, ctc_graph, from_dense
-from jaxnn.hmm.formats import from_openfst, to_graphviz, to_openfst
-from jaxnn.hmm.graph import Graph, from_arcs, stack
-from jaxnn.hmm.inference import Path, Posteriors, log_total, posteriors, viterbi
-from jaxnn.hmm.losses import CtcAlignment, ctc_align, ctc_loss, mmi_loss
+import lazy_loader
 
-__all__ = [
-    "Bigram",
-    "CtcAlignment",
-    "Graph",
-    "Path",
-    "Posteriors",
-    "chain",
-    "ctc_align",
-    "ctc_graph",
-    "ctc_loss",
-    "from_arcs",
-    "from_dense",
-    "from_openfst",
-    "log_total",
-    "mmi_loss",
-    "posteriors",
-    "stack",
-    "to_graphviz",
-    "to_openfst",
-    "viterbi",
-]
+# The members are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

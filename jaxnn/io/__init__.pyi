@@ -1,0 +1,32 @@
+from .arpa import read_arpa, write_arpa
+from .audio import read_audio
+from .checkpoints import load_checkpoint, save_checkpoint
+from .corpus import read_corpus
+from .grammars import read_grammar
+from .language_models import read_language_model, write_language_model
+from .lexicon import read_lexicon
+from .matrices import read_features, read_labels
+from .model import load_hybrid, load_model, save_hybrid, save_model
+from .recipes import read_recipe
+from .workspace import Workspace
+
+__all__ = [
+    "Workspace",
+    "load_checkpoint",
+    "load_hybrid",
+    "load_model",
+    "read_arpa",
+    "read_audio",
+    "read_corpus",
+    "read_features",
+    "read_grammar",
+    "read_labels",
+    "read_language_model",
+    "read_lexicon",
+    "read_recipe",
+    "save_checkpoint",
+    "save_hybrid",
+    "save_model",
+    "write_arpa",
+    "write_language_model",
+]

@@ -1,0 +1,21 @@
+from . import lm
+from .aligning import align
+from .decoding import decode
+from .demo import DEMO_CORPUS, demo
+from .exporting import export
+from .scoring import score
+from .training import train, train_on_frames
+from .validating import validate
+
+__all__ = [
+    "DEMO_CORPUS",
+    "align",
+    "decode",
+    "demo",
+    "export",
+    "lm",
+    "score",
+    "train",
+    "train_on_frames",
+    "validate",
+]
