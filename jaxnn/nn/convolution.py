@@ -1,0 +1,61 @@
+"""Convolutions over the steps of [..., steps, features], as matrix products.
+
+On a CPU, XLA's products are several times faster than its convolutions. The weights of a layer are
+[kernel * inputs, outputs], with the earliest tap first.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.nn.attention import project
+from jaxnn.nn.layers import Dense
+
+
+def windows(rows: jax.Array, kernel: int, stride: int = 1) -> jax.Array:
+    """Every `stride`th run of `kernel` steps, joined: [..., windows, kernel * features].
+
+    >>> windows(jnp.arange(5)[:, None], 3, 2).tolist()
+    [[0, 1, 2], [2, 3, 4]]
+    """
+    span = rows.shape[-2] - kernel + 1
+    return jnp.concatenate([rows[..., at : at + span : stride, :] for at in range(kernel)], -1)
+
+
+def pad_steps(rows: jax.Array, before: int, after: int) -> jax.Array:
+    return jnp.pad(rows, [*[(0, 0)] * (rows.ndim - 2), (before, after), (0, 0)])
+
+
+def convolve(layer: Dense, rows: jax.Array, stride: int = 1) -> jax.Array:
+    """A convolution with no padding."""
+    weights = layer["weights"]
+    kernel = len(weights) // rows.shape[-1]
+    return project(layer, windows(rows.astype(weights.dtype), kernel, stride))
+
+
+def split_taps(weights: Any) -> Any:
+    """Weights [groups, kernel, inputs, outputs] of each group, as `convolve_groups` takes them."""
+    groups, kernel, inputs, outputs = weights.shape
+    return weights.reshape(groups, -1, math.gcd(kernel, 8), inputs, outputs).swapaxes(2, 3)
+
+
+def convolve_groups(layer: Dense, rows: jax.Array) -> jax.Array:
+    """A long convolution of [batch, steps, features] in groups of features, with no padding.
+
+    Whole windows would be too large to store. So a window holds only every eighth step, it is
+    multiplied by each of eight interleaved sets of taps, and the results are shifted and added.
+    """
+    weights = layer["weights"]
+    groups, taps, inputs, sets, outputs = weights.shape
+    steps = rows.shape[1] - taps * sets + 1
+    grouped = jnp.moveaxis(rows.reshape(*rows.shape[:2], groups, inputs), 2, 0)
+    places = np.add.outer(np.arange(steps + sets - 1), sets * np.arange(taps))
+    seen = grouped.astype(weights.dtype)[:, :, places].reshape(groups, -1, taps * inputs)
+    weights = weights.reshape(groups, taps * inputs, -1)
+    parts = jnp.matmul(seen, weights, preferred_element_type=rows.dtype)
+    parts = parts.reshape(groups, len(rows), -1, sets, outputs)
+    total = jnp.asarray(sum(parts[:, :, at : at + steps, at] for at in range(sets)))
+    return jnp.moveaxis(total, 0, 2).reshape(len(rows), steps, -1) + layer["bias"][None, None]
