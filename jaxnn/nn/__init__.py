@@ -9,6 +9,7 @@ from jaxnn.nn.inference import evaluate, posteriors
 from jaxnn.nn.losses import accuracy, cross_entropy, masked_mean, squared_error
 from jaxnn.nn.network import Network, Padded, Params, Stateful
 from jaxnn.nn.perceptron import Perceptron, train_perceptron
+from jaxnn.nn.sequence_networks import conformer, lstm
 from jaxnn.nn.steps import TrainState, initial_state
 from jaxnn.nn.training import Trained, sweep, train
 
@@ -22,12 +23,14 @@ __all__ = [
     "TrainState",
     "Trained",
     "accuracy",
+    "conformer",
     "cross_entropy",
     "evaluate",
     "fast_products",
     "from_linen",
     "from_nnx",
     "initial_state",
+    "lstm",
     "manual",
     "masked_mean",
     "mlp",

@@ -57,11 +57,11 @@ def mlp(
     >>> [layer.shape for layer in network.hidden(params, jnp.ones((5, 39)))]
     [(5, 64), (5, 8)]
     """
-    widths = _widths(sizes, bottleneck)
+    widths = checked_widths(sizes, bottleneck)
     hidden = [find_activation(activation)] * (len(sizes) - 2)
     narrow = [linear] * (len(widths) - len(sizes))
     activations = (*hidden, *narrow, find_activation(output_activation))
-    return _mlp(widths, activations, len(hidden), _rate(dropout))
+    return _mlp(widths, activations, len(hidden), checked_rate(dropout))
 
 
 def tdnn(
@@ -92,8 +92,8 @@ def tdnn(
             f"with {len(dilations)} dilations, sizes must be (features, width, classes) or "
             f"{len(dilations) + 3} numbers, not {list(sizes)}"
         )
-    widths, dilations = _widths(sizes, bottleneck), _positive("dilations", dilations)
-    return _tdnn(widths, dilations, find_activation(activation), _rate(dropout))
+    widths, dilations = checked_widths(sizes, bottleneck), checked_counts("dilations", dilations)
+    return _tdnn(widths, dilations, find_activation(activation), checked_rate(dropout))
 
 
 @functools.lru_cache(maxsize=128)
@@ -182,20 +182,20 @@ def _network(init: Callable[[jax.Array], list[Dense]], forward: _Forward, layers
     )
 
 
-def _widths(sizes: Sequence[int], bottleneck: int | None) -> tuple[int, ...]:
+def checked_widths(sizes: Sequence[int], bottleneck: int | None) -> tuple[int, ...]:
     if len(sizes) < 2:
         raise InputError(f"sizes must hold at least the features and the classes: {list(sizes)}")
     narrow = () if bottleneck is None else (bottleneck,)
-    return _positive("sizes and the bottleneck", (*sizes[:-1], *narrow, sizes[-1]))
+    return checked_counts("sizes and the bottleneck", (*sizes[:-1], *narrow, sizes[-1]))
 
 
-def _positive(name: str, numbers: Sequence[int]) -> tuple[int, ...]:
+def checked_counts(name: str, numbers: Sequence[int]) -> tuple[int, ...]:
     if not all(isinstance(number, Integral) and number > 0 for number in numbers):
         raise InputError(f"{name} must be positive integers, not {list(numbers)}")
     return tuple(map(int, numbers))
 
 
-def _rate(dropout: float) -> float:
+def checked_rate(dropout: float) -> float:
     if not 0 <= dropout < 1:
         raise InputError(f"dropout must be at least 0 and less than 1, not {dropout}")
     return float(dropout)

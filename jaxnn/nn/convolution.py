@@ -59,3 +59,13 @@ def convolve_groups(layer: Dense, rows: jax.Array) -> jax.Array:
     parts = parts.reshape(groups, len(rows), -1, sets, outputs)
     total = jnp.asarray(sum(parts[:, :, at : at + steps, at] for at in range(sets)))
     return jnp.moveaxis(total, 0, 2).reshape(len(rows), steps, -1) + layer["bias"][None, None]
+
+
+def convolve_channels(layer: Dense, rows: jax.Array) -> jax.Array:
+    """A depthwise convolution of [batch, steps, features] with no padding.
+
+    Each feature has taps of its own, and the weights are [kernel, features].
+    """
+    steps = rows.shape[1] - len(layer["weights"]) + 1
+    terms = (rows[:, at : at + steps] * tap[None, None] for at, tap in enumerate(layer["weights"]))
+    return sum(terms, layer["bias"][None, None])

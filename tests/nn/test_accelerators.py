@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from jaxnn import nn
 from jaxnn.nn import inference, steps
 from jaxnn.nn.devices import Devices
+from jaxnn.pretrained import wav2vec2
 
 RNG = np.random.default_rng(0)
 DATA = RNG.standard_normal((150, 4), np.float32), RNG.integers(3, size=150)
@@ -43,6 +44,28 @@ def test_training_and_posteriors_lower_for_accelerators(platform, network, input
     if network is WIDE:  # Forward, and two gradients for each layer but the first.
         assert training.count("stablehlo.dot_general") == 3 * len(state.params) - 1
         assert "optimization_barrier" not in training
+
+
+@pytest.mark.parametrize(
+    ("network", "shape"),
+    [
+        (nn.lstm([4, 8, 3], layers=1, dropout=0.1), (2, 9, 4)),
+        (nn.conformer([4, 8, 3], layers=1, kernel=3, dropout=0.1), (2, 9, 4)),
+        (wav2vec2.network(wav2vec2.Config(layers=1, tokens=3)), (2, 800)),
+    ],
+)
+def test_the_gradients_of_networks_with_lengths_lower_for_accelerators(network, shape):
+    key, like = jax.random.key(0), jax.ShapeDtypeStruct
+
+    def loss(params, inputs):
+        if network.apply_training:
+            return network.apply_training(params, inputs, key)[0].sum()
+        return network.apply(params, inputs).sum()
+
+    inputs = nn.Padded(like(shape, np.float32), like(shape[:1], np.int32))
+    export = jax.export.export(jax.jit(jax.grad(loss)), platforms=["cuda", "tpu"])
+    module = export(jax.eval_shape(network.init, key), inputs).mlir_module()
+    assert "stablehlo.dot_general" in module and "callback" not in module
 
 
 def test_the_unrolled_loop_takes_the_same_steps(monkeypatch):
