@@ -8,6 +8,7 @@ from .lexicon import read_lexicon
 from .matrices import read_features, read_labels
 from .model import load_hybrid, load_model, save_hybrid, save_model
 from .recipes import read_recipe
+from .whisper import load_whisper
 from .workspace import Workspace
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "load_checkpoint",
     "load_hybrid",
     "load_model",
+    "load_whisper",
     "read_arpa",
     "read_audio",
     "read_corpus",

@@ -1,10 +1,12 @@
 """The parts of a Transformer. Each works on [..., steps, width].
 
 A product runs in the type of its layer's weights and sums in float32, so one function serves both
-training in float32 and faster inference with weights from `to_bfloat16`.
+training in float32 and faster inference with weights from `to_bfloat16`. The functions that
+dispatch on their first argument have a second form, for the layers that `nn.int8` makes.
 """
 
 import math
+from functools import singledispatch
 from typing import Any
 
 import jax
@@ -61,6 +63,7 @@ def length_mask(lengths: jax.Array, steps: int) -> jax.Array:
     return jax.lax.broadcast_to_rank(jnp.arange(steps), ends.ndim) < ends
 
 
+@singledispatch
 def layer_norm(norm: Norm, rows: jax.Array, epsilon: float = 1e-5) -> jax.Array:
     centred = rows - rows.mean(axis=-1, keepdims=True)
     unit = centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + epsilon)
@@ -72,44 +75,54 @@ def gelu(values: jax.Array) -> jax.Array:
     return 0.5 * values * (1 + jax.lax.erf(values * math.sqrt(0.5)))
 
 
-def project(layer: Dense, rows: jax.Array) -> jax.Array:
+@singledispatch
+def project(layer: Dense, rows: jax.Array, activation: Activation | None = None) -> jax.Array:
     """A dense layer, whose "bias" may be absent."""
     weights = layer["weights"]
     flat = _product("ri,io->ro", rows.reshape(-1, rows.shape[-1]), weights, weights.dtype)
     outputs = flat.reshape(*rows.shape[:-1], weights.shape[1])
-    return outputs + _along(layer["bias"], outputs) if "bias" in layer else outputs
+    outputs = outputs + _along(layer["bias"], outputs) if "bias" in layer else outputs
+    return activation(outputs) if activation else outputs
 
 
-def keys_and_values(layer: Attention, rows: jax.Array, heads: int) -> tuple[jax.Array, jax.Array]:
-    """What `attend` looks at, each [..., heads, steps, width / heads]. A decoder caches these."""
+@singledispatch
+def by_head(layer: Attention, keys: jax.Array, values: jax.Array, heads: int) -> tuple[Any, Any]:
+    """Projected keys and values, in the form that `attend` reads."""
     dtype = layer["key"]["weights"].dtype
-    keys, values = (_split(project(layer[name], rows), heads) for name in ("key", "value"))
-    return keys.astype(dtype), values.astype(dtype)
+    return _split(keys, heads).astype(dtype), _split(values, heads).astype(dtype)
 
 
-def attention_weights(
-    layer: Attention, rows: jax.Array, keys: jax.Array, mask: jax.Array | None
-) -> jax.Array:
-    """The share [..., heads, steps, keys] of its attention that each step gives to each key.
+def keys_and_values(layer: Attention, rows: jax.Array, heads: int) -> tuple[Any, Any]:
+    """What `attend` needs in order to look at `rows`."""
+    return by_head(layer, project(layer["key"], rows), project(layer["value"], rows), heads)
 
-    `mask` [..., steps or 1, keys] is true where a step may look. A step that may look nowhere
-    spreads its attention evenly, so that padding stays finite.
+
+@singledispatch
+def attend(
+    layer: Attention,
+    rows: jax.Array,
+    keys: Any,
+    values: Any,
+    mask: jax.Array | None,
+    *,
+    with_weights: bool = False,
+) -> Any:
+    """Multi-head attention from `rows` to the `keys_and_values` of any sequence.
+
+    `mask` [..., steps or 1, keys] is true where a step may look, or else holds numbers to add to
+    the scores. The output of a step that may look nowhere is finite. `with_weights` also returns
+    the share [..., heads, steps, keys] of its attention that each step gives to each key.
     """
     queries = _split(project(layer["query"], rows), keys.shape[-3]) / math.sqrt(keys.shape[-1])
     scores = _product("...qd,...kd->...qk", queries, keys, keys.dtype)
     if mask is not None:
-        allowed = jax.lax.broadcast_to_rank(mask[..., None, :, :], scores.ndim)
-        scores = jnp.where(allowed, scores, jnp.finfo(scores.dtype).min)
-    return jax.nn.softmax(scores)
-
-
-def attend(
-    layer: Attention, rows: jax.Array, keys: jax.Array, values: jax.Array, mask: jax.Array | None
-) -> jax.Array:
-    """Multi-head attention from `rows` to the `keys_and_values` of any sequence."""
-    weights = attention_weights(layer, rows, keys, mask)
+        mask, least = _along(mask[..., None, :, :], scores), jnp.finfo(scores.dtype).min
+        added = mask.dtype != bool
+        scores = jnp.maximum(scores + mask, least) if added else jnp.where(mask, scores, least)
+    weights = jax.nn.softmax(scores)
     mixed = _product("...qk,...kd->...qd", weights, values, values.dtype)
-    return project(layer["output"], jnp.swapaxes(mixed, -2, -3).reshape(rows.shape))
+    outputs = project(layer["output"], jnp.swapaxes(mixed, -2, -3).reshape(rows.shape))
+    return (outputs, weights) if with_weights else outputs
 
 
 def self_attention(
@@ -119,7 +132,7 @@ def self_attention(
 
 
 def feed_forward(block: Block, rows: jax.Array, activation: Activation = gelu) -> jax.Array:
-    return project(block["contract"], activation(project(block["expand"], rows)))
+    return project(block["contract"], project(block["expand"], rows, activation))
 
 
 def transformer_block(
@@ -141,7 +154,8 @@ def transformer_block(
     """
     first, second = block["attention_norm"], block["feed_forward_norm"]
     if pre_norm:
-        rows += self_attention(block["attention"], layer_norm(first, rows, epsilon), heads, mask)
+        normalised = layer_norm(first, rows, epsilon)
+        rows = rows + self_attention(block["attention"], normalised, heads, mask)
         return rows + feed_forward(block, layer_norm(second, rows, epsilon))
     rows = layer_norm(first, rows + self_attention(block["attention"], rows, heads, mask), epsilon)
     return layer_norm(second, rows + feed_forward(block, rows), epsilon)

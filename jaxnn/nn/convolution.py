@@ -22,11 +22,13 @@ def windows(rows: jax.Array, kernel: int, stride: int = 1) -> jax.Array:
     [[0, 1, 2], [2, 3, 4]]
     """
     span = rows.shape[-2] - kernel + 1
-    return jnp.concatenate([rows[..., at : at + span : stride, :] for at in range(kernel)], -1)
+    taps = [rows[..., at : at + span : stride, :] for at in range(kernel)]
+    return rows.__array_namespace__().concatenate(taps, -1)
 
 
 def pad_steps(rows: jax.Array, before: int, after: int) -> jax.Array:
-    return jnp.pad(rows, [*[(0, 0)] * (rows.ndim - 2), (before, after), (0, 0)])
+    widths = [*[(0, 0)] * (rows.ndim - 2), (before, after), (0, 0)]
+    return rows.__array_namespace__().pad(rows, widths)
 
 
 def convolve(layer: Dense, rows: jax.Array, stride: int = 1) -> jax.Array:
