@@ -32,10 +32,13 @@ bigram = language.train_ngram(novels, 2, max_words=20_000, min_count=7)
 lexicon = lexicon.with_guesser(effort=LETTER_TO_SOUND_EFFORT)
 
 entries = find_entries(corpora / "librispeech/train") + find_entries(corpora / "an4/train")
-speech, workspace = Reading(entries, True, None, lambda *_: None), io.Workspace(f"{out}.work")
+speech = (one for one in Reading(entries, True, None) if isinstance(one, asr.Utterance))
+workspace = io.Workspace(f"{out}.work")
 training = asr.train(speech, lexicon, recipe=RECIPE, store=workspace)
 io.save_model(out, replace(training.model, language_model=bigram), half=True)
 workspace.remove()
-left_out = len(training.left_out) + len(speech.failures)
-print(f"{training.hours:.2f} h, {left_out} utterances left out, {out.stat().st_size:,} bytes")
+left_out = len(training.left_out)
+print(
+    f"{training.hours:.2f} h, {left_out} readable utterances left out, {out.stat().st_size:,} bytes"
+)
 assert out.stat().st_size <= MOST_BYTES

@@ -10,6 +10,7 @@ from pathlib import Path
 from jaxnn.asr.results import Utterance
 from jaxnn.errors import InputError, printable
 from jaxnn.io import audio, kaldi
+from jaxnn.io.channels import with_sides
 from jaxnn.io.entries import Entry, NoTranscript, Part, distinct
 from jaxnn.io.files import StrPath, blaming
 from jaxnn.io.model import MODEL
@@ -18,7 +19,7 @@ from jaxnn.io.textgrids import Tier, read_textgrid
 _GRID = ".textgrid"
 _TRANSCRIPTS = (".lab", ".txt")  # The first of these wins where a recording has both.
 _CHAPTER = ".trans.txt"  # LibriSpeech keeps one transcript file for each chapter.
-_AUDIO = audio.SUFFIXES | audio.OTHER_SUFFIXES
+_AUDIO = audio.SUFFIXES
 
 
 def find_entries(
@@ -67,7 +68,7 @@ def find_entries(
 
 def read_corpus(corpus: StrPath, *, allow_commands: bool = False) -> Iterator[Utterance]:
     """Each utterance of a corpus, with its transcript if it has one. A bad file raises."""
-    for entry in find_entries(corpus, allow_commands=allow_commands):
+    for entry in with_sides(find_entries(corpus, allow_commands=allow_commands)):
         if entry.audio:
             yield entry.load(with_text=entry.has_transcript)
 

@@ -24,6 +24,7 @@ class Part(NamedTuple):
     tier: int
     side: int | None = None  # Its channel, if the recording turns out to be stereo.
     file: Path | None = None  # What says so.
+    channel: int | None = None  # One that the file names. It goes before `side`, unless in mono.
 
 
 class Entry(NamedTuple):
@@ -72,12 +73,16 @@ class Entry(NamedTuple):
         if self.part is None:
             return Stretch(channel)
         own = self.part.side if channels == 2 else None
+        if self.part.channel is not None and channels > 1:
+            own = self.part.channel
         return Stretch(own if channel is None else channel, self.part.start, self.part.end)
 
     def load(self, with_text: bool = True, channel: int | None = None) -> Utterance:
         """Read it whole. Raises InputError if a file that is needed is missing or unreadable."""
         with Recording(self.source()) as recording:
-            samples = recording.read(self.stretch(recording.channels, channel))
+            stretch = self.stretch(recording.channels, channel)
+            samples = recording.read(stretch)
+            recording.warn_of_losses(stretch)
         text = self.text() if with_text else None
         return Utterance(samples, recording.rate, text, self.speaker, self.id)
 

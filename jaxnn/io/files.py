@@ -1,12 +1,13 @@
 """Reading text and writing files, for every format."""
 
+import errno
 import gzip
 import lzma
 import os
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import TextIO
@@ -74,6 +75,29 @@ def replacing(path: StrPath) -> Iterator[Path]:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock file `path`, or raise `refusal` if another run does. A kill frees the lock."""
+    from filelock import FileLock, Timeout  # Slow to import.
+
+    lock = FileLock(path, blocking=False)
+    with blaming(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(refusal) from None
+        except OSError as error:  # Some network file systems have no locks.
+            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()  # Before the release, so that it is never another run's lock.
+        lock.release()
 
 
 def write_bytes(path: StrPath, content: bytes) -> None:

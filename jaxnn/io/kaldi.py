@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import string
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,6 @@ from jaxnn.io.entries import Entry, NoTranscript, Part
 from jaxnn.io.files import StrPath, read_text
 
 RECORDINGS = "wav.scp"
-_SIDES = {"0": 0, "1": 1, "A": 0, "B": 1}
 
 
 def read_table(path: StrPath) -> dict[str, str]:
@@ -77,13 +77,13 @@ def _segments(
     for name, (recording, *fields) in rows.items():
         speaker = speakers.get(name)
         try:
-            start, end, side = _place(fields)
-        except (ValueError, KeyError):
+            start, end, channel = _place(fields)
+        except ValueError:
             fault = InputError(f"{path}: its line must give a recording, a start and a later end")
             yield Entry(name, speaker, fault, None)
             continue
         tier = tiers[recording].index(speaker or "")
-        part = Part(recording, start, end, tiers[recording], tier, side, path)
+        part = Part(recording, start, end, tiers[recording], tier, file=path, channel=channel)
         unlisted = InputError(f"{path}: its recording {recording!r} is not in {RECORDINGS}")
         yield Entry(name, speaker, sources.get(recording, unlisted), None, part)
     for recording in sorted(sources.keys() - tiers.keys() - rows.keys()):
@@ -92,8 +92,13 @@ def _segments(
 
 def _place(fields: list[str]) -> tuple[float, float | None, int | None]:
     """A segment's start, its end (Kaldi's -1 is the recording's) and any channel."""
-    side = _SIDES[fields[2]] if len(fields) == 3 else None
-    start, end = map(float, fields if side is None else fields[:2])
+    channel = _channel(fields[2]) if len(fields) == 3 else None
+    start, end = map(float, fields if channel is None else fields[:2])
     if not (0 <= start < math.inf and (end == -1 or start < end < math.inf)):
         raise ValueError
-    return start, None if end == -1 else end, side
+    return start, None if end == -1 else end, channel
+
+
+def _channel(name: str) -> int:
+    """Kaldi counts channels from 0, and NIST from A."""
+    return int(name) if name.isdecimal() else list(string.ascii_uppercase).index(name.upper())

@@ -1,6 +1,6 @@
 """Align a corpus into a folder, some minutes at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from jaxnn import asr
@@ -38,12 +38,18 @@ def align(
     reading = Reading(entries, True, channel, on_progress)
     folder = output_folder(out, {format}, overwrite, corpus, reading, lexicon)
     aligner = asr.Aligner(*model_and_lexicon(model, lexicon))
+    shown: dict[str, Utterance] = {}
+
+    def aligned(speech: Iterable[Utterance], report: Progress) -> Iterable[Result]:
+        if plot:
+            shown.clear()
+            shown.update((utterance.id, utterance) for utterance in speech)
+        return aligner.align(shown.values() if plot else speech, report)
+
     with Writer(folder, reading, {format}, keep_spans) as writer:
-        for speech, report in reading.batches("Aligning"):
-            shown = list(speech) if plot else []
-            for at, result in enumerate(aligner.align(shown or speech, report)):
-                draw = plot and result.status != "failed"
-                writer.add(result, _drawing(aligner.model, shown[at], result) if draw else None)
+        for result in reading.process("Aligning", aligned):
+            draw = plot and result.status != "failed"
+            writer.add(result, _drawing(aligner.model, shown[result.id], result) if draw else None)
         return writer.finish()
 
 

@@ -53,9 +53,8 @@ def decode(
         warnings.warn(message, stacklevel=2)
     on_progress("Preparing the search", 1, 1)
     with Writer(folder, reading, formats, keep_spans) as writer:
-        for speech, report in reading.batches("Decoding"):
-            for result in recognizer.recognize(speech, report):
-                writer.add(result)
+        for result in reading.process("Decoding", recognizer.recognize):
+            writer.add(result)
         return writer.finish(recognizer.guessed)
 
 

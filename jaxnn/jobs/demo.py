@@ -29,7 +29,9 @@ def demo(
     """Write `demo.model`, `text`, `example.TextGrid` and `example.png` to `out`."""
     from jaxnn.jobs.plots import as_png  # Importing matplotlib is slow.
 
-    folder = OutputFolder(out, ["text", "example.TextGrid", "example.png"], overwrite=overwrite)
+    folder = OutputFolder(
+        out, "demo", ["text", "example.TextGrid", "example.png"], overwrite=overwrite
+    )
     model = train(
         DEMO_CORPUS / "train",
         folder.path / "demo.model",
@@ -41,10 +43,11 @@ def demo(
     results = asr.Recognizer(model).recognize(held_out, on_progress)
     shown, heard = max(zip(held_out, results, strict=True), key=lambda pair: pair[1].duration)
     (example,) = asr.Aligner(model).align([shown._replace(text=heard.text)])
-    folder.put("text", timings.as_text(results))
     grid = timings.as_textgrid([timings.Placed(example)], [""], example.duration)
-    folder.put("example.TextGrid", grid)
-    folder.put("example.png", as_png(model, shown, example))
-    folder.report(results)
+    with folder:
+        folder.put("text", timings.as_text(results))
+        folder.put("example.TextGrid", grid)
+        folder.put("example.png", as_png(model, shown, example))
+        folder.report(results)
     references = [utterance.text or "" for utterance in held_out]
     return Demo(asr.score(references, [result.text for result in results]), example)

@@ -42,8 +42,7 @@ def export(
     if format not in ("npz", "ark"):
         raise InputError(f"there is no format {format!r}; there are npz and ark")
     names = [f"{what}.{format}", *[f"{what}.scp"] * (format == "ark")]
-    folder = OutputFolder(out, names, overwrite=overwrite, inputs=[corpus])
-    results: list[Result] = []
+    folder = OutputFolder(out, f"export {what}", names, overwrite=overwrite, inputs=[corpus])
     if Path(corpus).suffix.lower() in matrices.SUFFIXES:
         if model is None or isinstance(model, Model):
             raise InputError(f"{corpus}: features need a model that was trained on features")
@@ -54,21 +53,32 @@ def export(
         if not reading.entries:
             raise InputError(f"{corpus}: holds no audio files")
         loaded = None if what in SPECTRA else as_model(model)
-        results = reading.failures
-        extracted = chain.from_iterable(
-            asr.extract(speech, what, loaded, report)
-            for speech, report in reading.batches("Extracting")
-        )
+
+        def extract(speech: Iterable[asr.Utterance], report: Progress) -> Iterator[Extracted]:
+            for result, matrix in asr.extract(speech, what, loaded, report):
+                yield reading.with_doubts(result), matrix
+
+        outcomes = reading.process("Extracting", extract)
+        extracted = ((one, None) if isinstance(one, Result) else one for one in outcomes)
+    with folder:
+        return folder.report(_write(folder, what, format, extracted))
+
+
+def _write(
+    folder: OutputFolder, what: Kind, format: str, extracted: Iterable[Extracted]
+) -> list[Result]:
+    results: list[Result] = []
 
     def named() -> Iterator[tuple[str, np.ndarray]]:
         for result, matrix in extracted:
             results.append(result)
+            folder.count(result, matrix)
             if matrix is not None:
                 yield result.id, matrix
 
     stream = named()
-    if (first := next(stream, None)) is None:  # An earlier export is better than an empty one.
-        return folder.report(results)
+    if (first := next(stream, None)) is None:
+        return results
     every = chain([first], stream)
     if format == "npz":
         with folder.writing(f"{what}.npz") as scratch:
@@ -79,7 +89,7 @@ def export(
         archive = (folder.path / f"{what}.ark").absolute()
         lines = "".join(f"{key} {archive}:{at}\n" for key, at in offsets)
         folder.put(f"{what}.scp", lines.encode(errors="surrogateescape"))
-    return folder.report(results)
+    return results
 
 
 def _from_features(

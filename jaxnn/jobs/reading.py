@@ -4,25 +4,27 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import accumulate, groupby, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jaxnn.asr.results import Progress, Result, Utterance, no_progress
+import numpy as np
+
+from jaxnn.asr.results import Doubt, Progress, Result, Utterance, no_progress
 from jaxnn.errors import InputError
-from jaxnn.io.audio import Blocks, Command, Recording, Source
+from jaxnn.io.audio import Blocks, Command, Recording, Source, Stretch, estimated_seconds
+from jaxnn.io.channels import with_sides
 from jaxnn.io.entries import Entry
 from jaxnn.machine import usable_cores
 
-_PORTION_SECONDS = 30 * 60  # The most of one speaker that is normalised together.
-_ONE_VOICE_SECONDS = 10 * 60  # In a longer utterance, the voice may change.
+_SHARD_SECONDS = 30 * 60  # The most of one speaker that is normalised together.
+_ONE_VOICE_SECONDS = 10 * 60  # In a longer utterance, the speaker may change.
 _BATCH_SECONDS = 10 * 60
-_AHEAD_SECONDS = 15 * 60
-# The most that is read from one opening of a file, and from one run of a command.
-_RUN_SECONDS, _COMMAND_SECONDS = 3 * 60, 15 * 60
-_UNKNOWN_SECONDS = 15.0  # For the output of a command that has not run yet.
+_PREFETCH_SECONDS = 15 * 60
+# The most that one thread reads from one opening of a file, and from one run of a command.
+_TASK_SECONDS, _COMMAND_TASK_SECONDS = 3 * 60, 15 * 60
+_UNKNOWN_SECONDS = 15.0  # Assumed for the output of a command that has not run yet.
 _MOST_SAMPLES = 1 << 23  # A longer utterance is read a block at a time.
 
 T = TypeVar("T")
@@ -34,42 +36,53 @@ class Header(NamedTuple):
     channels: int
 
 
-@dataclass
 class Reading:
-    """Iterating gives the utterances that can be read, in order, and fills in `failures`.
+    """The utterances of some entries. A long one's samples are blocks, which are read on demand."""
 
-    A long utterance's samples are blocks, which are read as they are heard.
-    """
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        with_text: bool,
+        channel: int | None,
+        on_progress: Progress = no_progress,
+    ) -> None:
+        """Without `with_text`, a transcript that has no audio is passed over."""
+        entries = [entry for entry in entries if entry.audio or with_text]
+        self.entries = with_sides(entries) if channel is None else entries
+        self.with_text, self.channel, self.on_progress = with_text, channel, on_progress
+        self.headers: dict[Source, Header] = {}  # Of the divided recordings that have been read.
+        self._estimates: dict[Path, float] = {}
+        self._losses: dict[str, list[Doubt]] = {}
 
-    entries: Sequence[Entry]
-    with_text: bool  # Without it, a transcript that has no audio is of no concern.
-    channel: int | None
-    on_progress: Progress = no_progress
-    failures: list[Result] = field(default_factory=list)
-    headers: dict[Source, Header] = field(default_factory=dict)  # Of the recordings met so far.
+    def __iter__(self) -> Iterator[Utterance | Result]:
+        """Each utterance or its failure, in order. For training, so lost audio is a failure."""
+        load = partial(self._load, complete=True)
+        for done, outcome in enumerate(self.map(self.entries, load)):
+            self.on_progress("Reading audio", done, len(self.entries))
+            yield outcome
+        self.on_progress("Reading audio", len(self.entries), len(self.entries))
 
-    def __post_init__(self) -> None:
-        self.entries = [entry for entry in self.entries if entry.audio or self.with_text]
+    def process(
+        self, stage: str, work: Callable[[Iterator[Utterance], Progress], Iterable[T]]
+    ) -> Iterator[T | Result]:
+        """What `work` makes of the utterances, and a failure for each that cannot be read.
 
-    def __iter__(self) -> Iterator[Utterance]:
-        def outcomes() -> Iterator[Utterance | Result]:
-            for done, outcome in enumerate(self.map(self.entries, self._load)):
-                self.on_progress("Reading audio", done, len(self.entries))
-                yield outcome
-            self.on_progress("Reading audio", len(self.entries), len(self.entries))
-
-        return self._usable(outcomes())
-
-    def batches(self, stage: str) -> Iterator[tuple[Iterator[Utterance], Progress]]:
-        """Some minutes of utterances at a time, and a callback for their progress in `stage`.
-
-        A speaker comes whole, or in portions that depend on no other speaker's files. The caller
-        must take all of a batch, and the next is read meanwhile.
+        `work` is called with some minutes at a time and a callback for its progress in `stage`,
+        while the next are read. A speaker comes whole, or in shards that depend on no other
+        speaker's files.
         """
-        plan = _packed(self._portions(), self._total, _BATCH_SECONDS)
-        batches = [[entry for portion in batch for entry in portion] for batch in plan]
+        plan = _packed(self._shards(), self._total, _BATCH_SECONDS)
+        batches = [[entry for shard in batch for entry in shard] for batch in plan]
         outcomes = self.map((entry for batch in batches for entry in batch), self._load)
         ends = [0.0, *accumulate(map(self._total, batches))]
+        failures: list[Result] = []
+
+        def utterances(count: int) -> Iterator[Utterance]:
+            for outcome in islice(outcomes, count):
+                if isinstance(outcome, Result):
+                    failures.append(outcome)
+                else:
+                    yield outcome
 
         def report(start: float, end: float, own: str, done: int, total: int) -> None:
             if own == stage:
@@ -78,50 +91,56 @@ class Reading:
 
         for batch, extent in zip(batches, pairwise(ends), strict=True):
             report(*extent, stage, 0, 1)
-            yield self._usable(islice(outcomes, len(batch))), partial(report, *extent)
+            yield from work(utterances(len(batch)), partial(report, *extent))
+            yield from failures
+            failures.clear()
             report(*extent, stage, 1, 1)
+
+    def with_doubts(self, result: Result) -> Result:
+        """An utterance's result, made doubtful if its file has lost some of its audio."""
+        losses = self._losses.pop(result.id, None)
+        if not losses:
+            return result
+        reason = "; ".join(filter(None, [losses[0].reason, result.reason]))
+        if result.status == "failed":
+            return result._replace(reason=reason)
+        doubts = tuple(sorted([*result.doubts, *losses]))
+        return result._replace(status="doubtful", reason=reason, doubts=doubts)
 
     def map(
         self, entries: Iterable[Entry], work: Callable[[Entry, Opener], T]
     ) -> Iterator[T | Result]:
         """What `work` makes of each entry, or its failure, in order and ahead of the caller."""
-        runs = (
-            run
+        tasks = (
+            task
             for source, same in groupby(entries, lambda entry: entry.audio)
-            for run in _packed(
+            for task in _packed(
                 same,
                 self._seconds,
-                _COMMAND_SECONDS if isinstance(source, Command) else _RUN_SECONDS,
+                _COMMAND_TASK_SECONDS if isinstance(source, Command) else _TASK_SECONDS,
             )
         )
-        ahead: deque[tuple[Future[list[T | Result]], float]] = deque()
-        pool, held = ThreadPoolExecutor(usable_cores()), 0.0
+        pending: deque[tuple[Future[list[T | Result]], float]] = deque()
+        pool, prefetched = ThreadPoolExecutor(usable_cores()), 0.0
         try:
-            for run in runs:
-                seconds = sum(min(1 + self._seconds(entry), _RUN_SECONDS) for entry in run)
-                ahead.append((pool.submit(self._run, run, work), seconds))
-                held += seconds
-                while held > _AHEAD_SECONDS:
-                    future, seconds = ahead.popleft()
-                    held -= seconds
+            for task in tasks:
+                seconds = sum(min(1 + self._seconds(entry), _TASK_SECONDS) for entry in task)
+                pending.append((pool.submit(self._run, task, work), seconds))
+                prefetched += seconds
+                while prefetched > _PREFETCH_SECONDS:
+                    future, seconds = pending.popleft()
+                    prefetched -= seconds
                     yield from future.result()
-            while ahead:
-                yield from ahead.popleft()[0].result()
+            while pending:
+                yield from pending.popleft()[0].result()
         finally:
             pool.shutdown(cancel_futures=True)
-
-    def _usable(self, outcomes: Iterable[Utterance | Result]) -> Iterator[Utterance]:
-        for outcome in outcomes:
-            if isinstance(outcome, Result):
-                self.failures.append(outcome)
-            else:
-                yield outcome
 
     def _run(self, entries: list[Entry], work: Callable[[Entry, Opener], T]) -> list[T | Result]:
         """Entries of one recording, which is opened once."""
         outcomes: list[T | Result] = []
         with ExitStack() as stack:
-            opener = cache(lambda source: stack.enter_context(self._open(source)))
+            opener = cache(lambda source: stack.enter_context(Recording(source)))
             for entry in entries:
                 try:
                     outcomes.append(work(entry, opener))
@@ -129,37 +148,39 @@ class Reading:
                     outcomes.append(Result.failure(entry.id, error))
         return outcomes
 
-    def _open(self, source: Source) -> Recording:
-        recording = Recording(source)
-        self.headers[source] = Header(recording.seconds, recording.channels)
-        return recording
-
-    def _load(self, entry: Entry, opener: Opener) -> Utterance:
+    def _load(self, entry: Entry, opener: Opener, complete: bool = False) -> Utterance:
         source = entry.source()
         text = entry.text() if self.with_text else None
         recording = opener(source)
         stretch = entry.stretch(recording.channels, self.channel)
-        long = recording.size(stretch) > _MOST_SAMPLES
-        samples = Blocks(source, stretch) if long else recording.read(stretch)
+        samples = _read_if_short(recording, stretch)
+        if entry.part:
+            self.headers[source] = Header(recording.seconds, recording.channels)
+        if complete:
+            recording.check_complete(stretch)
+        elif isinstance(samples, Blocks):
+            self._losses[entry.id] = samples.losses
+        elif losses := recording.losses(stretch):
+            self._losses[entry.id] = losses
         return Utterance(samples, recording.rate, text, entry.speaker, entry.id)
 
-    def _portions(self) -> list[list[Entry]]:
+    def _shards(self) -> list[list[Entry]]:
         """In the order of their recordings, so that few of those wait half done."""
-        portions, speakers = [], defaultdict(list)
+        shards, speakers = [], defaultdict(list)
         for entry in self.entries:
             if entry.speaker is None or self._seconds(entry) > _ONE_VOICE_SECONDS:
-                portions.append([entry._replace(speaker=None)])
+                shards.append([entry._replace(speaker=None)])
             else:
                 speakers[entry.speaker].append(entry)
         for speaker, entries in speakers.items():
             ends = list(accumulate(map(self._seconds, entries)))
-            size = ends[-1] / (1 + ends[-1] // _PORTION_SECONDS) + 1e-3  # Equal: none is a scrap.
+            size = ends[-1] / (1 + ends[-1] // _SHARD_SECONDS) + 1e-3  # Equal: none is a scrap.
             own = defaultdict(list)
             for entry, (start, end) in zip(entries, pairwise([0.0, *ends]), strict=True):
                 name = f"{speaker}\0{(start + end) / 2 // size}"
                 own[name].append(entry._replace(speaker=name))
-            portions += own.values()
-        return sorted(portions, key=lambda portion: portion[0].recording)
+            shards += own.values()
+        return sorted(shards, key=lambda shard: shard[0].recording)
 
     def _total(self, entries: Iterable[Entry]) -> float:
         return sum(map(self._seconds, entries))
@@ -167,14 +188,24 @@ class Reading:
     def _seconds(self, entry: Entry) -> float:
         """About how long an entry is. Reading it will say what is wrong with a bad one."""
         if entry.part and entry.part.end is not None:
-            return min(max(0.0, entry.part.end - entry.part.start), _PORTION_SECONDS)
+            return min(max(0.0, entry.part.end - entry.part.start), _SHARD_SECONDS)
         if not isinstance(entry.audio, Path):
             return _UNKNOWN_SECONDS
-        if entry.audio not in self.headers:
-            self.headers[entry.audio] = Header(0.0, 0)
+        if entry.audio not in self._estimates:
+            self._estimates[entry.audio] = 0.0
             with suppress(InputError):
-                self._open(entry.audio).close()
-        return min(self.headers[entry.audio].seconds, _PORTION_SECONDS)
+                self._estimates[entry.audio] = estimated_seconds(entry.audio)
+        return min(self._estimates[entry.audio], _SHARD_SECONDS)
+
+
+def _read_if_short(recording: Recording, stretch: Stretch) -> np.ndarray | Blocks:
+    recording.samples_of(stretch)  # A missing channel or stretch fails here, and not on demand.
+    seconds = (stretch.end or recording.estimated_seconds) - stretch.start
+    if seconds * recording.rate <= _MOST_SAMPLES:
+        samples = recording.read(stretch, _MOST_SAMPLES + 1)  # Joined files understate the length.
+        if len(samples) <= _MOST_SAMPLES:
+            return samples
+    return Blocks(recording.source, stretch)
 
 
 def _packed(items: Iterable[T], seconds: Callable[[T], float], most: float) -> Iterator[list[T]]:

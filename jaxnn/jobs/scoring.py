@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxnn import asr
 from jaxnn.errors import InputError, some_of
-from jaxnn.io.audio import OTHER_SUFFIXES, SUFFIXES
+from jaxnn.io.audio import SUFFIXES
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.files import StrPath
 from jaxnn.io.kaldi import RECORDINGS, read_table
@@ -35,7 +35,7 @@ def _texts(path: Path, whole: bool) -> dict[str, str]:
     """The words of each id. With `whole`, the ids must be those of recordings."""
     if _is_ctm(path):
         texts = read_ctm(path)
-    elif not path.is_dir() and path.suffix.lower() not in (*SUFFIXES, *OTHER_SUFFIXES):
+    elif not path.is_dir() and path.suffix.lower() not in SUFFIXES:
         texts = read_transcripts(path)
     elif (path / RECORDINGS).exists():
         texts = read_table(path / "text")

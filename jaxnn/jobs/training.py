@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 
 import jax
 
@@ -14,7 +16,7 @@ from jaxnn.asr.training.intake import nothing_usable
 from jaxnn.errors import InputError, some_of
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
-from jaxnn.io.files import StrPath
+from jaxnn.io.files import StrPath, locked
 from jaxnn.io.model import HYBRID, MODEL
 from jaxnn.jobs.reading import Reading
 
@@ -45,30 +47,38 @@ def train(
     MODEL.check_replaceable(model)
     workspace, writes = io.Workspace(f"{model}.work"), jax.process_index() == 0
 
-    def speech() -> Iterator[Utterance]:
-        yield from reading
-        if len(reading.failures) == len(entries) and jax.process_count() == 1:
-            raise nothing_usable(reading.failures)
+    failures: list[asr.Result] = []
 
-    try:
-        training = asr.train(
-            speech(),
-            words,
-            recipe=recipe,
-            init=start,
-            seed=seed,
-            store=workspace,
-            on_progress=on_progress,
-        )
-    except BaseException:
-        if writes and not workspace.has_checkpoints():
+    def speech() -> Iterator[Utterance]:
+        for outcome in reading:
+            if isinstance(outcome, asr.Result):
+                failures.append(outcome)
+            else:
+                yield outcome
+        if len(failures) == len(entries) and jax.process_count() == 1:
+            raise nothing_usable(failures)
+
+    lock = Path(model).with_name(f".{Path(model).name}.jaxnn-lock")
+    with locked(lock, f"{model}: another run is training it") if writes else nullcontext():
+        try:
+            training = asr.train(
+                speech(),
+                words,
+                recipe=recipe,
+                init=start,
+                seed=seed,
+                store=workspace,
+                on_progress=on_progress,
+            )
+        except BaseException:
+            if writes and not workspace.has_checkpoints():
+                workspace.remove()
+            raise
+        from_every_process()
+        if writes:
+            io.save_model(model, training.model)
             workspace.remove()
-        raise
-    from_every_process()
-    if writes:
-        io.save_model(model, training.model)
-        workspace.remove()
-    return training._replace(left_out=sorted(training.left_out + reading.failures))
+    return training._replace(left_out=sorted(training.left_out + failures))
 
 
 def _share(entries: Sequence[Entry]) -> list[Entry]:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -47,10 +46,7 @@ def validate(
     allow_commands: bool = False,
     on_progress: Progress = no_progress,
 ) -> Validation:
-    """Check a corpus as `align` would, by default with the English model, or as `train` would.
-
-    Lossy audio is slow to decode, so only its start and its end are read.
-    """
+    """Check a corpus as `align` would, by default with the English model, or as `train` would."""
     if for_training and model is not None:
         raise InputError("a check for training takes no model")
     entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands)
@@ -64,7 +60,8 @@ def validate(
         words = words if missing else loaded.with_lexicon(words).lexicon
     clips: list[Clip] = []
     failures: dict[int, Result] = {}
-    outcomes = Reading(entries, True, channel).map(entries, partial(_measured, channel))
+    reading = Reading(entries, True, channel)
+    outcomes = reading.map(reading.entries, partial(_measured, channel, for_training))
     for number, outcome in enumerate(outcomes):
         on_progress("Reading audio", number + 1, len(entries))
         if isinstance(outcome, Result):
@@ -95,28 +92,29 @@ def validate(
     return Validation(len(usable), failed, unknown, guessed, missing, dict(hours))
 
 
-def _measured(channel: int | None, entry: Entry, opener: Opener) -> Clip | Result:
+def _measured(
+    channel: int | None, for_training: bool, entry: Entry, opener: Opener
+) -> Clip | Result:
     """A clip with as many frames as the audio would give, and nothing in them."""
     source, text = entry.source(), entry.text()
     recording = opener(source)
     stretch = entry.stretch(recording.channels, channel)
-    count, rate = recording.size(stretch), recording.rate
     if failure := _unheard(entry.id, recording, stretch):
         return failure
-    if not recording.is_lossy:
-        for block in recording.blocks(stretch):
-            samples.mono(block)
-    elif entry.part is None:
-        recording.read(Stretch(start=max(0.0, recording.seconds - 0.1)))
+    count = sum(len(samples.mono(block)) for block in recording.blocks(stretch))
+    rate = recording.rate
+    if for_training:
+        recording.check_complete(stretch)
+    recording.warn_of_losses(stretch)
     frames = np.empty((BANK.num_frames(round(count * BANK.sample_rate / rate)), 0))
     return Clip(0, entry.id, text, entry.speaker, count / rate, 0, frames)
 
 
 def _unheard(id: str, recording: Recording, stretch: Stretch) -> Result | None:
     """Why the front end would refuse some audio. Sound that varies at its start is not steady."""
-    end = min(stretch.start + _OPENING_SECONDS, stretch.end or recording.seconds)
     failures: dict[int, Result] = {}
-    for part in replace(stretch, end=end), stretch:
-        if hear([Utterance(recording.blocks(part), recording.rate, id=id)], failures):
+    opening = recording.read(stretch, enough=1)[: round(_OPENING_SECONDS * recording.rate)]
+    for audio in opening, recording.blocks(stretch):
+        if hear([Utterance(audio, recording.rate, id=id)], failures):
             return None
     return failures[0]

@@ -23,7 +23,7 @@ FORMATS = {"text": ["text"], "textgrid": [], "ctm": ["words.ctm", "phones.ctm"],
 
 
 class Writer(ExitStack):
-    """In a `with` block, `add` a result for each utterance that was read, and then `finish`."""
+    """In a `with` block, `add` a result for each utterance, and then `finish`."""
 
     def __init__(
         self, folder: OutputFolder, reading: Reading, formats: Collection[str], keep_spans: bool
@@ -36,8 +36,8 @@ class Writer(ExitStack):
         self._waiting: dict[str, list[Result]] = defaultdict(list)
         self._done: dict[str, Result] = {}
         # The lines of the shared files wait on disk, to be put in order at the end.
+        self.enter_context(folder)
         with blaming(folder.path):
-            folder.path.mkdir(parents=True, exist_ok=True)
             spool = tempfile.TemporaryFile(buffering=0, dir=folder.path)  # noqa: SIM115
         self._spool = self.enter_context(spool)
         self._spooled: dict[str, list[tuple[str, int, int]]] = defaultdict(list)
@@ -51,12 +51,11 @@ class Writer(ExitStack):
             part = self._entries[result.id].part
             with self._failing([result]):
                 self.folder.put(f"{result.id}.png", draw(part.start if part else 0.0), result.id)
-        self._add_unread()
-        self._collect(result)
+        self.folder.count(result)
+        self._collect(self.reading.with_doubts(result))
 
     def finish(self, guessed: Sequence[tuple[str, str]] = ()) -> list[Result]:
         """Write the shared files and the report. `guessed` adds to the results' own guesses."""
-        self._add_unread()
         for name, chunks in self._spooled.items():
             with self.folder.writing(name) as scratch, scratch.open("wb") as file:
                 for _, at, size in sorted(chunks):
@@ -71,10 +70,6 @@ class Writer(ExitStack):
         if heard or unheard:
             self._write_guesses(sorted([*heard, *unheard]))
         return self.folder.report(results, details)
-
-    def _add_unread(self) -> None:
-        while self.reading.failures:
-            self._collect(self.reading.failures.pop())
 
     def _collect(self, result: Result) -> None:
         """A recording is written once all of its utterances have come."""
@@ -193,4 +188,5 @@ def output_folder(
     if Path(corpus, kaldi.RECORDINGS).exists():
         inputs.append(Path(corpus, "text"))
     names = [name for format in formats for name in FORMATS[format]]
-    return OutputFolder(out, names, overwrite=overwrite, inputs=inputs)
+    command = "align" if reading.with_text else "decode"
+    return OutputFolder(out, command, names, overwrite=overwrite, inputs=inputs)
