@@ -28,7 +28,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], template: Tree, prefix: str = 
     """The inverse of `to_arrays`: a tree like `template`, of the arrays whose names have `prefix`.
 
     Only the template's structure, shapes and dtypes count, so `jax.eval_shape` can make it. An
-    array that is missing, left over or unlike its leaf raises an `InputError` that names it.
+    array that is missing, left over or unlike its leaf raises an `InputError` that names it. An
+    array of 32 or 64 bits takes the width of a JAX leaf, since `jax_enable_x64` decides that.
 
     >>> from_arrays({"bias": np.ones(2, np.float32)}, {"bias": jnp.zeros(2)})
     {'bias': Array([1., 1.], dtype=float32)}
@@ -77,6 +78,13 @@ def _restore(name: str, array: np.ndarray | None, like: Any) -> Any:
         raise InputError(f"array {name!r} is missing")
     number = not hasattr(like, "dtype")
     stored = jax.eval_shape(_raw, like) if _is_key(like) else np.asarray(like) if number else like
+    is_numpy = isinstance(like, np.ndarray | np.generic)
+    if not is_numpy and _differ_by_x64(array.dtype, stored.dtype):
+        with np.errstate(over="ignore"):
+            converted = array.astype(stored.dtype)
+        if not np.allclose(converted, array, rtol=1e-6, atol=1e-30, equal_nan=True):
+            raise InputError(f"array {name!r} holds values too large for {stored.dtype}")
+        array = converted
     if (array.shape, array.dtype) != (stored.shape, stored.dtype):
         raise InputError(
             f"array {name!r} is {array.dtype}{list(array.shape)}, "
@@ -86,4 +94,9 @@ def _restore(name: str, array: np.ndarray | None, like: Any) -> Any:
         return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
     if number:
         return array.item()
-    return array if isinstance(like, np.ndarray | np.generic) else jax.device_put(array)
+    return array if is_numpy else jax.device_put(array)
+
+
+def _differ_by_x64(first: np.dtype, second: np.dtype) -> bool:
+    widths = {8, 16} if first.kind == "c" else {4, 8}
+    return first.kind == second.kind and {first.itemsize, second.itemsize} == widths

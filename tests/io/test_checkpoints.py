@@ -94,3 +94,21 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, tree, message):
         save_checkpoint(tmp_path / "tree", tree)
     assert load_checkpoint(tmp_path / "tree", [0]) == [1]
     assert [path.name for path in tmp_path.iterdir()] == ["tree"]
+
+
+@pytest.mark.parametrize("saved_wide", [False, True])
+def test_a_checkpoint_loads_with_and_without_x64(tmp_path, saved_wide):
+    def tree():
+        return {"weights": jnp.arange(3) / 4, "step": jnp.asarray(7), "key": jax.random.key(1)}
+
+    with jax.enable_x64(saved_wide):
+        save_checkpoint(tmp_path / "tree", tree())
+    with jax.enable_x64(not saved_wide):
+        loaded, wanted = load_checkpoint(tmp_path / "tree", tree()), tree()
+        for name, leaf in wanted.items():
+            assert loaded[name].dtype == leaf.dtype and (loaded[name] == leaf).all()
+
+
+def test_a_value_that_needs_64_bits_is_not_cut_short():
+    with pytest.raises(InputError, match="too large for int32"):
+        from_arrays({"0": np.array(2**40)}, [jnp.int32(0)])
