@@ -23,8 +23,8 @@ from jaxnn.hmm.query import Answer, Query, varying_like
 
 
 class Path(NamedTuple):
-    states: jax.Array  # int32 [batch, frames]: -1 past the length, and where no path exists
-    score: jax.Array  # [batch]: -inf where no path exists
+    states: Array  # int32 [batch, frames]: -1 past the length, and where no path exists
+    score: Array  # [batch]: -inf where no path exists
 
 
 class Posteriors(NamedTuple):
@@ -35,16 +35,18 @@ class Posteriors(NamedTuple):
 def viterbi(graph: Graph, scores: Array, lengths: Array | None = None) -> Path:
     """The best path of each item: the state that reads each frame, and the path's score.
 
+    NumPy arrays are searched on the host, and give NumPy arrays.
+
     >>> from jaxnn.hmm import chain
     >>> scores = jnp.log(jnp.array([[[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]]] * 2))
     >>> viterbi(chain([0, 1]), scores, [3, 2]).states.tolist()
     [[0, 0, 1], [0, 1, -1]]
     """
     graph, scores, lengths = _checked(graph, scores, lengths)
-    counts = np.full(len(scores), scores.shape[1], np.int32) if lengths is None else lengths
-    # Even beside a GPU: to copy the scores there, let alone compile, takes as long as the search.
-    if cpu.takes_now(graph, scores, counts):
-        answer = cpu.best_paths_now(graph, scores, counts)
+    # Even beside a GPU: copying the scores there would take as long as the search.
+    if _suit_the_host(graph, scores, lengths):
+        lengths = np.full(len(scores), scores.shape[1], np.int32) if lengths is None else lengths
+        answer = cpu.best_paths(graph, scores, lengths)
         return Path(answer.path, answer.total)
     return _viterbi(graph, scores, lengths)
 
@@ -94,6 +96,12 @@ def _checked(graph: Graph, scores: Array, lengths: Array | None) -> tuple[Graph,
     return graph, scores, lengths
 
 
+def _suit_the_host(graph: Graph, scores: Array, lengths: Array | None) -> bool:
+    """Whether all are NumPy arrays, and the arithmetic is to be in float32."""
+    in_numpy = all(isinstance(a, np.ndarray | None) for a in (*graph.arrays, scores, lengths))
+    return in_numpy and jax.dtypes.canonicalize_dtype(scores.dtype) != np.float64
+
+
 def _typed(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> tuple:
     """Inputs as the engines take them: int32, and one float type of at least 32 bits."""
     dtype = jnp.float64 if scores.dtype == jnp.float64 else jnp.float32
@@ -126,7 +134,7 @@ def _posteriors(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> P
 def _answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
     """Ask the fastest engine that fits."""
     portable = functools.partial(recursion.answer, query)
-    if scores.dtype != jnp.float32:
+    if scores.dtype != jnp.float32 or query is Query.WHOLE_GRADIENT:
         return portable(graph, scores, lengths)
     native = functools.partial(cpu.answer, query)
     return jax.lax.platform_dependent(graph, scores, lengths, cpu=native, default=portable)

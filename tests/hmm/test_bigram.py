@@ -12,7 +12,7 @@ from jaxnn.hmm.bigram import by_products
 
 UNITS, BATCH, FRAMES = 61, 19, 200
 engines = pytest.mark.parametrize(
-    "solve", [cpu.solve_bigram, by_products], ids=["lanes", "products"], indirect=True
+    "solve", [cpu.solve_bigram, by_products], ids=["kernel", "products"], indirect=True
 )
 
 

@@ -49,9 +49,8 @@ def test_agrees_with_hmmlearn(hard_zeros):
         assert not found.states[item, length:].any()
 
 
-@pytest.mark.parametrize("spread", [1, 29, 31, 300, np.inf])
+@pytest.mark.parametrize("spread", [1, 300, np.inf])
 def test_peaked_scores_stay_right_over_thousands_of_frames(spread, forward_backward):
-    """Up to 30 nats between transitions takes the path of matrix products, and more does not."""
     rng = np.random.default_rng(0)
     ring = np.eye(10) + np.roll(np.eye(10), 1, axis=1)
     transitions = np.where(ring, 0, -spread)
@@ -65,7 +64,7 @@ def test_peaked_scores_stay_right_over_thousands_of_frames(spread, forward_backw
     assert_allclose(np.sum(np.asarray(found.states), axis=2), 1, atol=1e-5)
 
 
-def test_a_dense_model_keeps_odd_items_apart(forward_backward):
+def test_odd_items_are_kept_apart(forward_backward):
     graph = hmm.from_dense(np.log([[0.9, 0.1], [0.4, 0.6]]))
     scores = np.random.default_rng(0).normal(size=(5, 4, 2)).astype(np.float32)
     scores[1, 2], scores[2, 1, 0], scores[4, 3] = -np.inf, np.nan, np.nan
@@ -79,22 +78,6 @@ def test_a_dense_model_keeps_odd_items_apart(forward_backward):
         expected, total = forward_backward(graph.weights.reshape(2, 2), 0, 0, scores[item, :length])
         assert_allclose(states[item, :length], expected, atol=1e-6)
         assert_allclose(totals[item], total, atol=1e-6)
-
-
-def test_a_dense_model_can_read_other_units(scores):
-    graph = hmm.from_dense(np.log([[0.9, 0.1], [0.4, 0.6]]))
-    swapped = graph._replace(units=np.array([1, 0], np.int32))
-    assert_allclose(
-        hmm.log_total(swapped, scores), hmm.log_total(graph, scores[..., ::-1]), atol=1e-5
-    )
-
-
-def test_a_matrix_listed_by_columns_is_not_taken_for_its_transpose(scores):
-    matrix = np.log([[0.9, 0.1], [0.4, 0.6]])
-    ends = {"initial": [0, 0], "final": [0, 0]}
-    by_columns = hmm.from_arcs([0, 1], [0, 1, 0, 1], [0, 0, 1, 1], matrix.T.ravel(), **ends)
-    expected = hmm.log_total(hmm.from_dense(matrix), scores)
-    assert_allclose(hmm.log_total(by_columns, scores), expected, atol=1e-5)
 
 
 def test_an_hour_long_input_takes_little_memory():
@@ -183,23 +166,32 @@ def test_vmap_over_scores_and_over_graphs(scores):
     assert_allclose(jax.jit(jax.vmap(gradient))(both)[1], expected, atol=1e-6)
 
 
-def test_numpy_arrays_give_the_same_path_with_no_compilation(scores, caplog):
+@pytest.mark.parametrize("repeats", [1, 1000], ids=["numpy", "numba"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_numpy_arrays_give_the_same_path_without_the_device(scores, repeats, dtype):
     graphs = hmm.stack([hmm.chain(units) for units in ([0, 1], [1, 0, 1], [0, 1])])
-    with jax.log_compiles():
-        path = hmm.viterbi(graphs, scores, LENGTHS)
-    assert "Compiling" not in caplog.text
+    scores, lengths = np.tile(scores, (1, repeats, 1)).astype(dtype)[::-1], repeats * LENGTHS
+    with jax.transfer_guard("disallow_explicit"):
+        path = hmm.viterbi(graphs, scores, lengths)
+    assert all(isinstance(array, np.ndarray) for array in path)
     assert scores.flags.writeable
-    on_device = hmm.viterbi(graphs, jnp.asarray(scores), LENGTHS)
+    on_device = hmm.viterbi(graphs, jnp.asarray(scores), lengths)
     assert_array_equal(path.states, on_device.states)
-    assert_allclose(path.score, on_device.score, rtol=1e-6)
+    assert_array_equal(path.score, on_device.score)
 
 
-def test_a_brief_search_does_not_load_numba():
+def test_short_searches_never_load_numba_and_long_ones_compile_each_kernel_once():
     program = """
 import sys, numpy as np
 from jaxnn import hmm
-path = hmm.viterbi(hmm.chain(np.arange(300) % 2), np.zeros((1, 500, 2), np.float32))
-assert path.score[0] == 0 and "numba" not in sys.modules
+graph, scores = hmm.chain(np.arange(300) % 2), np.zeros((3, 5000, 2), np.float32)
+for _ in range(60):
+    assert hmm.viterbi(graph, scores[:1, :500]).score[0] == 0
+assert "numba" not in sys.modules
+hmm.viterbi(graph, scores)
+hmm.viterbi(hmm.stack([graph] * 3), scores, [5000, 1, 0])
+from jaxnn.hmm.cpu import sparse
+assert len(sparse._forward.signatures) == 1 and not sparse.sum_items.signatures
 """
     run_on_the_cpu(program)
 

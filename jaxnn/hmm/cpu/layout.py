@@ -4,16 +4,17 @@ Each state that a path can enter gets a *slot* in a row of values. Emitting stat
 their own order, and then null states, each after the null states that lead to it. Eight slots make
 a *block*. The arcs into a block are grouped into *bundles*: arcs from eight consecutive slots, one
 to each lane, with -inf where there is none. So a bundle is one load and one addition, a stretch of
-a left-to-right chain has two, and a state with many incoming arcs burdens only its own block.
+a left-to-right chain has two, and a state with many incoming arcs slows only its own block.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from jaxnn.hmm.cpu import simd
-from jaxnn.hmm.cpu.common import filled, kernel
 from jaxnn.hmm.cpu.simd import LANES
+from jaxnn.kernels import kernel
 
 
 class Bundles(NamedTuple):
@@ -27,123 +28,120 @@ class Bundles(NamedTuple):
 
 class Layout(NamedTuple):
     levels: np.ndarray  # int32 [levels + 1]: the first block of each. Level 0 emits.
-    states: np.ndarray  # int32 [slots]: the graph's number for each, or -1 for a spare slot
+    states: np.ndarray  # int32 [slots]: the graph's number for each. See `lay_out` for spare slots.
     units: np.ndarray  # int32 [emitting slots]
-    in_order: int  # Up to this slot, which starts a block, slot `i` reads unit `i`.
     initial: np.ndarray  # float32 [slots]
     final: np.ndarray  # float32 [slots]
     bundles: Bundles
-    places: np.ndarray  # int32 [arcs]: where each is in `bundles.weights`, or -1 if it is of no use
-    stride: int  # From one row of values to the next, with room for bundles that overhang.
+
+
+@kernel
+def is_valid(graph: tuple[np.ndarray, ...], num_units: int) -> bool:
+    """Whether every index is in range, and no weight is NaN or +inf. The kernels rely on it."""
+    units, sources, targets, weights, initial, final = graph
+    valid, size = True, len(units)
+    for state in range(size):
+        valid &= (units[state] < num_units) & (initial[state] < np.inf) & (final[state] < np.inf)
+    for arc in range(len(sources)):
+        valid &= (np.uint32(sources[arc]) < size) & (np.uint32(targets[arc]) < size)
+        valid &= weights[arc] < np.inf
+    return valid
+
+
+@register_jitable
+def lay_out(graph: tuple[np.ndarray, ...], depth: int) -> Layout:
+    """The layout of one graph's `arrays`. The padding that `stack` adds takes no room in it.
+
+    Spare slots fill up a level's last block. No path enters them. They repeat the state before
+    them, so that they read no score that the graph does not read.
+    """
+    units, sources, targets, weights, _, _ = graph
+    room = len(units) + LANES * (depth + 1)
+    levels, slots = np.zeros(depth + 2, np.int32), np.empty(len(units), np.int32)
+    states, columns = np.empty(room, np.int32), np.empty(room, np.int32)
+    initial, final = np.empty(room, np.float32), np.empty(room, np.float32)
+    size = _assign_slots(graph, levels, slots, states, columns, initial, final)
+
+    room = len(sources) + size // LANES + 1
+    starts, blocks = np.zeros(size // LANES + 1, np.int32), np.empty(room, np.int32)
+    origins, lanes = np.empty(room, np.int32), np.empty(room * LANES, np.float32)
+    links, latest = np.empty(len(sources), np.int32), np.full(size + LANES, -1, np.int32)
+    bundles = Bundles(starts, blocks, origins, lanes)
+    count = _bundle(sources, targets, weights, slots, links, latest, bundles)
+    bundles = Bundles(starts, blocks[: count + 1], origins[:count], lanes[: count * LANES])
+    columns = columns[: levels[1] * LANES]
+    return Layout(levels, states[:size], columns, initial[:size], final[:size], bundles)
 
 
 @kernel
 def _assign_slots(
-    units: np.ndarray,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    initial: np.ndarray,
-    depth: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each state's slot or -1, and the `levels` of a layout."""
-    levels = filled(len(units), np.int32(-1))  # 0 for an emitting state, 1 and up for a null one.
+    graph: tuple[np.ndarray, ...],
+    levels: np.ndarray,
+    slots: np.ndarray,
+    states: np.ndarray,
+    columns: np.ndarray,
+    entering: np.ndarray,
+    leaving: np.ndarray,
+) -> int:
+    """Fill in each state's slot or -1, and the first fields of a layout. Returns how many slots."""
+    units, sources, targets, weights, initial, final = graph
+    # Until a state gets its slot, `slots` holds -2 - level: level 0 emits, and 1 and up are null.
     for state in range(len(units)):
-        if initial[state] != -np.inf:
-            levels[state] = units[state] < 0
-    for _ in range(max(depth, 1)):
+        slots[state] = -1 - (initial[state] != -np.inf) * (1 + (units[state] < 0))
+    for _ in range(len(levels) - 1):
         for arc in range(len(sources)):
             if weights[arc] != -np.inf:
                 target = targets[arc]
-                level = max(levels[sources[arc]], 0) + 1 if units[target] < 0 else 0
-                levels[target] = max(levels[target], level)
-    slots, first_blocks = filled(len(units), np.int32(-1)), filled(depth + 2, np.int32(0))
+                after = min(slots[sources[arc]], -2) - 1 if units[target] < 0 else -2
+                slots[target] = min(slots[target], after)
     size = 0
-    for level in range(depth + 1):
+    for level in range(len(levels) - 1):
         for state in range(len(units)):
-            if levels[state] == level:
-                slots[state] = size
+            if slots[state] == -2 - level:
+                slots[state], states[size], columns[size] = size, state, units[state]
+                entering[size], leaving[size] = initial[state], final[state]
                 size += 1
-        size += -size % LANES
-        first_blocks[level + 1] = size // LANES
-    return slots, first_blocks
+        while size % LANES:
+            states[size], columns[size] = states[size - 1], columns[size - 1]
+            entering[size] = leaving[size] = -np.inf
+            size += 1
+        levels[level + 1] = size // LANES
+    return size
 
 
 @kernel
 def _bundle(
-    slots: np.ndarray, size: int, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray
-) -> tuple[Bundles, np.ndarray]:
-    """The `bundles` and `places` of a layout."""
-    # A linked list of the arcs into each block.
-    heads, links = filled(size // LANES, np.int32(-1)), np.empty(len(sources), np.int32)
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    slots: np.ndarray,
+    links: np.ndarray,
+    latest: np.ndarray,
+    bundles: Bundles,
+) -> int:
+    """Fill in `bundles`, and return how many there are. `latest` is the last for each origin."""
+    starts, blocks, origins, lanes = bundles
+    # Chain the arcs into each block by `links`, counting from 1. `starts` holds the heads for now.
     for arc in range(len(sources)):
-        if weights[arc] != -np.inf and min(slots[sources[arc]], slots[targets[arc]]) >= 0:
-            block = slots[targets[arc]] // LANES
-            links[arc], heads[block] = heads[block], arc
-
-    most = len(sources) + len(heads)
-    starts, places = filled(len(heads) + 1, np.int32(0)), filled(len(sources), np.int32(-1))
-    blocks, origins = np.empty(most + 1, np.int32), np.empty(most, np.int32)
-    lanes = np.empty(most * LANES, np.float32)
-    latest = filled(size + LANES, np.int32(-1))  # The last bundle made for each origin.
-
-    def begin(bundle: int, block: int, origin: int) -> int:
-        blocks[bundle], origins[bundle], latest[origin + LANES] = block, origin, bundle
-        simd.store(lanes, bundle * LANES, simd.splat(-np.inf))
-        return bundle + 1
-
+        if (weights[arc] != -np.inf) & (slots[sources[arc]] >= 0) & (slots[targets[arc]] >= 0):
+            head = slots[targets[arc]] // LANES + 1
+            links[arc], starts[head] = starts[head], arc + 1
     count = 0
-    for block, arc in enumerate(heads):
-        if arc < 0:
-            count = begin(count, block, 0)
+    for block in range(len(starts) - 1):
+        arc = starts[block + 1] - 1
+        blocks[count], origins[count] = block, 0
+        simd.store(lanes, count * LANES, simd.splat(-np.inf))
+        count += arc < 0  # A block with no arcs gets an empty bundle.
         while arc >= 0:
             lane = slots[targets[arc]] % LANES
             origin = slots[sources[arc]] - lane
             bundle = latest[origin + LANES]
             if bundle < starts[block] or lanes[bundle * LANES + lane] != -np.inf:
-                bundle, count = count, begin(count, block, origin)
-            places[arc] = bundle * LANES + lane
-            lanes[places[arc]] = weights[arc]
-            arc = links[arc]
+                bundle, count = count, count + 1
+                blocks[bundle], origins[bundle], latest[origin + LANES] = block, origin, bundle
+                simd.store(lanes, bundle * LANES, simd.splat(-np.inf))
+            lanes[bundle * LANES + lane] = weights[arc]
+            arc = links[arc] - 1
         starts[block + 1] = count
     blocks[count] = -1
-    return Bundles(starts, blocks[: count + 1], origins[:count], lanes[: count * LANES]), places
-
-
-@kernel
-def is_sound(graph: tuple[np.ndarray, ...], num_units: int) -> bool:
-    """Whether every index is in range, and no weight is NaN or +inf. The kernels rely on it."""
-    units, sources, targets, weights, initial, final = graph
-    sound = True
-    for state in range(len(units)):
-        sound &= units[state] < num_units and initial[state] < np.inf and final[state] < np.inf
-    for arc in range(len(sources)):
-        sound &= 0 <= sources[arc] < len(units) and 0 <= targets[arc] < len(units)
-        sound &= weights[arc] < np.inf
-    return sound
-
-
-@kernel
-def lay_out(graph: tuple[np.ndarray, ...], depth: int) -> Layout:
-    """The layout of one graph's `arrays`. Padding takes no room in it."""
-    units, sources, targets, weights, initial, final = graph
-    slots, levels = _assign_slots(units, sources, targets, weights, initial, depth)
-    emitting, size = levels[1] * LANES, levels[-1] * LANES
-    bundles, places = _bundle(slots, size, sources, targets, weights)
-    states, columns = filled(size, np.int32(-1)), filled(emitting, np.int32(-1))
-    entering, leaving = filled(size, np.float32(-np.inf)), filled(size, np.float32(-np.inf))
-    for state, slot in enumerate(slots):
-        if slot >= 0:
-            states[slot], entering[slot], leaving[slot] = state, initial[state], final[state]
-        if 0 <= slot < emitting:
-            columns[slot] = units[state]
-    for slot in range(emitting):
-        if columns[slot] < 0:
-            columns[slot] = columns[0]  # A spare slot must not read a score that no state reads.
-    in_order = 0
-    while in_order < emitting and columns[in_order] == in_order:
-        in_order += 1
-    in_order -= in_order % LANES
-    return Layout(
-        levels, states, columns, in_order, entering, leaving, bundles, places, size + LANES
-    )
+    return count

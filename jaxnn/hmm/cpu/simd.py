@@ -162,21 +162,6 @@ def any_above(builder: IRBuilder, vector: Value, floor: Value) -> Value:
     return builder.icmp_unsigned("!=", builder.bitcast(above, IntType(LANES)), IntType(LANES)(0))
 
 
-@_operation(types.boolean, _vector, types.float32)
-def all_below(builder: IRBuilder, vector: Value, ceiling: Value) -> Value:
-    """False if a lane is NaN."""
-    below = builder.fcmp_ordered("<", vector, splat(builder, ceiling))
-    return builder.icmp_signed("==", builder.bitcast(below, IntType(LANES)), IntType(LANES)(-1))
-
-
-@_operation(types.intp, _vector, types.float32)
-def find(builder: IRBuilder, vector: Value, value: Value) -> Value:
-    """The first lane that holds `value`. One must."""
-    equal = builder.fcmp_ordered("==", vector, splat(builder, value))
-    bits = builder.zext(builder.bitcast(equal, IntType(LANES)), IntType(64))
-    return builder.cttz(bits, IntType(1)(1))
-
-
 @_operation(types.float32, _vector)
 def lane_max(builder: IRBuilder, vector: Value) -> Value:
     return _fold(builder, maximum, vector)

@@ -7,20 +7,21 @@ is [units, GROUP], flat.
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from jaxnn.hmm.cpu import simd
-from jaxnn.hmm.cpu.common import entry, fill, filled, kernel
 from jaxnn.hmm.cpu.simd import LANES
+from jaxnn.kernels import kernel
 
 GROUP = 2 * LANES
 _FLOOR = -80.0  # A log likelihood this far below the frame's peak counts as none.
 _LEAST = 1e-30  # Nor does a share below this count, so that few products are slow subnormals.
 
 
-@kernel
+@register_jitable(error_model="numpy")
 def _by_target(sources: np.ndarray, targets: np.ndarray, shares: np.ndarray, size: int) -> tuple:
     """Where the arcs into each unit end, and for each arc its source's place and its share."""
-    ends = filled(size + 1, np.int32(0))
+    ends = np.zeros(size + 1, np.int32)
     for target in targets:
         ends[target + 1] += 1
     for unit in range(size):
@@ -32,7 +33,7 @@ def _by_target(sources: np.ndarray, targets: np.ndarray, shares: np.ndarray, siz
     return ends, places, weights
 
 
-@kernel
+@register_jitable(error_model="numpy")
 def _read(scores: np.ndarray, items: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> None:
     """Fill `rows` with likelihoods over each frame's peak, and add the peaks to `totals`."""
     _, frames, size = scores.shape
@@ -56,7 +57,7 @@ def _read(scores: np.ndarray, items: np.ndarray, rows: np.ndarray, totals: np.nd
             totals[lane] += peaks[lane]
 
 
-@kernel
+@register_jitable(error_model="numpy")
 def _sweep(
     arcs: tuple,
     leaving: np.ndarray,
@@ -112,7 +113,7 @@ def _sweep(
             simd.store(predicted, unit * GROUP + LANES, high)
 
 
-@kernel
+@register_jitable(error_model="numpy")
 def _write(joint: np.ndarray, items: np.ndarray, posteriors: np.ndarray) -> None:
     sums = np.empty(GROUP, np.float32)
     for frame in range(len(joint)):
@@ -128,7 +129,7 @@ def _write(joint: np.ndarray, items: np.ndarray, posteriors: np.ndarray) -> None
                 out[unit] = row[np.uintp(unit * GROUP + lane)] * scale
 
 
-@entry
+@kernel
 def solve_items(
     items: np.ndarray,
     bigram: tuple[np.ndarray, ...],
@@ -144,7 +145,7 @@ def solve_items(
     likelihoods = np.empty((frames, size * GROUP), np.float32)
     joint = np.empty((frames, size * GROUP), np.float32)
     for first in range(0, len(items), GROUP):
-        group, sums = items[first : first + GROUP], filled(GROUP, np.float64(0))
+        group, sums = items[first : first + GROUP], np.zeros(GROUP)
         _read(scores, group, likelihoods, sums)
         _sweep(ahead, back_offs, priors, np.True_, likelihoods, joint, sums)
         _sweep(back, priors, back_offs, np.False_, likelihoods, joint, sums)
@@ -152,4 +153,4 @@ def solve_items(
         for lane, item in enumerate(group):
             totals[item] = sums[lane]
             if not np.isfinite(sums[lane]):
-                fill(posteriors[item], np.float32(0))
+                posteriors[item].fill(0)

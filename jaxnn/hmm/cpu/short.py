@@ -11,17 +11,10 @@ import numpy as np
 from jaxnn.hmm.graph import Graph
 
 
-def seconds(graph: Graph, lengths: np.ndarray) -> float:
-    """About how long `best_path` takes over a batch."""
-    sweeps = 1 + graph.structure.depth
-    return (
-        float(lengths.sum() + 20 * len(lengths)) * sweeps * (2e-5 + 1e-8 * graph.sources.shape[-1])
-    )
-
-
 def best_path(graph: Graph, scores: np.ndarray, path: np.ndarray) -> float:
     """The best score over `scores` [frames, units]. If it is finite, the states go into `path`."""
     units, sources, targets, weights, initial, final = graph.arrays
+    path[:] = -1
     live, states = weights != -np.inf, np.arange(len(units))
     entered = np.isin(states, targets[live]) | (initial != -np.inf)
     ends, emits = np.concatenate([sources, targets]), (units >= 0) & entered
