@@ -13,6 +13,7 @@ from jaxnn.cli.options import (
     Out,
     Overwrite,
     SpeakerCharacters,
+    Tiers,
 )
 from jaxnn.cli.summary import finish, model_name
 from jaxnn.cli.terminal import progress
@@ -24,10 +25,13 @@ def align(
     model: Model = None,
     lexicon: MoreWords = None,
     text: Annotated[
-        str | None, Option(help="The transcript of a single audio file, or a .txt file.")
+        str | None, Option(help="The transcript of a single audio file, or a file that holds it.")
     ] = None,
-    format: Annotated[Literal["textgrid", "ctm", "json"], Option()] = "textgrid",
+    format: Annotated[
+        Literal["textgrid", "ctm", "json", "srt", "vtt", "csv", "eaf"], Option()
+    ] = "textgrid",
     plot: Annotated[bool, Option("--plot", help="Also draw each utterance as a PNG.")] = False,
+    tiers: Tiers = None,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
     allow_commands: AllowCommands = False,
@@ -46,6 +50,7 @@ def align(
             format=format,
             plot=plot,
             keep_spans=False,
+            tiers=tiers or (),
             channel=channel,
             speaker_characters=speaker_characters,
             allow_commands=allow_commands,

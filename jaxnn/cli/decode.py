@@ -15,6 +15,7 @@ from jaxnn.cli.options import (
     Out,
     Overwrite,
     SpeakerCharacters,
+    Tiers,
 )
 from jaxnn.cli.summary import finish, model_name
 from jaxnn.cli.terminal import progress
@@ -31,13 +32,15 @@ def decode(
         Path | None, Option(help="A neural or larger language model, to rescore N-best lists.")
     ] = None,
     format: Annotated[
-        Literal["text", "textgrid", "ctm", "json"], Option(help="What to write beside OUT/text.")
+        Literal["text", "textgrid", "ctm", "json", "srt", "vtt", "csv", "eaf"],
+        Option(help="What to write beside OUT/text."),
     ] = "text",
     alternatives: Annotated[
         int, Option(min=0, max=1000, help="List the N best sentences. Implies --format json.")
     ] = 0,
     beam: Annotated[float | None, Option(help="Wider is slower and safer.")] = None,
     max_tokens: Annotated[int | None, Option(help="The most hypotheses kept at a time.")] = None,
+    tiers: Tiers = None,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
     allow_commands: AllowCommands = False,
@@ -60,6 +63,7 @@ def decode(
             rescore=rescore,
             format="json" if alternatives else format,
             keep_spans=False,
+            tiers=tiers or (),
             channel=channel,
             speaker_characters=speaker_characters,
             allow_commands=allow_commands,

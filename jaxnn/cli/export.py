@@ -12,6 +12,7 @@ from jaxnn.cli.options import (
     Out,
     Overwrite,
     SpeakerCharacters,
+    Tiers,
 )
 from jaxnn.cli.summary import finish, model_name
 from jaxnn.cli.terminal import progress
@@ -25,6 +26,7 @@ def export(
     ],
     model: Model = None,
     format: Annotated[Literal["npz", "ark"], Option()] = "npz",
+    tiers: Tiers = None,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
     allow_commands: AllowCommands = False,
@@ -40,6 +42,7 @@ def export(
             what,
             model,
             format=format,
+            tiers=tiers or (),
             channel=channel,
             speaker_characters=speaker_characters,
             allow_commands=allow_commands,

@@ -14,6 +14,10 @@ Model = Annotated[
     Path | None, Option(help="A model from `jaxnn train`, in place of the English one.")
 ]
 MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]
+Tiers = Annotated[
+    list[str] | None,
+    Option("--tier", help="Use this tier of TextGrids and ELAN files. Repeat it, or use *."),
+]
 Channel = Annotated[int | None, Option(min=0, help="Use this channel (from 0), not their mix.")]
 SpeakerCharacters = Annotated[
     int | None, Option(min=1, help="Take the speaker from the first N characters of a file's name.")

@@ -21,6 +21,7 @@ def finish(verb: str, results: Sequence["Result"], out: Path, model: str) -> Non
     """Name what went wrong, sum up, and exit with 0, 1 or 2 as all, some or none were done."""
     failed = [result for result in results if result.status == "failed"]
     doubtful = [result for result in results if result.status == "doubtful"]
+    doubtful.sort(key=lambda one: min((doubt.confidence for doubt in one.doubts), default=1))
     for result in failed + doubtful[:MOST_LISTED]:
         colour = "red" if result.status == "failed" else "yellow"
         say(f"{result.status}: {result.id}: {result.reason}", colour)

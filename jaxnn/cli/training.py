@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from jaxnn.cli.options import AllowCommands, Channel, Corpus, SpeakerCharacters
+from jaxnn.cli.options import AllowCommands, Channel, Corpus, SpeakerCharacters, Tiers
 from jaxnn.cli.terminal import MOST_LISTED, progress, say
 from jaxnn.errors import InputError, some_of
 from jaxnn.machine import describe_devices
@@ -30,6 +30,7 @@ def train(
         Path | None, Option(help="Frame labels (.npz or .ark). CORPUS is then a file of features.")
     ] = None,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
+    tiers: Tiers = None,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
     allow_commands: AllowCommands = False,
@@ -69,6 +70,7 @@ def train(
             recipe=recipe,
             init=init,
             seed=seed,
+            tiers=tiers or (),
             channel=channel,
             speaker_characters=speaker_characters,
             allow_commands=allow_commands,

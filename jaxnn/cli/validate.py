@@ -12,6 +12,7 @@ from jaxnn.cli.options import (
     Corpus,
     Model,
     SpeakerCharacters,
+    Tiers,
 )
 from jaxnn.cli.summary import model_name
 from jaxnn.cli.terminal import progress, show
@@ -24,6 +25,7 @@ def validate(
     for_training: Annotated[
         bool, Option("--for-training", help="Check for `train`, with no model, not for `align`.")
     ] = False,
+    tiers: Tiers = None,
     channel: Channel = None,
     speaker_characters: SpeakerCharacters = None,
     allow_commands: AllowCommands = False,
@@ -37,6 +39,7 @@ def validate(
             model,
             lexicon=lexicon,
             for_training=for_training,
+            tiers=tiers or (),
             channel=channel,
             speaker_characters=speaker_characters,
             allow_commands=allow_commands,

@@ -7,24 +7,21 @@ from typing import NamedTuple
 from jaxnn.asr.results import Utterance
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Recording, Source, Stretch
-from jaxnn.io.files import check_size, read_text
-
-
-class NoTranscript(InputError):
-    """There is none, as against one that cannot be read."""
+from jaxnn.io.transcripts import KINDS, NoTranscript, read_turns
+from jaxnn.io.turns import Turn
 
 
 class Part(NamedTuple):
-    """Where an utterance lies in a longer recording: a TextGrid's interval or a Kaldi segment."""
+    """Where an utterance lies in a longer recording: an interval of a tier, or a segment."""
 
     recording: str  # The recording's id.
     start: float
     end: float | None  # None is the end of the recording.
     tiers: tuple[str, ...]  # The speakers of the whole recording, in order.
     tier: int
-    side: int | None = None  # Its channel, if the recording turns out to be stereo.
-    file: Path | None = None  # What says so.
-    channel: int | None = None  # One that the file names. It goes before `side`, unless in mono.
+    side: int | None = None  # Its likely channel, if the recording turns out to be stereo.
+    file: Path | None = None  # The file that marks it.
+    channel: int | None = None  # Its channel, if that file names one.
 
 
 class Entry(NamedTuple):
@@ -33,7 +30,7 @@ class Entry(NamedTuple):
     id: str
     speaker: str | None
     audio: Source | InputError | None
-    transcript: Path | str | InputError | None  # A file, or the text itself.
+    transcript: Path | str | list[Turn] | InputError | None  # A file, its words or its turns.
     part: Part | None = None
 
     @property
@@ -51,15 +48,18 @@ class Entry(NamedTuple):
     def has_transcript(self) -> bool:
         return not (self.transcript is None or isinstance(self.transcript, NoTranscript))
 
-    def text(self) -> str:
+    def turns(self) -> list[Turn]:
         if self.transcript is None:
-            raise NoTranscript(f"{self.audio}: no transcript (.lab, .txt or .TextGrid) beside it")
+            raise NoTranscript(f"{self.audio}: no transcript ({KINDS}) beside it")
         if isinstance(self.transcript, InputError):
             raise InputError(*self.transcript.args)
-        if isinstance(self.transcript, str):
-            return self.transcript
-        check_size(self.transcript)
-        return read_text(self.transcript)
+        if isinstance(self.transcript, Path):
+            return read_turns(self.transcript)
+        return [Turn(self.transcript)] if isinstance(self.transcript, str) else self.transcript
+
+    def text(self) -> str:
+        """What is said, without the names of speakers, times or markup."""
+        return "\n".join(turn.text for turn in self.turns())
 
     def source(self) -> Source:
         if self.audio is None:

@@ -52,11 +52,11 @@ def read_text(path: StrPath, limit: float = 2e9) -> str:
     return "".join(chunks)
 
 
-def check_size(path: StrPath) -> None:
+def check_size(path: StrPath, megabytes: int = _LARGEST_MEGABYTES) -> None:
     """Refuse a file that is far too large to be about one recording, before it is read whole."""
     with blaming(path):
-        if Path(path).stat().st_size > _LARGEST_MEGABYTES << 20:
-            raise InputError(f"{path}: over the limit of {_LARGEST_MEGABYTES} MB for a transcript")
+        if Path(path).stat().st_size > megabytes << 20:
+            raise InputError(f"{path}: over the limit of {megabytes} MB for a transcript")
 
 
 @contextmanager

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Command, Source
-from jaxnn.io.entries import Entry, NoTranscript, Part
+from jaxnn.io.entries import Entry, Part
 from jaxnn.io.files import StrPath, read_text
+from jaxnn.io.transcripts import NoTranscript
 
 RECORDINGS = "wav.scp"
 
@@ -70,10 +71,10 @@ def _segments(
     path: Path, sources: dict[str, Source | InputError], speakers: dict[str, str]
 ) -> Iterator[Entry]:
     rows = {name: line.split() or [""] for name, line in read_table(path).items()}
-    voices = defaultdict(set)
+    own_speakers = defaultdict(set)
     for name, fields in rows.items():
-        voices[fields[0]].add(speakers.get(name, ""))
-    tiers = {recording: tuple(sorted(names)) for recording, names in voices.items()}
+        own_speakers[fields[0]].add(speakers.get(name, ""))
+    tiers = {recording: tuple(sorted(names)) for recording, names in own_speakers.items()}
     for name, (recording, *fields) in rows.items():
         speaker = speakers.get(name)
         try:

@@ -67,6 +67,22 @@ def as_textgrid(tiers: Sequence[Tier], duration: float) -> str:
     return "".join(lines)
 
 
+def in_ticks(
+    intervals: Sequence[Interval], per_second: int, duration: float
+) -> list[tuple[int, int, str]]:
+    """Intervals on a clock of whole ticks, moved just enough that each lasts at least one.
+
+    >>> in_ticks([Interval(0.5, 0.5, "a"), Interval(0.5, 1, "b"), Interval(1, 1, "c")], 10, 1)
+    [(5, 6, 'a'), (6, 9, 'b'), (9, 10, 'c')]
+    """
+    ticks, last, earliest = [], int(duration * per_second + 1e-6), 0
+    for later, (start, end, text) in zip(range(len(intervals), 0, -1), intervals, strict=True):
+        first = max(earliest, min(round(start * per_second), last - later))
+        earliest = max(first + 1, min(round(end * per_second), last - later + 1))
+        ticks.append((first, earliest, text))
+    return ticks
+
+
 class _Values:
     """The numbers and strings of a file, one at a time."""
 
@@ -133,12 +149,13 @@ def _unexpected(token: str, wanted: str) -> InputError:
 def _filled(intervals: Iterable[Interval], duration: float) -> Iterator[Interval]:
     """Intervals that meet end to end. None is empty, since Praat would lose the one after it."""
 
-    def snapped(time: float) -> float:
-        return duration if time > duration - 10**-_DIGITS else round(time, _DIGITS)
+    def seconds(tick: int) -> float:
+        return duration if tick > duration * 10**_DIGITS - 1 + 1e-6 else tick / 10**_DIGITS
 
     at = 0.0
-    for start, end, text in intervals:
-        start, end = max(at, snapped(start)), snapped(end)
+    kept = [Interval(start, end, text) for start, end, text in intervals if text or start < end]
+    for first, last, text in in_ticks(kept, 10**_DIGITS, duration):
+        start, end = seconds(first), seconds(last)
         if start < end:
             if at < start:
                 yield Interval(at, start, "")

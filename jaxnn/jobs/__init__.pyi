@@ -3,6 +3,7 @@ from .aligning import align
 from .decoding import decode
 from .demo import DEMO_CORPUS, demo
 from .exporting import export
+from .saving import write
 from .scoring import score
 from .training import train, train_on_frames
 from .validating import validate
@@ -18,4 +19,5 @@ __all__ = [
     "train",
     "train_on_frames",
     "validate",
+    "write",
 ]

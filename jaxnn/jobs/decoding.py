@@ -1,6 +1,7 @@
 """Decode a corpus into a folder, some minutes at a time."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from jaxnn import asr, io
@@ -25,6 +26,7 @@ def decode(
     grammar: StrPath | None = None,
     rescore: StrPath | None = None,
     format: str = "text",
+    tiers: Sequence[str] = (),
     channel: int | None = None,
     speaker_characters: int | None = None,
     allow_commands: bool = False,
@@ -37,7 +39,7 @@ def decode(
 
     `model` and `keep_spans` are as for `align`. `search` holds further options of `Recognizer`.
     """
-    entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands)
+    entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers)
     reading = Reading(entries, False, channel, on_progress)
     if not reading.entries:
         raise InputError(f"{corpus}: holds no audio files")

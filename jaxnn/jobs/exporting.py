@@ -1,6 +1,6 @@
 """Export features, posteriors or likelihoods for other programs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -28,6 +28,7 @@ def export(
     model: Model | StrPath | None = None,
     *,
     format: str = "npz",
+    tiers: Sequence[str] = (),
     channel: int | None = None,
     speaker_characters: int | None = None,
     allow_commands: bool = False,
@@ -48,7 +49,9 @@ def export(
             raise InputError(f"{corpus}: features need a model that was trained on features")
         extracted = _from_features(io.load_hybrid(model), io.read_features(corpus), what)
     else:
-        entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands)
+        entries = find_entries(
+            corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers
+        )
         reading = Reading(entries, False, channel, on_progress)
         if not reading.entries:
             raise InputError(f"{corpus}: holds no audio files")

@@ -18,6 +18,7 @@ from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath, locked
 from jaxnn.io.model import HYBRID, MODEL
+from jaxnn.io.segments import cut_at_turns
 from jaxnn.jobs.reading import Reading
 
 
@@ -29,6 +30,7 @@ def train(
     recipe: Recipe | StrPath = "default",
     init: Model | StrPath | None = None,
     seed: int = 0,
+    tiers: Sequence[str] = (),
     channel: int | None = None,
     speaker_characters: int | None = None,
     allow_commands: bool = False,
@@ -39,7 +41,8 @@ def train(
     Until then the folder `MODEL.work` holds frames and checkpoints, from which the same call
     resumes. Under `jax.distributed`, each process reads its share, and the first writes the model.
     """
-    entries = _share(find_entries(corpus, speaker_characters, allow_commands=allow_commands))
+    found = find_entries(corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers)
+    entries = _share(cut_at_turns(found))
     reading = Reading(entries, True, channel, on_progress)
     start = init if init is None or isinstance(init, Model) else io.load_model(init)
     words = io.read_lexicon(lexicon, start.phones if start else None) if lexicon else None

@@ -1,6 +1,7 @@
 """Say what would go wrong with a corpus, without listening to it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from jaxnn.io.audio import Recording, Stretch
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
+from jaxnn.io.segments import cut_at_turns
 from jaxnn.jobs.models import as_model
 from jaxnn.jobs.reading import Opener, Reading
 from jaxnn.language.lexicon.oov import rough_guesses
@@ -41,6 +43,7 @@ def validate(
     *,
     lexicon: StrPath | None = None,
     for_training: bool = False,
+    tiers: Sequence[str] = (),
     channel: int | None = None,
     speaker_characters: int | None = None,
     allow_commands: bool = False,
@@ -49,7 +52,7 @@ def validate(
     """Check a corpus as `align` would, by default with the English model, or as `train` would."""
     if for_training and model is not None:
         raise InputError("a check for training takes no model")
-    entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands)
+    entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers)
     words, missing = io.read_lexicon(lexicon) if lexicon else None, []
     if not for_training:
         loaded = as_model(model)
@@ -58,6 +61,7 @@ def validate(
                 words = io.read_lexicon(lexicon, loaded.phones)
             missing = sorted(set(words.phones) - set(loaded.phones))
         words = words if missing else loaded.with_lexicon(words).lexicon
+    entries = cut_at_turns(entries) if for_training or missing else entries
     clips: list[Clip] = []
     failures: dict[int, Result] = {}
     reading = Reading(entries, True, channel)

@@ -1,6 +1,7 @@
 """Write the results of alignment or decoding as they come, a recording at a time."""
 
 import errno
+import os
 import tempfile
 import warnings
 from collections import Counter, defaultdict
@@ -10,16 +11,28 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from jaxnn.asr.results import Result, Span
-from jaxnn.errors import InputError, some_of
+from jaxnn.asr.results import Result
+from jaxnn.errors import InputError, printable, some_of
 from jaxnn.io import kaldi, timings
+from jaxnn.io.elan import Media
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath, blaming
+from jaxnn.io.turns import Turn
 from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
+from jaxnn.jobs.turns import by_speaker, moved
 
 # Each format, with the files that all utterances share.
-FORMATS = {"text": ["text"], "textgrid": [], "ctm": ["words.ctm", "phones.ctm"], "json": []}
+FORMATS = {
+    "text": ["text"],
+    "textgrid": [],
+    "ctm": ["words.ctm", "phones.ctm"],
+    "json": [],
+    "srt": [],
+    "vtt": [],
+    "eaf": [],
+    "csv": ["times.csv"],
+}
 
 
 class Writer(ExitStack):
@@ -34,6 +47,7 @@ class Writer(ExitStack):
         self._entries = {entry.id: entry for entry in reading.entries}
         self._awaited = Counter(entry.recording for entry in reading.entries)
         self._waiting: dict[str, list[Result]] = defaultdict(list)
+        self._turns: dict[str, Sequence[Turn]] = {}
         self._done: dict[str, Result] = {}
         # The lines of the shared files wait on disk, to be put in order at the end.
         self.enter_context(folder)
@@ -42,11 +56,19 @@ class Writer(ExitStack):
         self._spool = self.enter_context(spool)
         self._spooled: dict[str, list[tuple[str, int, int]]] = defaultdict(list)
 
-    def add(self, result: Result, draw: Callable[[float], bytes] | None = None) -> None:
+    def add(
+        self,
+        result: Result,
+        draw: Callable[[float], bytes] | None = None,
+        turns: Sequence[Turn] = (),
+    ) -> None:
         """Take a result whose times count from the start of its utterance.
 
-        `draw` gives its picture, when told where in the recording the utterance starts.
+        `draw` gives its picture, when told where in the recording the utterance starts. `turns`
+        are those of the transcript that was aligned.
         """
+        if turns and result.status != "failed":
+            self._turns[result.id] = turns
         if draw:
             part = self._entries[result.id].part
             with self._failing([result]):
@@ -58,24 +80,30 @@ class Writer(ExitStack):
         """Write the shared files and the report. `guessed` adds to the results' own guesses."""
         for name, chunks in self._spooled.items():
             with self.folder.writing(name) as scratch, scratch.open("wb") as file:
+                file.write(timings.CSV_HEADER.encode() if name in FORMATS["csv"] else b"")
                 for _, at, size in sorted(chunks):
                     self._spool.seek(at)
                     file.write(self._spool.read(size))
         results = sorted(self._done.values(), key=lambda one: one.id)
         details = {one.id: self._place(one) | _listed(one.guessed) for one in results}
-        heard = {pair for result in results for pair in result.guessed}
-        words = {word for word, _ in heard}
-        if unheard := [pair for pair in guessed if pair[0] not in words]:
-            details[results[0].id] |= _listed([*results[0].guessed, *unheard])
-        if heard or unheard:
-            self._write_guesses(sorted([*heard, *unheard]))
+        used = {pair for result in results for pair in result.guessed}
+        words = {word for word, _ in used}
+        if unused := [pair for pair in guessed if pair[0] not in words]:
+            details[results[0].id] |= _listed([*results[0].guessed, *unused])
+        if used or unused:
+            self._write_guesses(sorted([*used, *unused]))
+        if doubtful := [one for one in results if one.doubts]:
+            for one in doubtful:
+                details[one.id]["doubts"] = timings.listed_doubts(one)
+            doubts = ((self._entries[one.id].recording, d) for one in doubtful for d in one.doubts)
+            self.folder.put(self._free_name("doubts", ".csv"), timings.as_doubts_csv(doubts))
         return self.folder.report(results, details)
 
     def _collect(self, result: Result) -> None:
         """A recording is written once all of its utterances have come."""
         entry = self._entries[result.id]
         if entry.part:
-            result = _moved(result, entry.part.start, entry.part.end)
+            result = moved(result, entry.part.start, entry.part.end)
         self._waiting[entry.recording].append(result)
         self._awaited[entry.recording] -= 1
         if not self._awaited[entry.recording]:
@@ -88,39 +116,53 @@ class Writer(ExitStack):
                 self._done.setdefault(one.id, brief)
 
     def _write(self, recording: str, results: list[Result]) -> None:
-        entries = [self._entries[result.id] for result in results]
-        placed = [self._placed(*pair) for pair in zip(entries, results, strict=True)]
-        part, owner = entries[0].part, results[0].id
-        duration = (
-            self.reading.headers[entries[0].source()].seconds if part else results[0].duration
-        )
+        entry, owner = self._entries[results[0].id], results[0].id
+        if entry.part:
+            placed = [self._placed(self._entries[result.id], result) for result in results]
+            speakers, duration = entry.part.tiers, self.reading.headers[entry.source()].seconds
+        else:
+            placed, speakers = _in_turns(results[0], self._turns.pop(owner, ()), entry.speaker)
+            duration = results[0].duration
         if "textgrid" in self.formats:
-            # The corpus may be the output folder, and then a transcript has the plain name.
-            name = recording + ".aligned" * self.folder.is_input(f"{recording}.TextGrid")
-            speakers = part.tiers if part else [""]
             grid = timings.as_textgrid(placed, speakers, duration)
-            self.folder.put(f"{name}.TextGrid", grid, owner)
-        for result in results:
-            if "json" in self.formats:
-                # The report has that name, so an utterance called "report" gets another.
-                name = "report.utterance" if result.id.lower() == "report" else result.id
-                content = timings.as_json(result, self._place(result))
-                self.folder.put(f"{name}.json", content, result.id)
-        if "text" in self.formats:
-            for result in results:
-                self._defer("text", result.id, timings.as_text([result]))
+            self.folder.put(self._name(recording, ".TextGrid"), grid, owner)
+        if "eaf" in self.formats:
+            name = self._name(recording, ".eaf")
+            media = _media(entry, self.folder.path / name)
+            self.folder.put(name, timings.as_elan(placed, speakers, duration, media), owner)
+        for format in {"srt", "vtt"} & {*self.formats}:
+            cues = timings.as_subtitles(placed, speakers, format)
+            self.folder.put(self._name(recording, f".{format}"), cues, owner)
+        for result in results if "json" in self.formats else ():
+            # The report has that name, so an utterance called "report" gets another.
+            name = "report.utterance" if result.id.lower() == "report" else result.id
+            named = not entry.part and any(speakers)
+            whose = [one.speaker for one in placed for _ in one.result.words] if named else ()
+            content = timings.as_json(result, self._place(result), whose)
+            self.folder.put(self._name(name, ".json"), content, result.id)
+        for result in results if "text" in self.formats else ():
+            self._defer("text", result.id, timings.as_text([result]))
         if "ctm" in self.formats:
-            for name, lines in zip(
-                FORMATS["ctm"], timings.as_ctm(recording, placed, duration), strict=True
-            ):
+            files = zip(FORMATS["ctm"], timings.as_ctm(recording, placed, duration), strict=True)
+            for name, lines in files:
                 self._defer(name, recording, lines)
+        if "csv" in self.formats:
+            self._defer("times.csv", recording, timings.as_csv(recording, placed))
+
+    def _name(self, stem: str, suffix: str) -> str:
+        """The corpus may be the output folder, and then a transcript has the plain name."""
+        return stem + ".aligned" * self.folder.is_input(stem + suffix) + suffix
+
+    def _free_name(self, stem: str, suffix: str) -> str:
+        """A file that the user has edited stays, and the new one takes the next name."""
+        names = (f"{stem}{f'-{number}' * (number > 1)}{suffix}" for number in count(1))
+        return next(filter(self.folder.is_free, names))
 
     def _placed(self, entry: Entry, result: Result) -> timings.Placed:
-        if entry.part is None:
-            return timings.Placed(result)
+        assert entry.part
         channels = self.reading.headers[entry.source()].channels
         channel = entry.stretch(channels, self.reading.channel).channel
-        return timings.Placed(result, entry.part.tier, channel or 0)
+        return timings.Placed(result, entry.part.tier, channel or 0, entry.speaker)
 
     def _place(self, result: Result) -> dict[str, Any]:
         entry = self._entries[result.id]
@@ -137,9 +179,7 @@ class Writer(ExitStack):
         self._spooled[name].append((timings.escaped(key), at, len(content)))
 
     def _write_guesses(self, guessed: Sequence[tuple[str, str]]) -> None:
-        """A file that the user has corrected stays, and this one takes the next name."""
-        names = (f"guessed{f'-{number}' * (number > 1)}.dict" for number in count(1))
-        name = next(filter(self.folder.is_free, names))
+        name = self._free_name("guessed", ".dict")
         self.folder.put(name, "".join(f"{word}\t{phones}\n" for word, phones in guessed))
         words = list(dict.fromkeys(word for word, _ in guessed))
         warnings.warn(
@@ -164,28 +204,44 @@ def _listed(guessed: Sequence[tuple[str, str]]) -> dict[str, Any]:
     return {"guessed": pairs} if pairs else {}
 
 
-def _moved(result: Result, offset: float, limit: float | None) -> Result:
-    def later(time: float) -> float:
-        return min(max(offset, round(offset + time, 6)), limit or float("inf"))
+def _in_turns(
+    result: Result, turns: Sequence[Turn], speaker: str | None
+) -> tuple[list[timings.Placed], Sequence[str]]:
+    """A whole recording's words with their speakers, and the names of its tiers."""
+    runs = list(by_speaker(result, turns)) or [(None, result)]
+    tiers = {name: at for at, name in enumerate(dict.fromkeys(name for name, _ in runs))}
+    placed = [
+        timings.Placed(
+            run._replace(doubts=() if at else result.doubts), tiers[name], 0, name or speaker
+        )
+        for at, (name, run) in enumerate(runs)
+    ]
+    return placed, [name or "" for name in tiers]
 
-    def moved(spans: Iterable[Span]) -> tuple[Span, ...]:
-        return tuple(span._replace(start=later(span.start), end=later(span.end)) for span in spans)
 
-    return result._replace(words=moved(result.words), phones=moved(result.phones))
+def _media(entry: Entry, file: Path) -> Media | None:
+    if not isinstance(entry.audio, Path):
+        return None
+    audio = entry.audio.resolve()
+    relative = printable(os.path.relpath(audio, file.resolve().parent)).replace(os.sep, "/")
+    return Media(audio.as_uri(), relative if relative.startswith("../") else f"./{relative}")
 
 
 def output_folder(
     out: StrPath,
     formats: Iterable[str],
     overwrite: bool,
-    corpus: StrPath,
+    corpus: StrPath | None,
     reading: Reading,
     *others: StrPath | None,
 ) -> OutputFolder:
+    """The folder for these `formats`. The corpus's files and `others` are never replaced."""
     if unknown := set(formats) - FORMATS.keys():
         raise InputError(f"there is no format {unknown.pop()!r}; there are {', '.join(FORMATS)}")
-    inputs = [*filter(None, others), *(path for entry in reading.entries for path in entry.sources)]
-    if Path(corpus, kaldi.RECORDINGS).exists():
+    # Decoding reads no transcripts, and may replace the subtitles that it wrote before.
+    read = (one if reading.with_text else one._replace(transcript=None) for one in reading.entries)
+    inputs = [*filter(None, others), *(path for entry in read for path in entry.sources)]
+    if corpus and Path(corpus, kaldi.RECORDINGS).exists():
         inputs.append(Path(corpus, "text"))
     names = [name for format in formats for name in FORMATS[format]]
     command = "align" if reading.with_text else "decode"

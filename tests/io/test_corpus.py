@@ -69,9 +69,9 @@ def test_distinct_names_never_clash(names):
 
 def test_intervals_are_utterances_and_the_first_tiers_have_the_first_channel(tmp_path):
     soundfile.write(tmp_path / "x.wav", np.column_stack([RAMP, -RAMP]), 16000)
-    said = [Interval(0.5, 1, "one\ntwo")]
-    names = "Zoë", "notes", "../A", "Zoë", "Zoë - words", "Zoë - phones"
-    grid = as_textgrid([Tier(name, said) for name in names], 2)
+    names = "Zoë", "notes", "../A", "Zoë", "Zoë - words", "Zoë - phones", "doubts"
+    tiers = [Tier(name, [Interval(0.5, 1 + at / 4, "one\ntwo")]) for at, name in enumerate(names)]
+    grid = as_textgrid(tiers, 3)
     (tmp_path / "x.TextGrid").write_text(grid, "utf-16")
     for corpus in tmp_path, tmp_path / "x.wav":
         found = {
@@ -79,8 +79,8 @@ def test_intervals_are_utterances_and_the_first_tiers_have_the_first_channel(tmp
         }
         assert found == {
             "x-Zoë-002": ("Zoë", "one\ntwo", RAMP[8000], 8000),
-            "x-A-002": ("../A", "one\ntwo", RAMP[8000], 8000),
-            "x-Zoë_2-002": ("Zoë_2", "one\ntwo", -RAMP[8000], 8000),
+            "x-A-002": ("../A", "one\ntwo", RAMP[8000], 16000),
+            "x-Zoë_2-002": ("Zoë_2", "one\ntwo", -RAMP[8000], 20000),
         }
     assert find_entries(tmp_path)[0].load(channel=1).samples[0] == -RAMP[8000]
 
@@ -160,7 +160,7 @@ def test_a_damaged_kaldi_directory_gives_our_own_error(tmp_path, damaged):
         for content in damaged(text.encode(), 60):
             (tmp_path / name).write_bytes(content)
             with suppress(InputError):
-                loaded += len(list(read_corpus(tmp_path)))
+                loaded += sum(isinstance(one.samples, np.ndarray) for one in read_corpus(tmp_path))
     assert 0 < loaded < 360
     lay(tmp_path, files)
     (tmp_path / "text").unlink()
@@ -172,3 +172,56 @@ def test_lhotses_kaldi_directory(corpora):
     assert len(entries) == 38 and all(isinstance(entry.audio, Command) for entry in entries)
     assert (entries[1].speaker, entries[1].part.end) == ("lbi-1272-141231", 4.65)
     assert entries[1].text() == "A MAN SAID TO THE UNIVERSE SIR I EXIST"
+
+
+def test_a_segment_may_name_any_channel(tmp_path):
+    soundfile.write(tmp_path / "x.wav", RAMP[:, None] * [1, 0.5, 0.25, -1], 16000, "FLOAT")
+    lay(tmp_path, {"wav.scp": "r x.wav\n", "segments": "a r 1 2 0\nb r 1 2 2\nc r 1 2 D\n"})
+    firsts = [one.samples[0] / RAMP[16000] for one in read_corpus(tmp_path)]
+    assert firsts == [1, 0.25, -1]
+
+
+CUE = "1\n00:00:00,000 --> 00:00:01,000\n{}\n"
+
+
+def test_which_of_several_files_is_the_transcript(tmp_path):
+    alignment = as_textgrid([Tier(name, [Interval(0, 1, "x")]) for name in ("words", "phones")], 1)
+    files = {
+        "a.lab": "lab",
+        "a.srt": CUE.format("no"),
+        "b.TextGrid": alignment,
+        "b.SRT": CUE.format("srt"),
+        "c.en-GB.vtt": CUE.format("english"),
+        "d.wav.json": '{"text": "json"}',
+        "e.json": '{"camera": "left"}',
+        "f.en.vtt": CUE.format("yes"),
+        "f.fr.vtt": CUE.format("oui"),
+        "lost.srt": CUE.format("lost"),
+        "settings.json": '{"text": "no"}',
+    }
+    lay(tmp_path, files | {f"{name}.wav": "" for name in "abcdef"})
+    entries = {entry.id: entry for entry in find_entries(tmp_path)}
+    assert list(entries) == [*"abcdef", "lost"] and not entries["e"].has_transcript
+    assert [entries[name].text() for name in "abcd"] == ["lab", "srt", "english", "json"]
+    with pytest.raises(InputError, match=r"any of .*f\.en\.vtt, .*f\.fr\.vtt"):
+        entries["f"].text()
+    assert [entry.text() for entry in find_entries(tmp_path / "c.wav")] == ["english"]
+    assert [entry.text() for entry in find_entries(tmp_path / "lost.srt")] == ["lost"]
+
+
+def test_a_files_name_is_never_aligned_as_speech(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lay(tmp_path, {"x.wav": "", "talk.srt": CUE.format("ah"), "talk.odd": "ah", "yes": "no"})
+    said = {
+        "talk.srt": "ah",
+        "yes": "yes",
+        "ANN: so. " * 99: "so. " + "ANN: so. " * 97 + "ANN: so.",
+    }
+    assert {text: find_entries("x.wav", text=text)[0].text() for text in said} == said
+    for text, cause in {
+        "talk.odd": "must be .lab",
+        "a.docx": "must be",
+        "b.vtt": "No such",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            find_entries("x.wav", text=text)[0].text()

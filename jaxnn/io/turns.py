@@ -1,0 +1,211 @@
+"""Plain text whose turns may start with a speaker's name, a time or both.
+
+Prose has colons and times of day too, and must lose no words. So a name or a time is taken out only
+if it has a form that prose lacks, as `ANN:` and `[00:01:05]` do, or if the whole file is in turns.
+"""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Turn(NamedTuple):
+    """What one speaker says at a go, or one subtitle. Its times are in seconds, and are rough."""
+
+    text: str
+    speaker: str | None = None
+    start: float | None = None
+    end: float | None = None
+
+
+_CLOCK = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d{1,3})?"
+_SECONDS = r"\d{1,6}\.\d{1,9}"
+_TO = r" ?(?:--?>|[-–—]) ?"
+_BARE = rf"{_CLOCK}(?:{_TO}{_CLOCK})?"
+_BRACKETED = rf"[\[(<] ?(?:{_BARE}|{_SECONDS}s?{_TO}{_SECONDS}s?) ?[\])>]"
+_WORD = r"[^\s:：,;!?\[\]*]"
+_NAME = rf"[*\[]{{0,2}}(?P<name>[^\W\d_]{_WORD}{{0,30}}(?:,? {_WORD}{{1,30}}){{0,3}}?)[*\]]{{0,2}}"
+_COLON = r" ?(?::\**(?: |$)|：)"
+_LABEL = re.compile(rf"{_NAME}(?:{_COLON}|:(?=[^\W\d_]))")
+_HEADINGS = [  # The ways to write a time, with a name or without.
+    re.compile(pattern)
+    for pattern in (
+        rf"{_NAME}(?: ?[-–|,])? ?(?P<time>{_BRACKETED}|(?<= ){_BARE})\**(?:{_COLON}|$)",
+        rf"{_NAME}(?:{_COLON}| )(?P<time>{_BRACKETED}|(?=00:){_BARE})(?: |$)",
+        rf"(?P<time>{_BRACKETED}|{_BARE}) (?:[-–|] )?{_NAME}$",
+        rf"(?P<time>{_BRACKETED}|{_BARE}(?=[: ]|$))(?::| [-–|](?= ))? ?",
+    )
+]
+_NO_TIME_OF_DAY = re.compile(r"[\[(<]|00?:|0\d:\d\d:")
+_TIME_WITHIN = re.compile(rf"\[{_CLOCK}\]|\((?=00?:|\d+:\d\d:){_CLOCK}\)|#{_CLOCK}-\d#")
+_SAMPLE_NUMBERS = re.compile(r"(\d{1,12}) (\d{4,12}) (?=.*[^\W\d])")  # As TIMIT has them.
+_LABEL_TRACK = re.compile(rf"({_SECONDS}) ({_SECONDS})(?: |$)")  # As Audacity exports it.
+
+_ROLE = re.compile(
+    r"(?i)(?:speaker|spk|interviewe[re]|participant|respondent|moderator|unknown speaker)"
+    r"(?:[ _#-]{0,2}(?:\d+|[a-z]))?|[a-z]\d\d?"
+)
+_PARTICLES = {"al", "bin", "da", "de", "del", "der", "di", "du", "la", "le", "van", "von"}
+_OPENERS = re.compile(  # The words with which prose leads up to a colon.
+    r"(?i)(?:note|nb|p\.?s\.?|warning|caution|danger|attention|important|notice|remember|reminder"
+    r"|listen|look|example|tip|hint|update|error|first|second|third|finally|next|then|now|well|so"
+    r"|yes|no|ok|okay|chapter|part|section|step|rule|lesson|figure|table|title|subject|date|time"
+    r"|summary|conclusion|result|problem|solution|reason|source|breaking|dear|he|she|it|we|they)"
+    r"(?: |$)"
+)
+_TITLE_LINES = 10  # The most that may come before the first turn.
+_TITLE_SECONDS = 2.0  # Text before a turn that starts so early cannot have been said.
+
+
+def turns_in(text: str) -> list[Turn]:
+    """The turns of a plain text. Prose is one turn, with no speaker and no times.
+
+    >>> turns_in("Ann (01:05):\\nListen: no.\\nBo (01:07): Why?")[0]
+    Turn(text='Listen: no.', speaker='Ann', start=65.0, end=None)
+    """
+    if not (":" in text or "：" in text or re.match(r"\s*[\[(<]?\d", text)):
+        return [Turn(text)]
+    lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+    timed = _numbered(lines) or _timed(lines)
+    turns = with_speakers(timed, expected=bool(timed) and timed[0].start is not None)
+    if not turns or turns == [Turn("\n".join(lines))]:
+        return [Turn(text)]
+    if len(turns) > 1 and turns[0] == Turn(turns[0].text):
+        start = turns[1].start
+        return turns[1:] if start is not None and start < _TITLE_SECONDS else turns
+    return turns
+
+
+def with_speakers(lines: Sequence[Turn], expected: bool = False) -> list[Turn]:
+    """Join lines into turns, and take each `Name:` as the speaker until the next.
+
+    If names are `expected`, one on the first line needs no other to confirm it.
+    """
+    labels = [None if line.speaker else _LABEL.match(line.text) for line in lines]
+    names = _speakers(lines, labels, expected)
+    heads, texts = [Turn("")], [list[str]()]
+    for line, label in zip(lines, labels, strict=True):
+        if label and label["name"] in names:
+            line = line._replace(text=line.text[label.end() :].strip(), speaker=label["name"])
+        last = heads[-1]
+        if line.start is None and not texts[-1]:  # A time on a line of its own.
+            line = line._replace(start=last.start, end=last.end)
+        if line.speaker or (line.start is not None and line[2:] != last[2:]):
+            heads.append(line._replace(speaker=line.speaker or last.speaker))
+            texts.append([])
+        if line.text:
+            texts[-1].append(line.text)
+    pairs = zip(heads, texts, strict=True)
+    return [head._replace(text="\n".join(own)) for head, own in pairs if own]
+
+
+def with_ends(turns: Sequence[Turn], duration: float) -> list[tuple[float, float]]:
+    """Each turn's times. With no start it has the one before's, and with no end lasts to the next.
+
+    >>> with_ends([Turn("a"), Turn("b", start=2), Turn("c"), Turn("d", None, 5, 6)], 9)
+    [(0.0, 2), (2, 5), (2, 5), (5, 6)]
+    """
+    starts = [0.0]
+    for turn in turns:
+        starts.append(starts[-1] if turn.start is None else turn.start)
+    times, following = [], duration
+    for turn, start in zip(reversed(turns), reversed(starts), strict=False):
+        times.append((start, max(start, following if turn.end is None else turn.end)))
+        following = following if turn.start is None else start
+    return times[::-1]
+
+
+def seconds(clock: str) -> float:
+    """The seconds in `H:MM:SS,mmm`, or in as many of those fields as there are.
+
+    >>> seconds("1:02:03,5"), seconds("02:03")
+    (3723.5, 123.0)
+    """
+    fields = reversed(clock.replace(",", ".").split(":"))
+    return round(sum(float(field) * 60**place for place, field in enumerate(fields)), 6)
+
+
+def _numbered(lines: Sequence[str]) -> list[Turn]:
+    """The lines without the start and the end that each begins with, or none if one does not."""
+    for pattern in _SAMPLE_NUMBERS, _LABEL_TRACK:
+        rows = [row for line in lines if (row := pattern.match(line))]
+        if len(rows) == len(lines) and all(float(row[1]) <= float(row[2]) for row in rows):
+            if pattern is _LABEL_TRACK:
+                return [
+                    Turn(row.string[row.end() :], None, float(row[1]), float(row[2]))
+                    for row in rows
+                ]
+            if len(rows) > 2 or rows[0][1] == "0":
+                return [Turn(row.string[row.end() :]) for row in rows]
+    return []
+
+
+def _timed(lines: Sequence[str]) -> list[Turn]:
+    """Each line with the time that it starts with, and any name that is joined to that time."""
+    headings = [_heading(line) for line in lines]
+    found = [heading for heading in headings if heading]
+    alone = sum(heading.end() == len(heading.string) for heading in found)
+    if alone < 2 and not any(_NO_TIME_OF_DAY.match(heading["time"]) for heading in found):
+        headings = [None] * len(lines)
+    # `00:05 Ann` is a time and a name only if the speech is always on the lines below.
+    names_above = not headings[-1] and all(heading.re is _HEADINGS[2] for heading in found)
+    turns = []
+    for line, heading in zip(lines, headings, strict=True):
+        if heading and heading.re is _HEADINGS[2] and not names_above:
+            heading = heading if _ROLE.fullmatch(heading["name"]) else _HEADINGS[3].match(line)
+        text = _TIME_WITHIN.sub("", line[heading.end() if heading else 0 :]).strip()
+        times = re.findall(f"{_CLOCK}|{_SECONDS}", heading["time"]) if heading else []
+        name = heading.groupdict().get("name") if heading else None
+        turns.append(Turn(text, name, *map(seconds, times)))
+    return turns
+
+
+def _heading(line: str) -> re.Match[str] | None:
+    for pattern in _HEADINGS:
+        if match := pattern.match(line):
+            name = match.groupdict().get("name")
+            plain_form = pattern is _HEADINGS[0] and re.search(r"[\])]:$", match[0].rstrip())
+            if name is None or plain_form or _is_name(name):
+                return match
+    return None
+
+
+def _speakers(
+    lines: Sequence[Turn], labels: Sequence[re.Match[str] | None], expected: bool
+) -> set[str]:
+    """Those of the `labels` that name a speaker."""
+    found = {at: one for at, one in enumerate(labels) if one and _is_name(one["name"], True)}
+    counts = Counter(label["name"] for label in found.values())
+    certain = {label["name"] for label in found.values() if _is_certain(label)}
+    if known := {line.speaker for line in lines if line.speaker}:
+        return known | certain
+    first = min(found, default=0)
+    if any(line.text for line in lines[:first]):
+        in_turns = first <= _TITLE_LINES and 1 < len(counts) < len(found)
+    else:
+        in_turns = len(found) > 1 or expected
+    if in_turns:  # A line of prose may well start with a small letter, a word and a colon.
+        every = len(found) == len(lines)
+        return certain | {name for name in counts if _is_name(name) or counts[name] > 1 or every}
+    if 0 in found and not certain and _is_name(name := found[0]["name"]):
+        message = f"“{name}:” was read as speech; if it names a speaker, write it in capitals"
+        warnings.warn(message, stacklevel=2)
+    return certain
+
+
+def _is_name(name: str, any_case: bool = False) -> bool:
+    """Whether it could be one. With `any_case`, a single word needs no capital."""
+    if _OPENERS.match(name) or re.search(r"\w{5}\.|\w\.$|…", name):
+        return False
+    words = [word.lstrip("(#") for word in name.split() if word not in _PARTICLES] or [name]
+    capitals = all(word[:1].isupper() or word[:1].isdigit() for word in words)
+    return capitals or bool(_ROLE.fullmatch(name)) or (any_case and " " not in name)
+
+
+def _is_certain(label: re.Match[str]) -> bool:
+    """Whether it is a speaker's name even if it is the only label in the file."""
+    name, rest = label["name"], label.string[label.end() :]
+    in_capitals = name.isupper() and not (" " in name and rest.isupper())
+    return in_capitals or bool(_ROLE.fullmatch(name)) or label[0].startswith(("[", "*"))

@@ -1,0 +1,122 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxnn.io.turns import Turn, turns_in
+
+WORDS = st.lists(st.sampled_from(["so", "it", "is:", "10:30", "2", "Rome,", "é"]), max_size=5)
+HEADINGS = [
+    "{name} ({time}):\n",
+    "{name} ({time}): ",
+    "{name} [{time}]: ",
+    "{name} [{time}] ",
+    "{name}: [{time}] ",
+    "{name}: ({time})\n",
+    "{name}  {time}\n",
+    "{name} - {time}\n",
+    "{name}\t{time}\t",
+    "**{name}** ({time}): ",
+    "[{name}] {time}\n",
+    "[{time}] {name}: ",
+    "[{time}]\n{name}: ",
+    "{time} {name}: ",
+    "{time} - {name}: ",
+    "{time}\t{name}\n",
+    "{time}.000 --> {time}.500 {name}: ",
+    "[{time}] ",
+    "({time}) ",
+    "{time}\n",
+    "{name}: ",
+    "{name}:\n",
+    "{name}:\t",
+    "{name} : ",
+    "{name}：",
+    "[{name}]: ",
+    "**{name}:** ",
+    "*{name}:\t",
+]
+NAMES = [("Ann", "Bo"), ("Speaker 1", "Speaker 2"), ("Dr. Zoë van Dam", "O'Neil"), ("Q", "SPK_01")]
+
+
+@pytest.mark.parametrize("heading", HEADINGS)
+@given(st.sampled_from(NAMES), st.lists(WORDS, min_size=2, max_size=4), st.sampled_from("\n "))
+def test_names_and_times_are_not_words(heading, names, said, between):
+    turns = [
+        Turn(
+            " ".join(["oh", "the", *words]),
+            names[at % 2] if "name" in heading else None,
+            65.0 * at if "time" in heading else None,
+        )
+        for at, words in enumerate(said)
+    ]
+    text = "".join(
+        heading.format(name=turn.speaker, time=f"00:0{at}:{5 * at:02}") + f"{turn.text}{between}\n"
+        for at, turn in enumerate(turns)
+    )
+    assert [turn[:3] for turn in turns_in(text)] == [turn[:3] for turn in turns]
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "He said: come here.\nShe said: no.",
+        "Note: it is hot.\nWarning: do not touch.",
+        "WARNING: do not touch",
+        "HE TOLD THEM: COME HERE",
+        "Chapter One: The Storm\nIt was dark.",
+        "We need these:\napples: two\npears: three",
+        "There were three of them.\nAnn: the eldest, came first.",
+        "10:30 is when we meet",
+        "09:30 suits me.\n10:30 does not.",
+        "10:30",
+        "John 3:16\nFor God so loved the world",
+        "We met (10:30) and left at 11:45:10.",
+        "1999 2000 were good years",
+        "0 1 2 3 4",
+        "0 46797",
+        "https://example.org is its name",
+        "他说：你好",
+    ],
+)
+def test_prose_loses_no_word(prose):
+    assert turns_in(prose) == [Turn(prose)]
+
+
+def test_a_lone_name_needs_capitals_or_a_time():
+    assert turns_in("ANN: so it is") == [Turn("so it is", "ANN")]
+    assert turns_in("Interviewer: so it is") == [Turn("so it is", "Interviewer")]
+    assert turns_in("[0:03] Ann: so it is") == [Turn("so it is", "Ann", 3)]
+    with pytest.warns(UserWarning, match="“Ann:” was read as speech"):
+        assert turns_in("Ann: so it is") == [Turn("Ann: so it is")]
+
+
+def test_a_colon_within_a_turn_is_speech():
+    turns = turns_in("A talk, 3 May\nAnn (0:00):\nWell\nRome: a city [00:00:02] so\nBo (0:04): Oh")
+    assert turns == [Turn("Well\nRome: a city  so", "Ann", 0), Turn("Oh", "Bo", 4)]
+    assert turns_in("Ann: Well\nNote: hot\nBo: Oh") == [
+        Turn("Well\nNote: hot", "Ann"),
+        Turn("Oh", "Bo"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 46797 She had your suit.\n",
+        "0\t46797\tShe had your suit.",
+        "3050 5723 She\n5723 10337 had\n10337 11517 your\n11517 16334 suit.\n",
+        "0.500000\t1.250000\tShe had\n1.5\t2.0\tyour suit.\n",
+        "[00:00.000 --> 00:01.000]  She had\n[00:01.000 --> 00:02.000]  your suit.",
+        "[0.00s -> 1.00s] She had your suit.",
+        "I: She had #00:00:01-2#\nB: your suit. #00:00:02-0#",
+    ],
+)
+def test_the_numbers_of_other_programs_go(text):
+    assert " ".join(turn.text for turn in turns_in(text)).split() == ["She", "had", "your", "suit."]
+
+
+@pytest.mark.filterwarnings("ignore:.*read as speech")
+@given(st.text(st.sampled_from("0123:：.,-> \n[]()*Aa")))
+def test_any_text_gives_turns_and_invents_nothing(text):
+    rest = iter(text)
+    assert all(one in rest for turn in turns_in(text) for one in "".join(turn.text.split()))
