@@ -11,7 +11,7 @@ from typing import NamedTuple
 from jaxnn.errors import InputError
 from jaxnn.language.grammar.network import FINAL, Network
 from jaxnn.language.model import LanguageModel
-from jaxnn.language.text import words_of
+from jaxnn.language.text import fold, is_turkish, words_of
 
 MAX_TOKENS = 1_000_000
 MAX_DEPTH = 100  # Of groups and rules within each other.
@@ -26,6 +26,7 @@ _TOKEN = re.compile(
       | (?P<stray> . )""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
+_WORDS = "word", "quoted"
 _CLOSING = {"(": ")", "[": "]"}
 
 _Expression = Callable[[int], int]
@@ -73,6 +74,7 @@ def _tokenise(text: str) -> list[_Token]:
 class _Parser:
     def __init__(self, text: str) -> None:
         self.tokens = _tokenise(text)[::-1]
+        self.turkish = is_turkish("".join(t.text for t in self.tokens if t.kind in _WORDS))
         self.network = Network()
         self.name = ""
         self.rules: dict[str, _Expression] = {
@@ -148,7 +150,7 @@ class _Parser:
 
     def sequence(self) -> _Expression:
         items = []
-        while token := self.accept("word", "quoted", "rule", *_CLOSING):
+        while token := self.accept(*_WORDS, "rule", *_CLOSING):
             item = self.item(token)
             marks = {mark.kind for mark in iter(lambda: self.accept("*", "+"), None)}
             items.append(self.repeat(item, "*" in marks) if marks else item)
@@ -173,7 +175,7 @@ class _Parser:
             optional = token.kind == "["
             return self.choice([(1, group), (1, self.rules["<NULL>"])]) if optional else group
         text = re.sub(r"\\(.)", r"\1", token.text[1:-1]) if token.kind == "quoted" else token.text
-        words = words_of(text)
+        words = words_of(fold(text, self.turkish))
         return lambda then: self.network.say(words, then)
 
     def choice(self, options: list[tuple[float, _Expression]]) -> _Expression:
@@ -201,7 +203,7 @@ class _Parser:
         self.references.append(token._replace(text=name))
 
         def add(then: int) -> int:
-            # A rule that ends in itself asks again with the same `then`, which closes a loop.
+            # A right-recursive rule comes back here with the same `then`, and so becomes a loop.
             if (name, then) not in self.entries:
                 if name in self.open_rules:
                     raise token.error(f"{name} may refer to itself only at its end; use * or +")

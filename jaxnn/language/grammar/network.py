@@ -9,12 +9,12 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.model import LanguageModel, Sentences, as_lines
-from jaxnn.language.text import words_of
+from jaxnn.language.text import fold, is_turkish, words_of
 
 MAX_ARCS = 1_000_000  # In a grammar with its rules written out.
 MAX_STEPS = 5_000_000  # Arcs followed in making it deterministic.
 FINAL = 0  # The node at which sentences end.
-_MAX_VARIANTS = 16  # States that hold the same nodes in different proportions.
+_MAX_VARIANTS = 16  # Of the states that have the same nodes, with different probabilities.
 _TINY = 1e-300  # Keeps a possible word possible where its probability underflows.
 
 Arc = tuple[str | None, float, int]  # A word or none, its probability, the next node.
@@ -49,7 +49,7 @@ class Network:
 
     def say(self, words: Sequence[str], then: int) -> int:
         """A node from which `words` lead to `then`."""
-        self._spend(not words)  # Mere punctuation takes time too.
+        self._spend(not words)  # A token of punctuation alone also counts towards the limit.
         for word in reversed(words):
             then = self.node((word, 1, then))
         return then
@@ -96,7 +96,8 @@ def phrase_grammar(phrases: Sentences) -> LanguageModel:
     lines = as_lines(phrases)
     if sum(len(line.split(maxsplit=MAX_ARCS)) for line in lines) > MAX_ARCS:
         raise InputError(f"the phrases have more than {MAX_ARCS:,} words")
-    distinct = dict.fromkeys(tuple(words_of(line)) for line in lines)
+    turkish = is_turkish("".join(lines))
+    distinct = dict.fromkeys(tuple(words_of(fold(line, turkish))) for line in lines)
     arcs = [(words[0], 1, network.say(words[1:], FINAL)) for words in distinct if words]
     return network.compile(network.node(*arcs))
 
@@ -117,8 +118,8 @@ def _without_dead_ends(nodes: list[list[Arc]]) -> list[list[Arc]]:
 def _determinise(nodes: list[list[Arc]], start: int) -> list[_State]:
     """The subset construction, where a state is a distribution over nodes.
 
-    An ambiguous loop can reach the same nodes in endlessly many proportions. Past a few, an
-    earlier state stands in: that bends the probabilities, and never the set of sentences.
+    An ambiguous loop can reach the same nodes with endlessly many distributions. After a few, an
+    earlier state is reused. That makes the probabilities approximate, but keeps the sentences.
     """
     masses: list[_Mass] = [{start: 1.0}]
     variants: dict[tuple[int, ...], dict[tuple[float, ...], int]] = {(start,): {(1.0,): 0}}
@@ -152,7 +153,7 @@ def _determinise(nodes: list[list[Arc]], start: int) -> list[_State]:
             raise InputError(
                 f"the grammar is too large or too ambiguous: over {MAX_STEPS:,} steps to compile"
             )
-        mass.clear()  # It has grown to all the nodes passed, and is not needed again.
+        mass.clear()  # Frees memory: by now it holds every node that empty arcs reach.
         totals = {word: sum(reached.values()) for word, reached in onward.items()}
         whole = sum(totals.values())
         states.append(
@@ -171,7 +172,7 @@ def _spread(nodes: list[list[Arc]], roots: Iterable[int]) -> list[int]:
     pending = list(roots)
     while pending:
         node = pending.pop()
-        if node < 0:  # All that ~node leads to is done.
+        if node < 0:  # A negative number marks a node whose successors have all been visited.
             order.append(~node)
         elif node not in seen:
             seen.add(node)

@@ -1,13 +1,16 @@
 """Looking tokens up among a lexicon's entries."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, product
+from functools import cached_property
+from itertools import chain, filterfalse, islice, product
 from typing import Self
 
 from jaxnn.errors import InputError
-from jaxnn.language.lexicon.phones import Pronunciation, unstressed
-from jaxnn.language.text import JOINTS, fold, is_punctuation, strip
+from jaxnn.language.lexicon.phones import Pronunciation, Pronunciations, unstressed
+from jaxnn.language.text import JOINTS, fold, is_punctuation, is_turkish, plain, strip
+from jaxnn.language.text.numerals import DIGITS
 
 _MOST_COMBINATIONS = 16
 _PHONES_PER_SIGN = 4
@@ -15,9 +18,13 @@ _PHONES_PER_SIGN = 4
 
 @dataclass(frozen=True)
 class Dictionary:
-    """The entries of a `Lexicon`, with nothing guessed."""
+    """The entries of a `Lexicon`, with nothing guessed.
 
-    pronunciations: Mapping[str, tuple[Pronunciation, ...]]
+    Entries are keyed by their folded word. Where several differ only in letter case, that key has
+    the pronunciations of them all, and each one with capitals also has a key as it is written.
+    """
+
+    pronunciations: Mapping[str, Pronunciations]
     spellings: Mapping[str, str]  # Each word as it was first written.
     symbols: frozenset[str]  # The phones as they are written, with stress.
     letters: frozenset[str] = frozenset()  # Where letters are the phones: the alphabet.
@@ -25,16 +32,14 @@ class Dictionary:
     @classmethod
     def from_entries(cls, entries: Iterable[tuple[str, Sequence[str]]]) -> Self:
         """From pairs of a word and its phones. A word may come several times."""
-        pronunciations: dict[str, tuple[Pronunciation, ...]] = {}
-        spellings: dict[str, str] = {}
+        written: dict[str, Pronunciations] = {}
         for spelling, phones in entries:
             sounds = tuple(phones.split() if isinstance(phones, str) else phones)
             if not sounds:
                 raise InputError(f"the word {spelling!r} has no phones")
-            word = fold(spelling)
-            spellings.setdefault(word, spelling)
-            known = pronunciations.get(word, ())
-            pronunciations[word] = known if sounds in known else (*known, sounds)
+            known = written.get(spelling, ())
+            written[spelling] = known if sounds in known else (*known, sounds)
+        pronunciations, spellings = _keyed(written)
         symbols = frozenset(chain.from_iterable(chain.from_iterable(pronunciations.values())))
         return cls(pronunciations, spellings, symbols)
 
@@ -42,7 +47,8 @@ class Dictionary:
     def from_letters(cls, tokens: Iterable[str]) -> Self:
         """Letters as phones, for these words and any other in the same alphabet."""
         words = [word for word in dict.fromkeys(map(strip, tokens)) if word]
-        spelt = cls.from_entries((word, _spell(word)) for word in words)
+        turkish = is_turkish("".join(words))
+        spelt = cls.from_entries((word, _spell(fold(word, turkish))) for word in words)
         return replace(spelt, letters=spelt.symbols)
 
     @property
@@ -50,45 +56,107 @@ class Dictionary:
         """The phones to model, sorted."""
         return sorted({unstressed(phone) for phone in self.symbols})
 
+    @cached_property
+    def is_english(self) -> bool:
+        """Whether it has most of the English words for the digits."""
+        return sum(word in self.pronunciations for word in DIGITS) >= 7
+
     def headwords(self, token: str) -> list[str]:
         """The entries that a token stands for: it is tried as written, stripped, then split."""
-        word = fold(token)
-        for form in (word, strip(word, keep="':"), strip(word, keep="'"), strip(word)):
-            if form in self.pronunciations:
-                return [form]
-        parts = [part for part in JOINTS.split(strip(word)) if strip(part)]
+        token = plain(token)
+        for keep in (None, "':", "'", ""):
+            if word := self._key(token if keep is None else strip(token, keep)):
+                return [word]
+        parts = [part for part in JOINTS.split(strip(token)) if strip(part)]
         if len(parts) > 1 and not self.letters:
             return [found for part in parts for found in self.headwords(part)]
-        clitic, apostrophe, rest = strip(word).partition("'")
+        word = fold(strip(token), turkish="ı" in self.letters)
+        clitic, apostrophe, rest = word.partition("'")
         for pair in ([clitic + apostrophe, rest], [clitic, apostrophe + rest]):
             if all(part in self.pronunciations for part in pair):
                 return pair
-        return [strip(word)]
+        return [word]
 
-    def pronounce(self, token: str) -> tuple[Pronunciation, ...]:
-        """Every way to say a token; none if it is unknown."""
-        if known := self.pronunciations.get(fold(token)):
+    def look_up(self, token: str) -> Pronunciations:
+        """The pronunciations of a token's headwords, one after another; none if one is unknown."""
+        if token.islower() and (known := self.pronunciations.get(token)):
             return known[:_MOST_COMBINATIONS]
-        choices = [
-            self.pronunciations.get(word) or self._spelt(word) for word in self.headwords(token)
-        ]
+        choices = [self._entry(word) or self._spelt(word) for word in self.headwords(token)]
         return tuple(sum(parts, ()) for parts in islice(product(*choices), _MOST_COMBINATIONS))
 
     def spelling(self, word: str) -> str:
         return self.spellings.get(word, word)
 
-    def _spelt(self, word: str) -> tuple[Pronunciation, ...]:
-        """The training text may have had a digit only in numerals, or only among letters."""
+    def words_starting(self, prefix: str) -> list[str]:
+        start, stop = (bisect_left(self._sorted, prefix + end) for end in ("", "\U0010ffff"))
+        return self._sorted[start:stop]
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self.pronunciations)
+
+    def _key(self, written: str) -> str | None:
+        """The key of a word, in whatever letter case it is written."""
+        word = fold(written)
+        turkish = fold(written, turkish=True) if "I" in written else word
+        for key in dict.fromkeys((written, turkish, word, word.casefold())):
+            if key in self.pronunciations:
+                return key
+        return self._by_casefold.get(word.casefold())
+
+    @cached_property
+    def _by_casefold(self) -> dict[str, str]:
+        """The keys that `casefold` respells, so that STRASSE finds straße."""
+        words = filterfalse(str.isascii, self.pronunciations)
+        return {word.casefold(): word for word in words if word.casefold() != word.lower()}
+
+    def _entry(self, key: str) -> Pronunciations:
+        """`Polish` may be `polish` at the start of a sentence, but nobody writes `oF` for `of`."""
+        own = self.pronunciations.get(key, ())
+        if key.istitle() or key.isupper():
+            return tuple(dict.fromkeys(own + self.pronunciations.get(fold(key), ())))
+        return own
+
+    def _spelt(self, word: str) -> Pronunciations:
+        """A word's letters as its phones, if the alphabet has them all.
+
+        A digit has one phone inside a word and four by itself. Where training met only one of the
+        two forms, that one serves for both.
+        """
         phones = _spell(word)
         if self.letters and not self.letters.issuperset(phones):
             phones = sum(((s,) if s in self.letters else _as_word(s) for s in _signs(word)), ())
         return (phones,) if phones and self.letters.issuperset(phones) else ()
 
 
-def _spell(word: str) -> Pronunciation:
-    """Where there is no letter, each digit or sign is a whole word, far too long for one phone.
+def _keyed(written: dict[str, Pronunciations]) -> tuple[dict[str, Pronunciations], dict[str, str]]:
+    """The pronunciations and the spelling of each key, from the entries as they are written."""
+    turkish = is_turkish("".join(written))
+    pronunciations: dict[str, Pronunciations] = {}
+    spellings: dict[str, str] = {}
+    alike: dict[str, list[str]] = {}
+    for spelling, own in written.items():
+        word = fold(spelling, turkish)
+        if word in spellings:
+            alike.setdefault(word, [spellings[word]]).append(spelling)
+        else:
+            pronunciations[word], spellings[word] = own, spelling
+    for word, group in alike.items():
+        if len({written[spelling] for spelling in group}) == 1:
+            continue
+        group.sort(key=lambda spelling: plain(spelling) != word)  # The lower case goes first.
+        for key in dict.fromkeys([word, *map(plain, group)]):
+            members = [spelling for spelling in group if key in (word, plain(spelling))]
+            pronunciations[key] = tuple(dict.fromkeys(chain(*map(written.__getitem__, members))))
+            spellings[key] = members[0]
+    return pronunciations, spellings
 
-    >>> _spell("Ma1"), _spell("7.")
+
+def _spell(word: str) -> Pronunciation:
+    """A phone for each letter of a folded word. Digits and signs alone are whole spoken words, so
+    each of them gets several phones.
+
+    >>> _spell("ma1"), _spell("7.")
     (('m', 'a', '1'), ('7.1', '7.2', '7.3', '7.4'))
     """
     signs = _signs(word)
@@ -96,7 +164,7 @@ def _spell(word: str) -> Pronunciation:
 
 
 def _signs(word: str) -> Pronunciation:
-    return tuple(sign for sign in fold(word) if not is_punctuation(sign))
+    return tuple(sign for sign in word if not is_punctuation(sign))
 
 
 def _as_word(sign: str) -> Pronunciation:

@@ -1,4 +1,4 @@
-"""Letter-to-sound, in letters and phones."""
+"""Grapheme-to-phoneme (G2P) conversion: pronunciations for words, from their spelling alone."""
 
 import heapq
 import math
@@ -18,15 +18,15 @@ from jaxnn.language.lexicon import g2p_network
 from jaxnn.language.lexicon.g2p_network import BLANK, FIRST_PHONE, TRAINING_LINE, Plan, Weights
 from jaxnn.language.lexicon.phones import Pronunciation, unstressed
 
-_LINE = 64  # One shape, so one compilation. No longer word is guessed.
-_MOST_SLOTS, _MOST_DEPTH = 8, 64
+_LINE = 64  # Letters in each call. One shape compiles once, and a longer word is not guessed.
+_MOST_SLOTS, _MOST_DEPTH = 8, 64  # A slot is an output frame; each letter has a few.
 _BEAM, _MOST_GUESSES = 6, 3
-_LEAST_SHARE = 0.2  # Of the best guess's probability, which any other must have.
+_LEAST_SHARE = 0.2  # A guess is kept if it is at least this likely, relative to the best.
 
 
 @dataclass(frozen=True, eq=False)
 class G2P:
-    """A network that says any word of its `alphabet`, in which an accent is a letter of its own."""
+    """A network that pronounces any word of its `alphabet`, where accents count as letters."""
 
     alphabet: str
     phones: tuple[str, ...]  # As the lexicon writes them, with stress.
@@ -40,7 +40,7 @@ class G2P:
         plan: Callable[[int], Plan] = lambda num_letters: Plan.suiting(num_letters, 1.0),
         on_progress: Callable[[int, int], None] | None = None,
     ) -> "G2P | None":
-        """Learn from folded words, or give None if none of them is a spelling to learn from."""
+        """Train on a lexicon's entries. Gives None if they are all tags, symbols or the like."""
         usable, slots, alphabet = training_set(pronunciations)
         if not usable:
             return None
@@ -52,7 +52,7 @@ class G2P:
         chosen = plan(sum(len(letters) + 1 for letters, _ in usable))
         sizes = len(alphabet), len(phones), slots
         weights = g2p_network.fit(examples, sizes, chosen, seed, on_progress)
-        # Half precision is how it is stored, so a saved model guesses the same.
+        # Weights are stored in half precision. Rounding now makes a saved model guess the same.
         return cls(alphabet, phones, Weights(*(array.astype(np.float16) for array in weights)))
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class G2P:
         }
         guesses = []
         for line in g2p_network.lines_of(spelt.values(), _LINE):
-            inputs = g2p_network.typeset([line], _LINE)
+            inputs = g2p_network.as_inputs([line], _LINE)
             rows = np.asarray(g2p_network.probabilities(self._on_device, inputs))[0]
             starts = np.cumsum([0] + [len(word) + 1 for word in line])
             guesses += [self._search(np.vstack(rows[a : b - 1])) for a, b in pairwise(starts)]
@@ -94,13 +94,13 @@ class G2P:
     def _search(self, slots: np.ndarray) -> tuple[Pronunciation, ...]:
         """CTC's prefix search, for one word's probabilities [slots, classes].
 
-        A vowel competes with the sum over its stresses, and takes the likeliest of them.
+        The probabilities of a vowel's stress variants are summed, and the likeliest is written.
         """
         sums = slots @ self._alike
         beam: dict[tuple[tuple[int, ...], int], float] = {((), BLANK): 1.0}
         said: dict[tuple[int, ...], Pronunciation] = {(): ()}
         for own, total in zip(slots, sums, strict=True):
-            options: dict[int, int] = {}  # The likeliest class of each kind.
+            options: dict[int, int] = {}  # For each phone, its likeliest stress variant.
             for label in np.argsort(-own)[:_BEAM].tolist():
                 if total[label] > 0.01 or len(options) < 2:
                     options.setdefault(int(self._alike[label].argmax()), label)
@@ -132,11 +132,11 @@ def training_set(pronunciations: Mapping[str, Sequence[Pronunciation]]) -> Train
     pairs = [
         (letters, phones, _slots_needed(letters, phones))
         for word in sorted(pronunciations)
-        if _is_spelling(letters := unicodedata.normalize("NFD", word))
+        if word == word.lower() and _is_spelling(letters := unicodedata.normalize("NFD", word))
         for phones in pronunciations[word]
     ]
     needs = sorted(need for _, _, need in pairs if need <= _MOST_SLOTS) or [0]
-    slots = max(2, needs[len(needs) * 9 // 10])  # The few that need more are abbreviations.
+    slots = max(2, needs[len(needs) * 9 // 10])  # Enough for 90%; the rest are abbreviations.
     usable = [(letters, phones) for letters, phones, need in pairs if need <= slots]
     return TrainingSet(
         usable, slots, "".join(sorted({c for letters, _ in usable for c in letters}))

@@ -1,4 +1,4 @@
-"""The letter-to-sound network: residual convolutions over letters, trained with the CTC loss.
+"""The G2P network: residual convolutions over letters, trained with the CTC loss.
 
 Words lie end to end on lines of one length, with a gap after each, and no convolution reads across
 a gap. Each letter has a few output slots, since it may stand for several phones.
@@ -18,8 +18,8 @@ from jaxnn.nn.layers import dense, drop, rms_normalise
 
 BLANK, GAP, FIRST_PHONE = range(3)  # The output classes.
 TRAINING_LINE = 32
-_PLACES = 8  # A letter knows its distance from each end of its word, up to this.
-_LITTLE_WORK = 100_000  # Letters. Reading fewer takes far less time than compiling does.
+_PLACES = 8  # Each letter's distance from the two ends of its word is embedded, up to this.
+_LITTLE_WORK = 100_000  # Training on fewer letters than this takes less time than compiling.
 _DILATIONS = 1, 2, 1, 3
 
 Numbers = Sequence[int]  # A word's letters counted from 1, or its phones' classes.
@@ -57,8 +57,8 @@ class Plan(NamedTuple):
 
     @classmethod
     def suiting(cls, num_letters: int, effort: float) -> "Plan":
-        """The best use of a time that grows more slowly than the lexicon, and then not at all."""
-        work = effort * 350 * min(num_letters, 300_000) ** (2 / 3)  # Letters to be read.
+        """A plan whose work grows as the lexicon's size to the power 2/3, up to a ceiling."""
+        work = effort * 350 * min(num_letters, 300_000) ** (2 / 3)  # Letters, over all epochs.
         sizes = [(_LITTLE_WORK, (32, 64, 1)), (4e6, (64, 80, 4)), (2e7, (96, 128, 5))]
         size = next((size for most, size in sizes if work < most), (128, 192, 7))
         epochs = max(1, round(work / num_letters))
@@ -81,7 +81,7 @@ def lines_of(words: Iterable[Numbers], length: int) -> Iterator[list[Numbers]]:
         yield line
 
 
-def typeset(lines: Sequence[Sequence[Numbers]], length: int) -> np.ndarray:
+def as_inputs(lines: Sequence[Sequence[Numbers]], length: int) -> np.ndarray:
     """[lines, length, 3]: each letter (0 in a gap), and how many precede and follow in its word."""
     letters = _padded(
         [[letter for word in line for letter in (*word, 0)] for line in lines], length
@@ -94,7 +94,7 @@ def typeset(lines: Sequence[Sequence[Numbers]], length: int) -> np.ndarray:
 
 @jax.jit
 def probabilities(weights: Weights, lines: jax.Array) -> jax.Array:
-    """[lines, length, slots, classes] for what `typeset` gives."""
+    """[lines, length, slots, classes] for what `as_inputs` gives."""
     return jax.nn.softmax(_logits(weights, lines))
 
 
@@ -122,7 +122,7 @@ def fit(
         (said, lengths), frames = targets, logits.reshape(len(logits), -1, logits.shape[-1])
         if plan.epochs * len(lines) * TRAINING_LINE > 1.5 * _LITTLE_WORK:
             return hmm.ctc_loss(frames, np.full(len(frames), frames.shape[1]), said, lengths)
-        # This one is slower, but has no kernels to compile, and JAX can keep what it compiles.
+        # For little work optax's slower loss wins: it needs no Numba kernels, and JAX caches it.
         padding = np.arange(said.shape[1])[None] >= lengths[:, None]
         return optax.ctc_loss(frames.clip(-1e4), np.zeros(frames.shape[:2]), said, 1.0 * padding)
 
@@ -143,12 +143,12 @@ def fit(
     start = Weights(
         *(s * random.standard_normal(n, np.float32) for s, n in zip(scales, shapes, strict=True))
     )
-    # Batches are too small to share out, and every process has the whole lexicon.
+    # Train on one device: the batches are small, and every process has the whole lexicon.
     with jax.default_device(jax.default_device.value or jax.local_devices()[0]):
         trained = nn.train(
             nn.Network(lambda key: start, _logits, partial(_training_logits, plan.dropout)),
             start,
-            (typeset(lines, TRAINING_LINE), (_padded(labels, counts.max()), counts)),
+            (as_inputs(lines, TRAINING_LINE), (_padded(labels, counts.max()), counts)),
             optimizer=optimizer,
             loss=loss,
             batch_size=plan.batch_size,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon.dictionary import Dictionary
-from jaxnn.language.lexicon.oov import guess
-from jaxnn.language.lexicon.phones import Pronunciation
+from jaxnn.language.lexicon.oov import guess, other_readings
+from jaxnn.language.lexicon.phones import Pronunciations
 
 if TYPE_CHECKING:  # G2P needs JAX, and reading a lexicon does not.
     from jaxnn.language.lexicon.g2p import G2P
@@ -25,6 +25,17 @@ class Lexicon(Dictionary):
     """
 
     g2p: "G2P | None" = field(default=None, compare=False)
+
+    def pronounce(self, token: str, after_number: bool = False) -> Pronunciations:
+        """Every pronunciation of a token as it is written; none if it is unknown.
+
+        To those of its entries are added those of an abbreviation said in full, and of a word that
+        is cut off. `after_number` says that a numeral comes before it, so `m` may be "meters".
+        """
+        known = self.look_up(token)
+        if known and (others := other_readings(self, token, after_number)):
+            return tuple(dict.fromkeys(known + others))
+        return known
 
     def updated(self, other: "Lexicon") -> "Lexicon":
         """With the words of `other` added. For a word in both, `other` decides."""
@@ -42,7 +53,7 @@ class Lexicon(Dictionary):
         effort: float = 1.0,
         on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
     ) -> "Lexicon":
-        """With a letter-to-sound network, trained on these entries, for `guesses` to ask.
+        """With a grapheme-to-phoneme (G2P) network, trained on these entries, for `guesses`.
 
         The time taken grows with `effort`, and the network with it. `on_progress` gets the stage's
         name, the steps done and the steps in all. Letters as phones need no network.
@@ -60,7 +71,7 @@ class Lexicon(Dictionary):
         )
         return replace(self, g2p=G2P.train(self.pronunciations, seed, plan, report))
 
-    def guesses(self, tokens: Iterable[str]) -> dict[str, tuple[Pronunciation, ...]]:
+    def guesses(self, tokens: Iterable[str]) -> dict[str, Pronunciations]:
         """Pronunciations, likeliest first, of those tokens that `pronounce` does not know.
 
         English numerals are spoken out, the known parts of a word come from the lexicon, acronyms

@@ -1,34 +1,37 @@
-"""How a token outside the lexicon may be said. The network is asked only as a last resort."""
+"""Pronunciations for out-of-vocabulary (OOV) tokens: by rule where possible, and else by G2P."""
 
+import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 from jaxnn.language.lexicon.dictionary import Dictionary
-from jaxnn.language.lexicon.phones import Pronunciation, unstressed
-from jaxnn.language.text import JOINTS, fold, is_punctuation, is_tag, numerals, strip
+from jaxnn.language.lexicon.phones import Pronunciation, Pronunciations, unstressed
+from jaxnn.language.text import JOINTS, fold, is_punctuation, is_tag, numerals, plain, strip
+from jaxnn.language.text.abbreviations import expansions
 
 if TYPE_CHECKING:  # G2P needs JAX, and reading a lexicon does not.
     from jaxnn.language.lexicon.g2p import G2P
 
-Pronunciations = tuple[Pronunciation, ...]  # The likeliest first.
-
-_MOST_PRONUNCIATIONS = 12
+_MOST_PRONUNCIATIONS = 32  # Of a token. A date has nearly this many readings.
+_MOST_OF_A_PART = 12  # Of a word or a number in it, unless that has more readings.
+_MOST_BEGINNINGS, _MOST_SAMPLED = 6, 300  # For a cut-off word, and the entries they come from.
 _LONGEST_TOKEN = 200
 _SHORTEST_PART = 4  # Of a compound that is written as one word.
-_LEADING_SIGN = re.compile(r"(?<![-.])(-?\.|-)$")
-_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+_LEADING_SIGN = re.compile(r"(?<![-.])(-?\.|[-–])$")
+_CUT_OFF = re.compile(r"\W*([^\W\d_][\w']*)(--|[-‐‑–—])[^-\w]*")
+_CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 _ENDING = re.compile(r"(.+)('[sS])|([A-Z]{2,})(s)")
 _BASE_LETTER = re.compile(
     r"LATIN SMALL (?:LETTER|LIGATURE) (?:DOTLESS )?([A-Z]|AE|OE)(?: WITH .*)?"
 )
 _PLAIN = {"ß": "ss", "þ": "th", "ð": "th", "ŋ": "ng", "ʼ": "'"}
-_HISSES = {"S", "Z", "SH", "ZH", "CH", "JH", "s", "z", "ʃ", "ʒ", "tʃ", "dʒ"}
+_SIBILANTS = {"S", "Z", "SH", "ZH", "CH", "JH", "s", "z", "ʃ", "ʒ", "tʃ", "dʒ"}
 _VOICELESS = {"P", "T", "K", "F", "TH", "p", "t", "k", "f", "θ"}
-_ESSES = ("IH0", "Z", "S"), ("IH", "Z", "S"), ("ɪ", "z", "s")  # In ARPAbet and in IPA.
+_S_ENDINGS = ("IH0", "Z", "S"), ("IH", "Z", "S"), ("ɪ", "z", "s")  # In ARPAbet and in IPA.
 
 
 def guess(
@@ -51,6 +54,31 @@ def rough_guesses(lexicon: Dictionary, tokens: Iterable[str]) -> dict[str, Pronu
     return _read(lexicon, unknown, alphabet, stand_in)
 
 
+def other_readings(lexicon: Dictionary, token: str, after_number: bool) -> Pronunciations:
+    """What a known token may also be: an abbreviation, or the start of a longer word."""
+    cut = None if token.isalnum() else _CUT_OFF.fullmatch(token)
+    if cut and cut[2] in "-‐‑" and fold(token) not in lexicon.pronunciations:
+        return _beginnings(lexicon, fold(cut[1]))
+    if (phrases := expansions(token, after_number)) and lexicon.is_english:
+        return _any_of(_in_turn(map(lexicon.look_up, phrase.split())) for phrase in phrases)
+    return ()
+
+
+def _beginnings(lexicon: Dictionary, letters: str) -> Pronunciations:
+    """The commonest first phones of the words that start with `letters`.
+
+    Letters are not aligned to phones, so each word gives the same share of its phones as `letters`
+    is of its spelling, rounded both up and down.
+    """
+    words = [] if lexicon.letters else lexicon.words_starting(letters)
+    counts: Counter[Pronunciation] = Counter()
+    for word in words[:: 1 + len(words) // _MOST_SAMPLED]:
+        phones = lexicon.pronunciations[word][0]
+        length = len(phones) * len(letters) / len(word)
+        counts.update({phones[: max(1, cut(length))]: 1 for cut in (math.ceil, math.floor)})
+    return tuple(phones for phones, _ in counts.most_common(_MOST_BEGINNINGS))
+
+
 def _read(
     lexicon: Dictionary,
     tokens: Sequence[str],
@@ -58,11 +86,11 @@ def _read(
     network: Callable[[Iterable[str]], dict[str, Pronunciations]] | None,
 ) -> dict[str, Pronunciations]:
     reader = _Reader(lexicon, alphabet)
-    if network:  # A first reading finds what to ask it.
+    if network:  # A first pass collects the words that need G2P, so that they run as one batch.
         for token in tokens:
             reader.token(token)
         reader.sounded |= network(list(reader.sounded))
-    return {token: ways for token in tokens if (ways := reader.token(token))}
+    return {token: found for token in tokens if (found := reader.token(token))}
 
 
 def _unknown(lexicon: Dictionary, tokens: Iterable[str]) -> list[str]:
@@ -70,29 +98,33 @@ def _unknown(lexicon: Dictionary, tokens: Iterable[str]) -> list[str]:
         token
         for token in dict.fromkeys(tokens)
         if strip(token) and len(token) <= _LONGEST_TOKEN and not is_tag(token)
-        if not lexicon.pronounce(token)
+        if not lexicon.look_up(token)
     ]
 
 
 class _Reader:
-    """Each method gives the ways to say some text, or none."""
+    """Each method gives the pronunciations of some text, or none."""
 
     def __init__(self, lexicon: Dictionary, alphabet: str) -> None:
         self.lexicon = lexicon
-        self.sounded: dict[str, Pronunciations] = defaultdict(
-            tuple
-        )  # What the network said, or is to say.
+        # G2P's answer for each word. Reading a missing word records that it is wanted.
+        self.sounded: dict[str, Pronunciations] = defaultdict(tuple)
         self.alphabet = lexicon.letters or set(alphabet)
-        self.is_english = sum(word in lexicon.pronunciations for word in numerals.DIGITS) >= 7
 
     def token(self, token: str) -> Pronunciations:
-        token = unicodedata.normalize("NFC", token).replace("’", "'")
+        token = plain(token)
         text = strip(token)
-        if not self.is_english:
+        cut = _CUT_OFF.fullmatch(token)
+        if cut and (beginnings := _beginnings(self.lexicon, fold(cut[1]))):
+            return _any_of([beginnings, self.by_g2p(_respelt(fold(cut[1]), self.alphabet))])
+        if not text or not self.lexicon.is_english:
             return _in_turn(self.word(strip(part)) for part in JOINTS.split(text) if strip(part))
-        if sign := text[0].isdigit() and _LEADING_SIGN.search(token[: token.index(text)]):
+        start = token.index(text)
+        if sign := (text[0].isdigit() or text[0] in "$£€") and _LEADING_SIGN.search(token[:start]):
             text = sign[0] + text
-        return _in_turn(_any_of(map(self.phrase, piece)) for piece in numerals.spoken(text))
+        pieces = _in_turn(_any_of(map(self.phrase, piece)) for piece in numerals.spoken(text))
+        said_in_full = _any_of(map(self.phrase, expansions(token)))
+        return tuple(dict.fromkeys(said_in_full + pieces))[:_MOST_PRONUNCIATIONS]
 
     def phrase(self, phrase: str) -> Pronunciations:
         words = (word for word in phrase.split() if strip(word))
@@ -100,41 +132,48 @@ class _Reader:
 
     def word(self, written: str) -> Pronunciations:
         lexicon, word = self.lexicon, _respelt(fold(written), self.alphabet)
-        if known := lexicon.pronounce(written) or lexicon.pronounce(word):
+        if known := lexicon.look_up(written) or lexicon.look_up(word):
             return known
-        if self.is_english and (ways := self.with_ending(written)):
-            return ways
-        if len(parts := _HUMP.split(written)) > 1:
+        if lexicon.is_english and (found := self.with_ending(written)):
+            return found
+        if len(parts := _CAMEL_CASE.split(written)) > 1:
             return _in_turn(map(self.word, parts))
-        # An odd letter is passed over, but a number or a word in another alphabet is not.
-        readable = "".join(c for c in word if _is_in(c, self.alphabet))
-        lost = [c for c in word if not _is_in(c, self.alphabet) and not is_punctuation(c)]
-        sounded: Pronunciations = ()
-        if 2 * len(lost) < len(readable) and not any(c.isnumeric() for c in lost):
-            sounded = lexicon.pronounce(readable) if lexicon.letters else self.sounded[readable]
+        sounded = self.by_g2p(word)
         if lexicon.letters:
             return sounded
-        voiceless = word.isascii() and not set(word) & set("aeiouy")
+        no_vowel = word.isascii() and not set(word) & set("aeiouy")
         short = len(word) <= (6 if written.isupper() else 3)
-        spelt = self.spelt(word) if short or voiceless else ()
-        if voiceless or (len(word) <= 3 and written.isupper()):
+        spelt = self.spelt(word) if short or no_vowel else ()
+        if no_vowel or (len(word) <= 3 and written.isupper()):
             return _any_of([spelt, sounded])
         return _any_of([sounded, self.compound(word), spelt])
+
+    def by_g2p(self, word: str) -> Pronunciations:
+        """A few letters outside the alphabet are skipped. Many, or a digit, leave no guess."""
+        readable = "".join(c for c in word if _is_in(c, self.alphabet))
+        lost = [c for c in word if not _is_in(c, self.alphabet) and not is_punctuation(c)]
+        if 2 * len(lost) >= len(readable) or any(c.isnumeric() for c in lost):
+            return ()
+        return self.lexicon.look_up(readable) if self.lexicon.letters else self.sounded[readable]
 
     def with_ending(self, written: str) -> Pronunciations:
         """A possessive, or the plural of an acronym."""
         match = _ENDING.fullmatch(written)
-        phones = next((own for own in _ESSES if self.lexicon.symbols.issuperset(own)), None)
+        phones = next((own for own in _S_ENDINGS if self.lexicon.symbols.issuperset(own)), None)
         if not match or not phones or self.lexicon.letters:
             return ()
-        ways = []
+        found = []
         for stem in self.word(match[1] or match[3]):
             last = unstressed(stem[-1])
             ending = (
-                phones[:2] if last in _HISSES else phones[2:] if last in _VOICELESS else phones[1:2]
+                phones[:2]
+                if last in _SIBILANTS
+                else phones[2:]
+                if last in _VOICELESS
+                else phones[1:2]
             )
-            ways.append(stem + ending)
-        return tuple(ways)
+            found.append(stem + ending)
+        return tuple(found)
 
     def spelt(self, word: str) -> Pronunciations:
         known = self.lexicon.pronunciations
@@ -156,7 +195,7 @@ def _is_in(letter: str, alphabet: Container[str]) -> bool:
 def _respelt(word: str, alphabet: Container[str]) -> str:
     """A folded word with plain letters in place of those that the alphabet lacks."""
 
-    def plain(letter: str) -> str:
+    def simpler(letter: str) -> str:
         if _is_in(letter, alphabet):
             return letter
         if base := _BASE_LETTER.fullmatch(unicodedata.name(letter, "")):
@@ -166,21 +205,25 @@ def _respelt(word: str, alphabet: Container[str]) -> str:
             c for c in parts if c in alphabet or unicodedata.category(c) not in ("Mn", "Cf")
         )
 
-    return "".join(map(plain, word))
+    return "".join(map(simpler, word))
 
 
 def _any_of(choices: Iterable[Pronunciations]) -> Pronunciations:
-    """The best of each choice, then the second best of each, and so on."""
-    mixed = (way for way in chain.from_iterable(zip_longest(*choices)) if way is not None)
-    return tuple(dict.fromkeys(mixed))[:_MOST_PRONUNCIATIONS]
+    """The best pronunciation of each choice, then the second best of each, and so on."""
+    choices = list(choices)
+    mixed = (one for one in chain.from_iterable(zip_longest(*choices)) if one is not None)
+    return tuple(dict.fromkeys(mixed))[: max(_MOST_OF_A_PART, len(choices))]
 
 
 def _in_turn(parts: Iterable[Pronunciations], empty: Pronunciations = ()) -> Pronunciations:
-    """One part after another. Those ways come first that stray least from each part's best."""
+    """The parts said one after another, ordered by the sum of their pronunciations' ranks.
+
+    Where there is nothing to say, the result is `empty`.
+    """
     ranked: Sequence[tuple[int, Pronunciation]] = [(0, ())]
-    for ways in parts:
-        longer = [(rank + at, said + way) for rank, said in ranked for at, way in enumerate(ways)]
+    for part in parts:
+        longer = [(rank + at, said + one) for rank, said in ranked for at, one in enumerate(part)]
         ranked = sorted(longer, key=lambda pair: pair[0])[:_MOST_PRONUNCIATIONS]
-    return (
-        tuple(dict.fromkeys(said for _, said in ranked if said)) if ranked != [(0, ())] else empty
-    )
+    if ranked == [(0, ())]:
+        return empty
+    return tuple(dict.fromkeys(said for _, said in ranked if said))

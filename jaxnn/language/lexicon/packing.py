@@ -1,7 +1,7 @@
 """A lexicon's entries as one small blob, which opens quickly since words are parsed on demand.
 
-The blob is zlib's packing of three runs of as many lines: the folded words in order; the spelling
-of each, where it differs; and its pronunciations, with one character for each phone.
+The blob is text compressed with zlib. It has three sections, each with a line for every word: the
+sorted keys; their spellings, where they differ; and their pronunciations, a character to a phone.
 """
 
 import zlib
@@ -12,14 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.language.lexicon.phones import Pronunciation
+from jaxnn.language.lexicon.phones import Pronunciations
+from jaxnn.language.text import plain
 
 MOST_BYTES = 100_000_000  # Unpacked: about five million words.
 _FIRST_SYMBOL = ord(" ") + 1
-_SHOUTED = "\t"  # In place of a spelling that is the word in upper case.
+_UPPER_CASE = "\t"  # In place of a spelling that is the word in upper case.
 
 Value = TypeVar("Value")
-Pronunciations = Mapping[str, tuple[Pronunciation, ...]]
+Entries = Mapping[str, Pronunciations]
 
 
 class _Column(Mapping[str, Value]):
@@ -39,17 +40,16 @@ class _Column(Mapping[str, Value]):
         return len(self._words)
 
 
-def pack(
-    pronunciations: Pronunciations, spellings: Mapping[str, str], symbols: Sequence[str]
-) -> bytes:
+def pack(pronunciations: Entries, spellings: Mapping[str, str], symbols: Sequence[str]) -> bytes:
     """`symbols` lists every phone as it is written."""
     codes = {phone: chr(code) for code, phone in enumerate(symbols, _FIRST_SYMBOL)}
     words = sorted(pronunciations)
     written = [
-        {word.upper(): _SHOUTED, word: ""}.get(spellings[word], spellings[word]) for word in words
+        {word.upper(): _UPPER_CASE, word: ""}.get(spellings[word], spellings[word])
+        for word in words
     ]
     sounds = [
-        " ".join("".join(map(codes.__getitem__, way)) for way in pronunciations[word])
+        " ".join("".join(map(codes.__getitem__, one)) for one in pronunciations[word])
         for word in words
     ]
     text = "".join(f"{line}\n" for line in (*words, *written, *sounds)).encode()
@@ -60,7 +60,7 @@ def pack(
     return zlib.compress(text, 9)
 
 
-def unpack(blob: bytes, symbols: Sequence[str]) -> tuple[Pronunciations, Mapping[str, str]]:
+def unpack(blob: bytes, symbols: Sequence[str]) -> tuple[Entries, Mapping[str, str]]:
     """The pronunciations and spellings that `pack` was given."""
     inflater = zlib.decompressobj()
     try:
@@ -79,10 +79,24 @@ def unpack(blob: bytes, symbols: Sequence[str]) -> tuple[Pronunciations, Mapping
     if not known or (count and (spaces[1:] & spaces[:-1]).any()) or words != sorted(words):
         raise InputError("the lexicon is damaged: its entries do not fit together")
 
-    def ways(word: str, line: str) -> tuple[Pronunciation, ...]:
-        return tuple([tuple(map(phones.__getitem__, way)) for way in line.split(" ")])
+    def pronunciations(word: str, line: str) -> Pronunciations:
+        return tuple([tuple(map(phones.__getitem__, one)) for one in line.split(" ")])
 
     def spelling(word: str, line: str) -> str:
-        return word.upper() if line == _SHOUTED else line or word
+        return word.upper() if line == _UPPER_CASE else line or word
 
-    return _Column(words, sounds, ways), _Column(words, written, spelling)
+    columns = _Column(words, sounds, pronunciations), _Column(words, written, spelling)
+    keys = "\n".join(words)
+    return columns if plain(keys) == keys else _with_plain_keys(*columns)
+
+
+def _with_plain_keys(
+    entries: Entries, spellings: Mapping[str, str]
+) -> tuple[Entries, Mapping[str, str]]:
+    """Older models have keys with invisible characters, or with the dot of İ as an accent."""
+    entries, spellings = dict(entries), dict(spellings)
+    for word in list(entries):
+        if (key := plain(word)) != word:
+            entries[key] = tuple(dict.fromkeys(entries.get(key, ()) + entries.pop(word)))
+            spellings.setdefault(key, spellings.pop(word))
+    return entries, spellings

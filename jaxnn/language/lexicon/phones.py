@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 Pronunciation = tuple[str, ...]
+Pronunciations = tuple[Pronunciation, ...]  # Those of one word, the likeliest first.
 
 _STRESSED = re.compile(r"(A[AEHOWY]|E[HRY]|I[HY]|O[WY]|U[HW])[012]")
 

@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product, zip_longest
 
-Phrases = list[str]  # The ways to say one thing, the likeliest first. One may be empty.
+from jaxnn.language.text.abbreviations import UNITS, expansions
+
+Phrases = list[str]  # The readings of one thing, the likeliest first. "" leaves it unsaid.
 
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SMALL = [*DIGITS, "ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen"]
@@ -34,28 +36,48 @@ _SYMBOLS = {
     "°": ["degrees", "degree"],
     "¢": ["cents", "cent"],
     ".": ["", "dot"],
-    "/": ["", "slash"],
+    "/": ["", "slash", "per"],
+    "~": ["about", "approximately", ""],
+    "≈": ["about", "approximately"],
+    "±": ["plus or minus"],
+    "÷": ["divided by"],
+    "≤": ["at most", "less than or equal to"],
+    "≥": ["at least", "greater than or equal to"],
     **{sign: [names[1], names[0]] for sign, names in _MONEY.items()},
 }
+_OPERATORS = {  # These are read so only beside a number.
+    "'": ["foot", "", "feet"],
+    "′": ["foot", "", "feet"],
+    "x": ["by", "times", "X"],
+    "<": ["less than", "under"],
+    ">": ["more than", "greater than", "over"],
+}
 _MULTIPLES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
-_UNITS = {"km": "kilometers", "m": "meters", "cm": "centimeters", "mm": "millimeters"}
-_UNITS |= {"kg": "kilograms", "g": "grams", "mg": "milligrams", "ml": "milliliters"}
-_UNITS |= {"lb": "pounds", "lbs": "pounds", "oz": "ounces", "ft": "feet", "mph": "miles per hour"}
-_UNITS |= {"mb": "megabytes", "gb": "gigabytes", "hz": "hertz", "khz": "kilohertz", "x": "times"}
+_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
+_MONTHS += ["october", "november", "december"]
 _ROMAN = re.compile(r"(X{0,3})(IX|IV|V?I{0,3})")
 _ROMAN_ONES = "", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"
 
 _WHOLE = r"(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)"
 _NUMBER = rf"(?:{_WHOLE}(?:\.\d+)*|(?<![\w.])\.\d+)"
 _END = r"(?![^\W\d_])"
+_UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
+_DAY, _MONTH = r"(?:[12]\d|3[01]|0?[1-9])", r"(?:1[0-2]|0?[1-9])"
+_DATE = (
+    rf"[12]\d{{3}}(?P<iso>[-/.]){_MONTH}(?P=iso){_DAY}"
+    rf"|(?:{_MONTH}[-/.]{_DAY}|{_DAY}[-/.]{_MONTH})[-/.](?:[12]\d)?\d\d"
+)
 _PIECE = re.compile(
-    rf"(?P<money>[{''.join(_MONEY)}])(?P<amount>{_NUMBER})(?:(?P<multiple>bn|[kmb]){_END})?"
+    rf"(?<!\d[-/.])(?P<date>{_DATE})(?![-/.]?\d)"
+    rf"|(?P<money>[{''.join(_MONEY)}])(?P<amount>{_NUMBER})(?:(?P<multiple>bn|[kmb]){_END})?"
     r"|(?P<hours>[01]?\d|2[0-4]):(?P<minutes>[0-5]\d)(?!\d)"
     r"|(?<![\d/])(?P<above>[1-9]\d?)/(?P<below>[2-9]|[1-9]\d)(?![\d/])"
     rf"|(?P<ordinal>{_WHOLE})(?:st|nd|rd|th){_END}"
     rf"|(?P<plural>\d+)'?s{_END}"
-    rf"|(?P<number>{_NUMBER})(?:(?P<unit>{'|'.join(_UNITS)}){_END})?"
-    r"|(?P<minus>(?<![\w%-])[-−](?=[.$£€]?\d))"
+    rf"|(?P<number>{_NUMBER})(?:(?P<unit>{_UNIT})(?!\w))?"
+    r"|(?P<operator>(?<=\d)['′x](?=\d)|[<>](?=[$£€]?\d))"
+    rf"|(?<=\d)/(?P<per>[a-z]+)"
+    r"|(?P<minus>(?<![\w%-])[-−–](?=[.$£€]?\d))"
     r"|(?P<range>(?<=[\d%])[-–—:](?=[$£€]?\d))"
     rf"|[^\d\s!-&(-/:-@\[-`{{-~‐-…−{''.join(_SYMBOLS)}]+"  # A word, with any marks and apostrophes.
     r"|\S",
@@ -64,13 +86,15 @@ _PIECE = re.compile(
 
 
 def spoken(token: str) -> Iterator[Phrases]:
-    """The ways to say each piece of a composed token. Words and unknown signs stay as they are.
+    """The readings of each piece of a token in NFC. Words and unknown signs stay as they are.
 
     >>> list(spoken("B12")), list(spoken("3rd"))
     ([['B'], ['twelve', 'one two']], [['third']])
     """
     for piece in _PIECE.finditer(re.sub(r"(\d?)([¼-¾⅐-⅞])", _plain_fraction, token)):
-        if piece["money"]:
+        if piece["date"]:
+            yield _date(*re.split("[-/.]", piece["date"]))
+        elif piece["money"]:
             yield _money(_MONEY[piece["money"]], piece["amount"], piece["multiple"])
         elif piece["hours"]:
             yield _time(int(piece["hours"]), int(piece["minutes"]))
@@ -79,17 +103,24 @@ def spoken(token: str) -> Iterator[Phrases]:
         elif piece["ordinal"]:
             yield [_ordinal(phrase) for phrase in _amount(piece["ordinal"])]
         elif piece["plural"]:
-            yield [_plural(phrase) for phrase in _number(piece["plural"])[:3]]
+            decades = [_plural(phrase) for phrase in _number(piece["plural"])[:3]]
+            yield [*decades, f"{_amount(piece['plural'])[0]} seconds"]
         elif piece["number"]:
             yield _number(piece["number"])
             if unit := piece["unit"]:
-                yield [_UNITS[unit.casefold()], unit.upper()] if unit.isascii() else [unit]
+                yield UNITS.get(unit.lower(), []) + [unit.upper()] * unit.isalpha()
+        elif piece["operator"]:
+            yield _OPERATORS[piece[0].lower()]
+        elif per := piece["per"]:
+            yield ["per", "a", "an", "slash", ""]
+            yield [*sorted(UNITS.get(per.lower(), [])[:2], key=len), per]  # The singular first.
         elif piece["minus"]:
             yield ["minus", "negative", ""]
         elif piece["range"]:
             yield ["to", ""]
         else:
-            yield _roman(piece[0]) or _SYMBOLS.get(piece[0], [piece[0]])
+            word = piece[0] + "." * piece.string.startswith(".", piece.end())
+            yield _roman(piece[0]) or _SYMBOLS.get(piece[0], [*expansions(word), piece[0]])
 
 
 def cardinals(number: int) -> Phrases:
@@ -120,7 +151,7 @@ def _digits(text: str) -> Phrases:
 
 
 def _pair(number: int) -> str:
-    """Two digits, as they end a year or a time."""
+    """Two digits as they are said at the end of a year or a time, as in "oh five"."""
     return "oh " * (number < 10) + _cardinal(number, " ")
 
 
@@ -179,14 +210,56 @@ def _money(names: tuple[str, str, str, str], amount: str, multiple: str | None) 
 def _time(hours: int, minutes: int) -> Phrases:
     names = dict.fromkeys(_cardinal(number, " ") for number in (hours, hours % 12 or 12))
     endings = [f" {_pair(minutes)}"] if minutes else [" o'clock", "", " hundred"]
-    return [name + ending for name in names for ending in endings]
+    phrases = [name + ending for name in names for ending in endings]
+    if minutes and minutes % 5 == 0:
+        nearest = (hours + (minutes > 30)) % 12 or 12
+        gap = min(minutes, 60 - minutes)
+        amount = {15: "quarter", 30: "half"}.get(gap, _cardinal(gap, " "))
+        phrases.append(f"{amount} {'to' if minutes > 30 else 'past'} {_cardinal(nearest, ' ')}")
+    return phrases
+
+
+def _date(first: str, second: str, third: str) -> Phrases:
+    """Year, month and day; or else month and day in either order, and then the year."""
+    if len(first) == 4:
+        year, days = first, _days(int(second), int(third))
+    else:
+        year, days = third, _either_order(int(first), int(second))
+    if len(year) == 4:
+        years = [said for said in _number(year)[:3] if not said.startswith(("one ", "a "))]
+    else:
+        years = [_pair(int(year)), _number(f"20{year}")[0], _number(f"19{year}")[0]]
+    as_written = [" ".join(_number(part)[0] for part in (first, second, third))]
+    return [f"{day} {said}" for said in years for day in days] + as_written
+
+
+def _either_order(first: int, second: int) -> Phrases:
+    both = chain.from_iterable(zip_longest(_days(first, second), _days(second, first)))
+    return list(dict.fromkeys(filter(None, both)))
+
+
+def _days(month: int, day: int) -> Phrases:
+    """A day of the year, or nothing if there is no such day."""
+    if month > 12 or day > 31:
+        return []
+    name, number = _MONTHS[month - 1], _cardinal(day, " ")
+    nth = _ordinal(number)
+    return [
+        f"{name} {nth}",
+        f"the {nth} of {name}",
+        f"{name} the {nth}",
+        f"{nth} of {name}",
+        f"{name} {number}",
+    ]
 
 
 def _fraction(above: int, below: int) -> Phrases:
+    """A fraction, a ratio, or a date without its year."""
     top, bottom = _cardinal(above, " "), _cardinal(below, " ")
     part = _FRACTIONS.get(below, (_ordinal(bottom), _ordinal(bottom) + "s"))[above > 1]
     named = [f"{top} {part}", *[f"a {part}", part] * (above == 1)] if above < below else []
-    return [*named, f"{top} {bottom}", f"{top} over {bottom}", f"{top} out of {bottom}"]
+    ratios = [f"{top} {bottom}", f"{top} over {bottom}", f"{top} out of {bottom}"]
+    return named + ratios + _either_order(above, below)[:4]
 
 
 def _plain_fraction(match: re.Match[str]) -> str:

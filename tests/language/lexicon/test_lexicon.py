@@ -49,3 +49,46 @@ def test_stress_is_kept_in_words_and_left_out_of_phones():
     lexicon = Lexicon.from_entries([("a", "AH0"), ("a", "AH1"), ("ma", "m a1")])
     assert lexicon.pronounce("a") == (("AH0",), ("AH1",))
     assert lexicon.phones == ["AH", "a1", "m"]
+
+
+def test_letter_case_and_invisible_characters_find_the_same_entry():
+    entries = {"iyi": "1", "ılık": "2", "ilik": "3", "straße": "4", "FUSS": "5", "so\u200cn": "6"}
+    lexicon = Lexicon.from_entries(entries.items())
+    tokens = [
+        "İyi",
+        "İYİ",
+        "Ilık",
+        "ILIK",
+        "İLİK",
+        "ilik",
+        "STRASSE",
+        "Straße",
+        "fuß",
+        "son",
+        "s\xadon",
+    ]
+    assert "".join(lexicon.pronounce(token)[0][0] for token in tokens) == "11223344566"
+
+
+def test_a_turkish_lexicon_in_capitals_keeps_its_two_letters_apart():
+    lexicon = Lexicon.from_entries([("ILIK", "ɯ"), ("İLİK", "i")])
+    assert lexicon.pronunciations == {"ılık": (("ɯ",),), "ilik": (("i",),)}
+    letters = Lexicon.from_letters(["İyi", "Işık", "k\u200bış"])
+    assert letters.phones == sorted("iyışk")
+    assert letters.pronounce("KIYI") == (tuple("kıyı"),)
+
+
+def test_the_entry_as_written_comes_first():
+    lexicon = Lexicon.from_entries([("oF", "1"), ("of", "2"), ("Polish", "3"), ("polish", "4")])
+    found = {
+        token: "".join(phones[0] for phones in lexicon.pronounce(token))
+        for token in ("oF", "(oF),", "of", "OF", "Polish", "polish")
+    }
+    assert found == {
+        "oF": "1",
+        "(oF),": "1",
+        "of": "21",
+        "OF": "21",
+        "Polish": "34",
+        "polish": "43",
+    }

@@ -90,4 +90,40 @@ def test_with_letters_as_phones_an_unseen_letter_is_made_plain_or_passed_over():
 def test_any_token_gets_a_few_distinct_ways_or_is_absent(token):
     for lexicon in ENGLISH, replace(ENGLISH, g2p=Echo()), Lexicon.from_letters(ENTRIES):
         for ways in lexicon.guesses([token]).values():
-            assert 0 < len(set(ways)) == len(ways) <= 12 and all(ways)
+            assert 0 < len(set(ways)) == len(ways) <= 32 and all(ways)
+
+
+@pytest.mark.parametrize(
+    ("token", "reading"),
+    [
+        ("e.g.,", "for example"),
+        ("e.g.", "e g"),
+        ("kg", "kilograms"),
+        ("(kg)", "kilo"),
+        ("No.", "number"),
+        ("No.", "no"),
+        ("Jan", "january"),
+        ("w/", "with"),
+        ("°F", "degrees fahrenheit"),
+        ("3/4/2021", "the third of april two thousand and twenty one"),
+        ("-5°C", "negative five degrees centigrade"),
+    ],
+)
+def test_every_likely_reading_is_a_pronunciation(token, reading):
+    words = [*DIGITS, *reading.split(), "e", "g", "k", "w", "f", "no", "jan"]
+    lexicon = replace(Lexicon.from_entries((word, [f"<{word}>"]) for word in words), g2p=Echo())
+    found = lexicon.pronounce(token) or lexicon.guesses([token])[token]
+    assert tuple(f"<{word}>" for word in reading.split()) in found
+
+
+def test_a_word_or_a_letter_is_an_abbreviation_only_where_it_can_be():
+    lexicon = Lexicon.from_entries((w, [w]) for w in (*DIGITS, "no", "number", "m", "meters"))
+    assert (lexicon.pronounce("no"), lexicon.pronounce("m")) == ((("no",),), (("m",),))
+    assert lexicon.pronounce("m", after_number=True) == (("m",), ("meters",))
+
+
+def test_a_word_that_is_cut_off_starts_as_longer_words_do():
+    lexicon = ENGLISH.updated(Lexicon.from_entries([("asleep", "AH0 S L IY1 P"), ("s", "EH1 S")]))
+    assert said(lexicon, "asl-") == said(lexicon, "“Asl—”") == ["AH0 S L", "AH0 S"]
+    assert ("S",) in lexicon.pronounce("s-") and lexicon.pronounce("s") == (("EH1", "S"),)
+    assert lexicon.pronounce("asleep—") == lexicon.pronounce("asleep")

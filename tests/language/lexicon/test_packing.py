@@ -36,3 +36,13 @@ def test_a_blob_unpacks_only_up_to_the_limit(monkeypatch):
     monkeypatch.setattr(packing, "MOST_BYTES", 1000)
     with pytest.raises(InputError, match="limit of 1,000 bytes"):
         packing.unpack(zlib.compress(b"a\n\n" + b"!" * 10**6 + b"\n"), ["p"])
+
+
+def test_keys_that_older_releases_wrote_are_still_found():
+    written = ["İyi", "iyi", "Işık", "so\u200cn", "Straße"]
+    entries = {word.lower(): ((str(at),),) for at, word in enumerate(written)}
+    blob = packing.pack(entries, {word.lower(): word for word in written}, "01234")
+    lexicon = Lexicon(*packing.unpack(blob, "01234"), frozenset("01234"))
+    for at, word in enumerate(written):
+        assert (str(at),) in lexicon.pronounce(word)
+        assert (str(at),) in lexicon.pronounce(word.lower())
