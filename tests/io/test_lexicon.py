@@ -28,16 +28,73 @@ def read(tmp_path, content, **options):
         "read 1.0\tR IY1 D\nread 0.5\tR EH1 D\na 1.0\tAH0\n",
         "read\t1\tR IY1 D\nread\t1e-2\tR EH1 D\na\t1\tAH0\n",
         "read\t0.99\t0.2\t1.0\t1.1\tR IY1 D\nread\t1\t0.1\t2\t0.9\tR EH1 D\na\tAH0\n",
+        "read\t0,99\tR IY1 D\nread\t0,5\tR EH1 D\na\t1\tAH0\n",
+        "read 0,99 R IY1 D\nread 0,5 R EH1 D\na 1 AH0\n",
+        "1\tread\tR IY1 D\n2\tread\tR EH1 D\n3\ta\tAH0\n",
+        "1. read R IY1 D\n2. read R EH1 D\n3. a AH0\n",
+        "read\t7\tR IY1 D\nread\t2\tR EH1 D\na\t9\tAH0\n",
+        "read 712 R IY1 D\nread 2 R EH1 D\na 1,523 AH0\n",
+        "read\tR IY1 D\t7\nread\tR EH1 D\t2\na\tAH0\t9\n",
+        "read R IY1 D 712\nread R EH1 D 2\na AH0 90\n",
+        "read\t/R IY1 D/\nread [R EH1 D]\na\t/AH0/\n",
+        "read\tR\tIY1\tD\nread\tR\tEH1\tD\n\t\t\t\na\tAH0\t\t\n",
+        "\tread\t\tR IY1 D\n\tread\t\tR EH1 D\n\ta\t\tAH0\n",
+        "read,R IY1 D\nread,R EH1 D\na,AH0\n",
+        '"read";0,5;"R IY1 D"\n"read";0,5;"R EH1 D"\n"a";1;"AH0"\n',
     ],
 )
 def test_every_layout_gives_the_same_lexicon(tmp_path, content):
     assert read(tmp_path, content) == EXPECTED
 
 
-@pytest.mark.parametrize("title", ["word\tphones\n", "My own lexicon\n\nWord IPA\n"])
+@pytest.mark.parametrize(
+    "title", ["word\tphones\n", "My own lexicon\n\nWord IPA\n", "Field notes, 2021\t\n"]
+)
 def test_a_title_is_no_entry(tmp_path, title):
     with pytest.warns(UserWarning, match="passed over a title"):
         assert read(tmp_path, title + "read\tR IY1 D\nread\tR EH1 D\na\tAH0") == EXPECTED
+
+
+def test_headings_choose_the_columns(tmp_path):
+    rows = "No.\tGloss\tIPA\tWord\n1\tto look\tR IY1 D\tread\n2\t\tR EH1 D\tread\n3\tone\tAH0\ta"
+    with pytest.warns(UserWarning, match="passed over a title"):
+        assert read(tmp_path, rows) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("cat\tnoun\tk æ t\nsit\tverb\ts ɪ t\n", "line 1: more than one column has text"),
+        ("a\tə\ncat\tk æ t\tchecked\n", "line 2: more than one column has text"),
+        ("cat\tnoun\t/kæt/\n", "line 1: more than one column has text"),
+        ("cat noun k æ t\nsit verb s ɪ t\n", "line 1: 'noun' seems to be a gloss"),
+        ("cat\tk\tæ\tt\tnoun\nsit\ts\tɪ\tt\tverb\n", "line 1: 'noun' seems to be a gloss"),
+        ("cat\t/kæt/\ndog\t/dɒg/\n", "line 1: put spaces between the phones of 'kæt'"),
+        ("cat\tkæt\ndog\tdɒg\n", "line 1: put spaces between the phones"),
+        ("the\t/ð ə/, /ð i/\n", "line 1: give just one word and one pronunciation"),
+    ],
+)
+def test_what_a_spreadsheet_leaves_ambiguous_is_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "ma m a 55\nma2 m a 35\nba b a 214\n",
+        "0 Z IH R OW\n1 W AH N\n2 T UW\n",
+        "one ONE\ntwo TWO\nsix SIX\nten TEN\nyes YES\nfive FIVE\n",
+        'kate "k eI t\nabout\t@ "b aU t\n',
+        "cat 12 45 7\ndog 31 9 100\nox 77 18\n",
+        "table T EY B AH L\n\nword W ER D\nphones F OW N Z\n",
+        "uh schwa\nat A T\nan A N\n",
+        "ab alpha beta\nba beta alpha\nga gamma alpha\n",
+    ],
+)
+def test_odd_phones_are_still_phones(tmp_path, content):
+    rows = [line.split() for line in content.splitlines() if line]
+    assert read(tmp_path, content) == {word: (tuple(phones),) for word, *phones in rows}
 
 
 def test_long_names_of_phones_are_no_title(tmp_path):
@@ -74,8 +131,6 @@ def test_a_digit_can_be_a_phone(tmp_path):
         ("a AH\nb\n", "line 2: the word 'b' has no phones"),
         ("a AH1\nb B IY\n", "line 2: the model has no phone 'B'"),
         ("\n", "no entries"),
-        ("a\tAH\naa\tAH AH\tchecked\n", "line 2: a column follows the phones"),
-        ("aa,AH AH\naaa,AH AH AH\n", "not a comma"),
         ("é AH".encode("latin-1"), "not UTF-8"),
     ],
 )
