@@ -1,12 +1,12 @@
 """Kaldi's archives of matrices and vectors: text, binary and compressed.
 
-Kaldi's own reader allocates whatever a header claims. Here a size is only ever a view of the bytes
-that the file holds.
+Kaldi's own reader allocates whatever a header claims. Here every size is first checked against the
+bytes that the file holds.
 """
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _KIND = re.compile(rb"\0B([FD][MV]|CM[23]?) ")
 _TEXT = re.compile(rb"[ \t]*+(?:\[([^\]]*+)\]|([^\n]*+))")
 _END = re.compile(rb"\s*+\Z")
 _SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
+_FEWEST_RUNS = 5  # With fewer, the pattern of transition ids could be chance.
 
 
 def as_binary(matrix: np.ndarray) -> bytes:
@@ -30,17 +31,43 @@ def parse(content: bytes) -> Iterator[tuple[str, np.ndarray]]:
         if not (key := cursor.match(_KEY)):
             raise ValueError("it ends within a key")
         name = key[1].decode()
-        try:
-            with np.errstate(all="ignore"):
-                array = _array(cursor)
-        except (ValueError, OverflowError) as error:
-            raise ValueError(f"at {name[:80]!r}: {str(error)[:80]}") from error
-        yield name, array
+        yield name, _named(name, cursor)
+
+
+def parse_at(content: bytes, offset: int, name: str) -> np.ndarray:
+    """The array to which a line of an scp file points."""
+    if offset >= len(content):
+        raise ValueError(f"at {name[:80]!r}: its offset is past the end")
+    return _named(name, _Cursor(content, offset))
+
+
+def are_transition_ids(labels: Iterable[np.ndarray]) -> bool:
+    """Whether alignments hold Kaldi's transition ids, and not the pdf ids of `ali-to-pdf`.
+
+    Transition ids count from 1. An HMM state has one for its self-loop, and the next number for
+    leaving it. So a run of an id lies beside the next higher id, which never comes twice running.
+    """
+    frames = np.concatenate([np.zeros(0, np.int64), *map(np.ravel, labels)])
+    if not len(frames) or frames.min() < 1:
+        return False
+    starts = np.flatnonzero(np.diff(frames, prepend=0))
+    ids, is_long = frames[starts], np.diff(starts, append=len(frames)) > 1
+    leaves = ~np.isin(ids, ids[is_long])
+    beside = [np.roll(np.where(leaves, ids, 0), side) == ids + 1 for side in (1, -1)]
+    return is_long.sum() >= _FEWEST_RUNS and max(one[is_long].mean() for one in beside) > 0.5
+
+
+def _named(name: str, cursor: "_Cursor") -> np.ndarray:
+    try:
+        with np.errstate(all="ignore"):
+            return _array(cursor)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"at {name[:80]!r}: {str(error)[:80]}") from error
 
 
 class _Cursor:
-    def __init__(self, content: bytes) -> None:
-        self.content, self.at = content, 0
+    def __init__(self, content: bytes, at: int = 0) -> None:
+        self.content, self.at = content, at
 
     def match(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
         if found := pattern.match(self.content, self.at):

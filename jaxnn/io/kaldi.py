@@ -62,9 +62,13 @@ def _source(line: str, folder: Path, allow_commands: bool) -> Source | InputErro
         return InputError(f"{scp}: names no audio for it")
     if re.search(r"\.ark:\d+$", line):
         return InputError(f"{scp}: its audio lies inside an archive; unpack that with wav-copy")
-    # Kaldi takes a relative path from its working folder, which is often above the data.
-    places = (base / line for base in (Path(), folder, *folder.absolute().parents[:3]))
-    return next(filter(os.path.exists, places), Path(line))
+    return locate(line, folder)
+
+
+def locate(name: str, folder: Path) -> Path:
+    """A file that an scp in `folder` names. Kaldi's working folder is often above the data."""
+    places = (base / name for base in (Path(), folder, *folder.absolute().parents[:3]))
+    return next(filter(os.path.exists, places), Path(name))
 
 
 def _segments(

@@ -14,6 +14,7 @@ from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training.checkpoints import from_every_process
 from jaxnn.asr.training.intake import nothing_usable
 from jaxnn.errors import InputError, some_of
+from jaxnn.io.archives import are_transition_ids
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath, locked
@@ -104,6 +105,8 @@ def train_on_frames(
     recipe = recipe if isinstance(recipe, Recipe) else io.read_recipe(recipe)
     HYBRID.check_replaceable(model)
     rows, units = io.read_features(features), io.read_labels(labels)
+    if Path(labels).suffix.lower() != ".npz" and are_transition_ids(units.values()):
+        raise InputError(f"{labels}: holds Kaldi's transition ids; convert them with ali-to-pdf")
     names = [name for name in rows if name in units]
     if not names:
         raise InputError(f"{features} and {labels} have no id in common")
