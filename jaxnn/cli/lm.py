@@ -37,12 +37,12 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
 ) -> None:
     """Train a Kneser-Ney n-gram, or a neural language model, on text."""
+    from jaxnn import language
     from jaxnn.jobs import lm
-    from jaxnn.language import NeuralRecipe, NGram
 
     if epochs and not neural:
         raise InputError("--epochs needs --neural")
-    recipe = NeuralRecipe(epochs=epochs) if epochs else NeuralRecipe()
+    settings = {"epochs": epochs} if epochs else {}
     with terminal.progress() as on_progress:
         model = lm.train(
             text,
@@ -50,11 +50,11 @@ def train(
             order=order,
             min_count=min_count or 1,
             max_words=max_words,
-            neural=recipe if neural else None,
+            neural=language.NeuralRecipe(**settings) if neural else None,
             seed=seed,
             on_progress=on_progress,
         )
-    sizes = (model if isinstance(model, NGram) else model.ngram).sizes
+    sizes = (model if isinstance(model, language.NGram) else model.ngram).sizes
     parts = [f"{size:,} {n}-grams" for n, size in enumerate(sizes, 1)] + ["a network"] * neural
     typer.echo(f"Wrote {out}: {', '.join(parts)}", err=True)
 

@@ -15,7 +15,7 @@ from jaxnn.language.ngram import trie
 from jaxnn.language.ngram.model import MAX_ORDER, NGram
 from jaxnn.language.ngram.tokens import END, MARKS, START
 from jaxnn.language.ngram.vocabulary import Vocabulary
-from jaxnn.language.text import fold
+from jaxnn.language.text import fold, is_turkish
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead
 
@@ -28,9 +28,12 @@ _LN10 = np.log(10)
 _NEVER = -99  # How the format writes the log of 0.
 _BLOCK_CHARACTERS = 1 << 20  # Parsed at a time.
 _BLOCKS_AHEAD = 4
+_FEW_NGRAMS = 30_000  # Python parses this many sooner than Numba is imported.
 _BLOCK_ROWS = 1 << 16  # Formatted at a time.
 _HEADING = re.compile(rb"\\(data\\|end\\|\d{1,9}-grams:)[^\S\n]*(?=\n)")
 _COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,99})")
+_IRSTLM = re.compile(rb"^\s*([iq]ARPA)\b", re.MULTILINE)
+_LINE = re.compile(rb"\S.*")
 _FIRST_WORD = re.compile(rb"(?<!\S)\S++[ \t\v\f]++(\S++).*+")
 
 
@@ -71,7 +74,8 @@ class _Reader:
     def __init__(self) -> None:
         self.words = {mark: token for token, mark in enumerate(MARKS)}  # Folded.
         self.tokens: dict[bytes, int] = {}  # Of the words as the file spells them.
-        self.vocabulary = Vocabulary.of([], [])
+        self.vocabulary = Vocabulary(self.tokens)
+        self.is_small = True
         self.allowance = MAX_SPARE_BYTES
 
     def read(self, file: IO[str]) -> tuple[list[str], list[trie.Entries]]:
@@ -82,8 +86,9 @@ class _Reader:
             blocks, order = group, len(orders) + 1
             if name == "data\\" and not orders:
                 promised = _promised(b"".join(block.text for block in blocks))
+                self.is_small = sum(promised.values()) <= _FEW_NGRAMS
             elif promised is None:
-                continue
+                _check_preamble(blocks)
             elif name == "end\\":
                 _check_counts(promised, orders)
                 return self.finished(orders)
@@ -121,14 +126,18 @@ class _Reader:
         seen = []
         for block in blocks:
             spellings = _FIRST_WORD.findall(block.text)
-            words = fold(b" ".join(spellings).decode()).split(" ")
+            text = b" ".join(spellings).decode()
+            words = fold(text, is_turkish(text)).split(" ")
+            if spellings and "" in words:  # A word of invisible characters alone keeps them.
+                words = [word or own.decode() for word, own in zip(words, spellings, strict=True)]
             new = filterfalse(self.words.__contains__, dict.fromkeys(words) if spellings else ())
             known = len(self.tokens)
             self.words.update(zip(list(new), count(len(self.words))))
             self.tokens.update(zip(spellings, map(self.words.__getitem__, words), strict=False))
             self.allowance += MAX_BYTES_PER_ENTRY * (len(self.tokens) - known)
             seen.append(block)
-        self.vocabulary = Vocabulary.of(list(self.tokens), list(self.tokens.values()))
+        if not self.is_small:
+            _ = self.vocabulary.hashed  # Made once, before the threads share it.
         return seen
 
     def parsed(self, blocks: Iterable[_Block], order: int) -> Iterator[trie.Entries]:
@@ -147,7 +156,9 @@ class _Reader:
         return trie.Entries.join(kept)
 
     def entries(self, block: _Block, order: int) -> trie.Entries:
-        entries, starts = self.vocabulary.entries(block.text, order)
+        """The kernel parses the plain lines of a large file, and `entry` parses all others."""
+        parse = _unparsed if self.is_small else self.vocabulary.entries
+        entries, starts = parse(block.text, order)
         for row in np.flatnonzero(np.isnan(entries.weights)):
             fields = block.text[starts[row] : block.text.index(b"\n", starts[row])].split()
             try:
@@ -160,10 +171,10 @@ class _Reader:
         return entries
 
     def entry(self, fields: list[bytes], order: int) -> tuple[list[int], float, float]:
-        """A line that is odd or wrong."""
+        """The tokens, log probability and back-off weight on one line."""
         if not order < len(fields) <= order + 2:
             raise InputError(f"expected a log probability, {order} word(s) and perhaps a back-off")
-        weight = _log(fields[0], 1e-3, "probability")  # Rounding can leave a certainty over 0.
+        weight = _log(fields[0], 1e-3, "probability")  # Rounding can put log 1 just above 0.
         backoff = _log(fields[-1], 1e3, "back-off") if len(fields) == order + 2 else 0.0
         for word in fields[1 : order + 1]:
             if word not in self.tokens:
@@ -180,6 +191,23 @@ class _Reader:
                 mark = trie.Entries(np.array([[token]]), *np.array([[weight], [0]], np.float32))
                 orders[0] = trie.Entries.join([orders[0], mark])
         return list(self.words)[len(MARKS) :], orders
+
+
+def _check_preamble(blocks: Iterable[_Block]) -> None:
+    """IRSTLM's own formats look like ARPA, but their numbers mean something else."""
+    for block in blocks:
+        if found := _IRSTLM.search(block.text[:1000]):
+            raise InputError(
+                f"this is IRSTLM's {found[1].decode()} format, not ARPA; "
+                "convert it with `compile-lm --text=yes`"
+            )
+
+
+def _unparsed(text: bytes, order: int) -> tuple[trie.Entries, np.ndarray]:
+    """What `Vocabulary.entries` gives where it leaves every line to its caller."""
+    starts = np.array([line.start() for line in _LINE.finditer(text)], int)
+    logs = np.full((2, len(starts)), np.nan, np.float32)
+    return trie.Entries(np.empty((len(starts), order), np.int32), *logs), starts
 
 
 def _under_headings(text: bytes) -> Iterator[tuple[str, bytes]]:

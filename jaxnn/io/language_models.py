@@ -4,21 +4,18 @@ import functools
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
-
-import jax
+from typing import TYPE_CHECKING
 
 from jaxnn.errors import InputError
-from jaxnn.io import checkpoints
 from jaxnn.io.arpa import read_arpa, write_arpa
 from jaxnn.io.files import StrPath, blaming, check_writable, open_text, read_text
-from jaxnn.io.tensors import Format
-from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram
-from jaxnn.language.neural.network import initial_weights
-from jaxnn.language.text import fold, strip, tokens_of, words_of
+from jaxnn.language import UNKNOWN, NGram
+from jaxnn.language.text import fold, is_turkish, strip, tokens_of, words_of
+
+if TYPE_CHECKING:  # The neural model is imported late, since an n-gram needs no JAX.
+    from jaxnn.language import NeuralModel
 
 MAX_CHARACTERS = 1_000_000_000  # Of a text to train on.
-
-_NEURAL = Format("neural language model", version=1)
 
 
 def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list[str]:
@@ -27,53 +24,57 @@ def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list
     The words in `verbatim` stay, even if they have punctuation or are tags.
     """
 
+    text = read_text(path, limit=MAX_CHARACTERS)
+    turkish = is_turkish(text)
+
     @functools.cache
     def word(token: str) -> str:
-        for form in (fold(token), strip(fold(token))):
+        token = fold(token, turkish)
+        for form in (token, strip(token)):
             if form in verbatim:
                 return form
         return " ".join(words_of(token))
 
-    lines = read_text(path, limit=MAX_CHARACTERS).splitlines()
-    sentences = (" ".join(filter(None, map(word, tokens_of(line)))) for line in lines)
+    sentences = (" ".join(filter(None, map(word, tokens_of(line)))) for line in text.splitlines())
     if found := [sentence for sentence in sentences if sentence]:
         return found
     raise InputError(f"{path}: it holds no words")
 
 
-def read_language_model(path: StrPath) -> NGram | NeuralModel:
+def read_language_model(path: StrPath) -> "NGram | NeuralModel":
     """Read an ARPA file or a neural model, told apart by their content."""
     with blaming(path), Path(path).open("rb") as file:
         head = file.read(9)
     if head.startswith(b"mmap lm"):
         raise InputError(f"{path}: KenLM's binary format cannot be read; use the ARPA file")
+    if head.startswith((b"blmt", b"Qblmt")):
+        raise InputError(f"{path}: IRSTLM's binary format cannot be read; use an ARPA file")
     if head[6:] != b"\0\0{":  # A safetensors file starts with a 64-bit length and then JSON.
         return read_arpa(path)
-    with _NEURAL.reading(path) as stored:
-        arrays = stored.arrays
-        num_tokens, embedding = arrays["network/embeddings"].shape
-        inputs, hidden = arrays["network/layers/0/weights"].shape
-        recipe = NeuralRecipe(inputs // embedding, embedding, hidden)
-        template = jax.eval_shape(lambda: initial_weights(jax.random.key(0), num_tokens, recipe))
-        weights = checkpoints.from_arrays(arrays, template, "network/")
-        return NeuralModel(NGram.from_arrays(stored.under("ngram/")), weights, arrays["shares"])
+    from jaxnn.io import neural_lm
+
+    return neural_lm.read(path)
 
 
 def check_replaceable(path: StrPath) -> None:
-    """Fail before long work unless a model can go to `path` and cost no other kind of file."""
+    """Fail now if `path` cannot be written, or holds a file that is no language model."""
     check_writable(path)
-    if not Path(path).exists() or not Path(path).stat().st_size or _NEURAL.matches(path):
+    if not Path(path).exists() or not Path(path).stat().st_size:
         return
     with suppress(InputError), open_text(path) as file:
         if "\\1-grams:" in file.read(1_000_000):
             return
-    raise InputError(f"{path}: exists and is not a language model, so it was kept")
+    from jaxnn.io import neural_lm
+
+    if not neural_lm.FORMAT.matches(path):
+        raise InputError(f"{path}: exists and is not a language model, so it was kept")
 
 
-def write_language_model(path: StrPath, model: NGram | NeuralModel) -> None:
+def write_language_model(path: StrPath, model: "NGram | NeuralModel") -> None:
     """Write an n-gram as ARPA, or a neural model as one safetensors file."""
     if isinstance(model, NGram):
         write_arpa(path, model)
-        return
-    parts = {"ngram": model.ngram.to_arrays(), "network": model.weights, "shares": model.shares}
-    _NEURAL.write(path, checkpoints.to_arrays(parts))
+    else:
+        from jaxnn.io import neural_lm
+
+        neural_lm.write(path, model)

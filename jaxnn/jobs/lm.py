@@ -1,10 +1,11 @@
 """Training a language model on a text file, and measuring one on another."""
 
+from __future__ import annotations  # Naming the neural model must not import JAX.
+
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jaxnn import language
-from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath
 from jaxnn.io.language_models import (
@@ -13,7 +14,7 @@ from jaxnn.io.language_models import (
     read_sentences,
     write_language_model,
 )
-from jaxnn.language import UNKNOWN, NeuralModel, NeuralRecipe, NGram, Perplexity
+from jaxnn.language import UNKNOWN, NGram, Perplexity
 
 
 def train(
@@ -23,10 +24,10 @@ def train(
     order: int = 3,
     min_count: int | Sequence[int] = 1,
     max_words: int | None = None,
-    neural: NeuralRecipe | None = None,
+    neural: language.NeuralRecipe | None = None,
     seed: int = 0,
-    on_progress: Progress = no_progress,
-) -> NGram | NeuralModel:
+    on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+) -> NGram | language.NeuralModel:
     """Train on `text`, one sentence a line, and write the model to `out`.
 
     The model is an n-gram (see `train_ngram`), mixed with a network if `neural` gives a recipe.
@@ -36,7 +37,7 @@ def train(
     estimate = functools.partial(
         language.train_ngram, order=order, min_count=min_count, max_words=max_words
     )
-    model: NGram | NeuralModel
+    model: NGram | language.NeuralModel
     if neural is None:
         on_progress("Counting n-grams", 0, 1)
         model = estimate(sentences)

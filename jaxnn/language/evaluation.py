@@ -1,13 +1,15 @@
 """How well a language model predicts a text."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.language.model import Sentences
-from jaxnn.language.neural import NeuralModel
 from jaxnn.language.ngram import START, NGram
+
+if TYPE_CHECKING:  # An n-gram's perplexity needs no JAX.
+    from jaxnn.language.neural import NeuralModel
 
 
 class Perplexity(NamedTuple):
@@ -17,7 +19,7 @@ class Perplexity(NamedTuple):
     unknown: int  # How many of the words the model lacks.
 
 
-def perplexity(model: NGram | NeuralModel, sentences: Sentences) -> Perplexity:
+def perplexity(model: "NGram | NeuralModel", sentences: Sentences) -> Perplexity:
     """The perplexity over the words that the model knows and the end of each sentence.
 
     >>> from jaxnn.language import word_loop

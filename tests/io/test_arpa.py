@@ -1,6 +1,7 @@
 import gzip
 import lzma
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -34,14 +35,21 @@ UNIGRAMS = "\\data\\\nngram 1=2\n\\1-grams:\n-0.5 a\n-0.25 b\n\\end\\"
 texts = st.lists(st.lists(st.sampled_from(["a", "é", "-1", "\\end\\"]), min_size=1), min_size=1)
 
 
-@pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    return tmp_path_factory.mktemp("arpa") / "lm.arpa"
+@pytest.fixture(scope="module", params=[0, arpa._FEW_NGRAMS], ids=["kernel", "python"])
+def path(tmp_path_factory, request):
+    with mock.patch.object(arpa, "_FEW_NGRAMS", request.param):
+        yield tmp_path_factory.mktemp("arpa") / "lm.arpa"
 
 
 def read(path, text):
     path.write_bytes(text.encode())
     return read_arpa(path)
+
+
+@pytest.mark.parametrize("kind", ["iARPA", "qARPA"])
+def test_irstlms_own_formats_are_refused_by_name(path, kind):
+    with pytest.raises(InputError, match=f"IRSTLM's {kind} format.*compile-lm"):
+        read(path, f"{kind}\n\n{TIDY}")
 
 
 def assert_is_tidy(model):

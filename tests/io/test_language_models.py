@@ -4,8 +4,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from jaxnn.errors import InputError
+from jaxnn.io import neural_lm
 from jaxnn.io.language_models import (
-    _NEURAL,
     read_language_model,
     read_sentences,
     write_language_model,
@@ -50,7 +50,7 @@ def test_every_array_is_checked(path):
     for name, array in arrays.items():
         rest = {other: arrays[other] for other in arrays if other != name}
         for damaged in ({}, {name: array[:1]}, {name: np.full(array.shape, np.nan, np.float32)}):
-            _NEURAL.write(path, rest | damaged)
+            neural_lm.FORMAT.write(path, rest | damaged)
             with pytest.raises(InputError, match="model: "):
                 read_language_model(path)
 

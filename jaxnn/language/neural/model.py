@@ -15,8 +15,8 @@ from jaxnn.language.ngram.model import NGram, sum_sentences
 
 _MIN_SENTENCES = 2
 _MAX_HELD_OUT = 2000  # Sentences that set the mixing weights.
-# The network's share depends on how well the n-gram knows the history, which shows in the cost
-# of backing off from it. These are the edges between the classes of history.
+# The network's weight depends on how well the n-gram knows the history, as measured by the cost of
+# backing off from it. These edges sort histories into classes by that cost.
 _COST_EDGES = np.array([-5, -4, -3, -2.25, -1.5, -1, -0.5])
 
 
@@ -108,7 +108,7 @@ def train_neural(
     rare = FIRST_WORD + min(recipe.shortlist, repeated, len(ngram.words) - 1)
     weights = word_network.fit(np.minimum(tokens, rare), rare + 1, recipe, seed, on_progress)
 
-    # The final n-gram has seen the held-out sentences, so one that has not stands in for it.
+    # The mixing weights need an n-gram that has not seen the held-out sentences.
     blind = estimate(rest)
     tokens = blind.encode(held_out)
     used = (tokens != START) & (tokens != blind.unknown)
@@ -118,7 +118,7 @@ def train_neural(
 
 
 def _best_shares(network: np.ndarray, ngram: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Maximise the mixture's likelihood by EM. A class with few tokens leans on the average."""
+    """Maximise the mixture's likelihood by EM. A class with few tokens stays near the average."""
     size = len(_COST_EDGES) + 1
     shares = np.full(size, 0.5)
     odds = np.exp(np.clip(ngram - network, -50, 50))

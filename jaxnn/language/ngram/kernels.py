@@ -2,19 +2,19 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from jaxnn.kernels import kernel
 from jaxnn.language.ngram.tokens import END, START
 
 _NEWLINE = ord("\n")
-_MOST_DIGITS = 17  # More would change no float32.
+_MOST_DIGITS = 17  # Further digits are beyond the precision of float32.
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
 _LN10 = np.log(10)
-_MILLION, _LARGEST, _NUMBER_BYTES = 10**6, 1e9, 20  # A log is written in millionths.
+_MILLION, _LARGEST, _NUMBER_BYTES = 10**6, 1e9, 20  # Logs are written with six decimals.
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _first_slot(key: Any, size: int) -> Any:
     """Where to start looking for a 64-bit key among a power of two of slots (Fibonacci hashing)."""
     return np.int64(
@@ -23,7 +23,7 @@ def _first_slot(key: Any, size: int) -> Any:
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def hash_rows(keys: np.ndarray, slots: np.ndarray) -> None:
     for row, key in enumerate(keys):
         slot = _first_slot(key, len(slots))
@@ -32,53 +32,27 @@ def hash_rows(keys: np.ndarray, slots: np.ndarray) -> None:
         slots[slot] = row
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def to_rows(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> None:
-    """Replace each key that is wanted with its row."""
+    """Replace each of `wanted` with its row in `keys`, or with -1."""
     for place, key in enumerate(wanted):
-        wanted[place] = _row(keys, slots, key)
+        slot = _first_slot(key, len(slots))
+        while key >= 0 and slots[slot] >= 0 and keys[slots[slot]] != key:
+            slot = (slot + 1) & (len(slots) - 1)
+        wanted[place] = slots[slot] if key >= 0 else -1
 
 
-@numba.njit(cache=True, nogil=True, forceinline=True)
-def _row(keys: np.ndarray, slots: np.ndarray, key: int) -> int:
-    slot = _first_slot(key, len(slots))
-    while slots[slot] >= 0 and keys[slots[slot]] != key:
-        slot = (slot + 1) & (len(slots) - 1)
-    return slots[slot]
-
-
-@numba.njit(cache=True, nogil=True)
-def lengthen(
-    backoffs: np.ndarray,
-    keys: np.ndarray,
-    weights: np.ndarray,
-    slots: np.ndarray,
-    tokens: np.ndarray,
-    rows: np.ndarray,
-    scores: np.ndarray,
-    costs: np.ndarray,
-) -> None:
-    """Update each token's row, score and cost for a history that is one token longer."""
-    for place in range(len(tokens) - 1, -1, -1):
-        history, row = rows[place - 1] if place else -1, -1
-        if history >= 0 and tokens[place] != START:
-            row = _row(keys, slots, history << 32 | tokens[place])
-            costs[place] += backoffs[history]
-            scores[place] = weights[row] if row >= 0 else scores[place] + backoffs[history]
-        rows[place] = row
-
-
-@numba.njit(cache=True, nogil=True, forceinline=True)
+@kernel(forceinline=True)
 def _byte(text: np.ndarray, at: int) -> Any:
-    return text[np.uint64(at)]  # A signed index would be tested for being negative.
+    return text[np.uint64(at)]  # An unsigned index skips Numba's check for a negative one.
 
 
-@numba.njit(cache=True, nogil=True, forceinline=True)
+@kernel(forceinline=True)
 def _is_space(code: Any) -> Any:
     return code <= ord(" ") and (code == ord(" ") or ord("\t") <= code <= ord("\r"))
 
 
-@numba.njit(cache=True, nogil=True, forceinline=True)
+@kernel(forceinline=True)
 def _skip(text: np.ndarray, at: int) -> int:
     """Where the line's next field, or its end, is."""
     while _is_space(_byte(text, at)) and _byte(text, at) != _NEWLINE:
@@ -86,9 +60,9 @@ def _skip(text: np.ndarray, at: int) -> int:
     return at
 
 
-@numba.njit(cache=True, nogil=True, forceinline=True)
+@kernel(forceinline=True)
 def _key(text: np.ndarray, start: int) -> tuple[Any, int]:
-    """A field's key and end. Up to 7 bytes the key is the field itself, in base 257."""
+    """A field's hash and end. Hashes of up to 7 bytes are unique; longer ones set the top bit."""
     key, stop = np.uint64(0), start
     while not _is_space(_byte(text, stop)):
         key = key * np.uint64(257) + np.uint64(_byte(text, stop) + 1)
@@ -96,7 +70,7 @@ def _key(text: np.ndarray, start: int) -> tuple[Any, int]:
     return key | np.uint64(stop - start > 7) << np.uint64(63), stop
 
 
-@numba.njit(cache=True, nogil=True, forceinline=True)
+@kernel(forceinline=True)
 def _token(
     keys: np.ndarray, words: np.ndarray, codes: np.ndarray, text: np.ndarray, start: int
 ) -> tuple[int, int]:
@@ -114,7 +88,7 @@ def _token(
     return token, stop
 
 
-@numba.njit(cache=True, nogil=True, forceinline=True)
+@kernel(forceinline=True)
 def _decimal(text: np.ndarray, start: int) -> tuple[float, int]:
     """A field like -12.345, or else NaN, and the end of what was read."""
     negative = _byte(text, start) == ord("-")
@@ -135,7 +109,7 @@ def _decimal(text: np.ndarray, start: int) -> tuple[float, int]:
     return (-value if negative else value) if plain else np.nan, at
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def hash_words(keys: np.ndarray, words: np.ndarray, codes: np.ndarray, tokens: np.ndarray) -> None:
     start = 0
     for token in tokens:
@@ -149,7 +123,7 @@ def hash_words(keys: np.ndarray, words: np.ndarray, codes: np.ndarray, tokens: n
         start = stop + 1
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def encode(
     keys: np.ndarray,
     words: np.ndarray,
@@ -168,7 +142,7 @@ def encode(
     return count
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def read_entries(
     keys: np.ndarray,
     words: np.ndarray,
@@ -201,7 +175,7 @@ def read_entries(
     return row
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _put_decimal(text: np.ndarray, at: int, value: float) -> int:
     """Write a number like -12.345, and return its end."""
     left = round(min(abs(value), _LARGEST) * _MILLION)
@@ -218,7 +192,7 @@ def _put_decimal(text: np.ndarray, at: int, value: float) -> int:
     return at
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def write_entries(
     codes: np.ndarray, starts: np.ndarray, tokens: np.ndarray, logs: np.ndarray
 ) -> np.ndarray:

@@ -88,12 +88,12 @@ def _count(tokens: np.ndarray, num_tokens: int, order: int) -> list[_Counts]:
 
 def _estimate(counted: list[_Counts], min_counts: list[int]) -> list[Table]:
     tables: list[Table] = []
-    lower = np.array([1 / (len(counted[0].keys) - 1)])  # Even over all tokens but START.
+    lower = np.array([1 / (len(counted[0].keys) - 1)])  # Uniform over all tokens but START.
     lower_kept = np.array([True])
     for size, (keys, counts, suffixes) in enumerate(counted):
         kept = counts >= min_counts[size]
         if size + 1 < len(counted):
-            # Count the different tokens that come before an n-gram. None come before START.
+            # Continuation counts, but raw ones for n-grams that begin with START.
             before = np.bincount(counted[size + 1].suffixes, minlength=len(keys))
             counts = np.where(before > 0, before, counts)
         histories = keys >> 32
@@ -113,7 +113,7 @@ def _estimate(counted: list[_Counts], min_counts: list[int]) -> list[Table]:
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:
-    """What to take from counts of 0, 1, 2 and more. Fixed where the text is too small to tell."""
+    """The discounts for counts of 0, 1, 2 and more. A text too small for them gets defaults."""
     frequencies = np.bincount(np.minimum(counts, 5), minlength=6)[1:5]
     if not frequencies.all():
         return _FALLBACK_DISCOUNTS

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from jaxnn.language.ngram import trie
 from jaxnn.language.ngram.tokens import FIRST_WORD, MARKS, START, UNKNOWN
 from jaxnn.language.ngram.trie import Table
 from jaxnn.language.ngram.vocabulary import Vocabulary
-from jaxnn.language.text import fold
+from jaxnn.language.text import fold, plain
 from jaxnn.machine import usable_cores
 
 MAX_ORDER = 32
+_FEW_TOKENS = 20_000  # Up to this many are looked up by binary search, which needs no Numba.
 _BLOCK = 2048  # Sentences whose arrays stay in the cache while they are scored.
 
 
@@ -27,7 +29,7 @@ class NGram(LanguageModel):
     """
 
     def __init__(self, words: Iterable[str], tables: Iterable[Table]) -> None:
-        self.words = tuple(words)  # The base class wants an automaton, which is made on first use.
+        self.words = tuple(words)  # The base class is not called: the automaton is made late.
         self.tables = tuple(tables)
 
     def __repr__(self) -> str:
@@ -55,7 +57,7 @@ class NGram(LanguageModel):
 
         if len(listed) <= _BLOCK:
             return score_block(0)
-        self.score([])  # The look-up tables are made once, before the threads share them.
+        _ = self._vocabulary.hashed, self._indexes  # Made once, before the threads share them.
         with ThreadPoolExecutor(usable_cores()) as pool:
             return np.concatenate(list(pool.map(score_block, range(0, len(listed), _BLOCK))))
 
@@ -65,7 +67,8 @@ class NGram(LanguageModel):
 
     def score_tokens(self, tokens: np.ndarray) -> np.ndarray:
         """The natural log of the probability of each token from `encode`; 0 for START."""
-        return trie.score_tokens(self.tables, tokens, self._indexes)[0]
+        indexes = self._indexes if len(tokens) > _FEW_TOKENS else None
+        return trie.score_tokens(self.tables, tokens, indexes)[0]
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -112,7 +115,7 @@ class NGram(LanguageModel):
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "NGram":
         """The model that `to_arrays` took apart. Raises InputError if the arrays do not fit."""
         try:
-            words = arrays["words"].tobytes().decode().split("\n")
+            words = plain(arrays["words"].tobytes().decode()).split("\n")
             orders = range(1, 1 + max(1, len(arrays) // len(Table._fields)))
             tables = [Table(*(arrays[f"{n}.{name}"] for name in Table._fields)) for n in orders]
         except (KeyError, UnicodeDecodeError) as error:
@@ -138,7 +141,7 @@ def word_loop(words: Iterable[str]) -> NGram:
 
 
 def vocabulary(words: Iterable[str]) -> list[str]:
-    """The distinct folded words, less MARKS. Those that are not one word are refused."""
+    """The distinct folded words, without MARKS. A word that holds white space is refused."""
     if isinstance(words, str):
         raise InputError("give a list of words, not one string")
     folded = [word for word in dict.fromkeys(map(fold, words)) if word not in MARKS]
@@ -150,12 +153,11 @@ def vocabulary(words: Iterable[str]) -> list[str]:
 
 def numbered(words: Sequence[str]) -> Vocabulary:
     """The vocabulary in which `words[i]` is token `FIRST_WORD + i`."""
-    spellings = [word.encode() for word in words]
-    return Vocabulary.of(spellings, range(FIRST_WORD, FIRST_WORD + len(words)))
+    return Vocabulary(dict(zip(map(str.encode, words), count(FIRST_WORD))))
 
 
 def folded_text(lines: Sequence[str]) -> bytes:
-    """What `Vocabulary.encode` takes. One call folds many times quicker than one for each word."""
+    """The lines as `Vocabulary.encode` takes them, folded in one call for speed."""
     return fold("\n".join([*lines, ""])).encode()
 
 

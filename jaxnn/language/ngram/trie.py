@@ -14,7 +14,7 @@ import numpy as np
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.ngram.tokens import END, FIRST_WORD, START
 
-_WORTH_INDEXING = 200_000  # Look-ups.
+_WORTH_INDEXING = 200_000  # From this many look-ups, hashing the keys first beats binary search.
 
 
 class Entries(NamedTuple):
@@ -49,7 +49,7 @@ class Table(NamedTuple):
 
 
 def hashed(keys: np.ndarray) -> np.ndarray:
-    """A hash table of the rows of some keys, which many look-ups repay."""
+    """A hash table that gives each key's row."""
     from jaxnn.language.ngram import kernels
 
     slots = np.full(1 << (2 * len(keys) + 1).bit_length(), -1, np.int32)
@@ -57,21 +57,24 @@ def hashed(keys: np.ndarray) -> np.ndarray:
     return slots
 
 
-def rows_of(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where each of `wanted`, which may be overwritten, is among ascending `keys`."""
+def rows_of(wanted: np.ndarray, keys: np.ndarray, index: np.ndarray | None = None) -> np.ndarray:
+    """The row in ascending `keys` of each of `wanted`, which may be overwritten.
+
+    `index` is `hashed(keys)`, if the caller has it.
+    """
     if not len(keys):
         return np.full(len(wanted), -1)
-    if len(wanted) < _WORTH_INDEXING:
+    if index is None and len(wanted) < _WORTH_INDEXING:
         rows = np.searchsorted(keys[:-1], wanted)
         return np.where(keys[rows] == wanted, rows, -1)
     from jaxnn.language.ngram import kernels
 
-    kernels.to_rows(keys, hashed(keys), wanted)
+    kernels.to_rows(keys, hashed(keys) if index is None else index, wanted)
     return wanted
 
 
 def pack(histories: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-    """Keys. They are negative, and so match nothing, where either part is -1."""
+    """The keys of n-grams. Where either part is -1 the key is negative, and matches nothing."""
     return histories.astype(np.int64, copy=False) << 32 | tokens
 
 
@@ -81,7 +84,7 @@ def at(values: np.ndarray, rows: np.ndarray, absent: float | np.ndarray) -> np.n
 
 
 def score_tokens(
-    tables: Sequence[Table], tokens: np.ndarray, indexes: Sequence[np.ndarray] = ()
+    tables: Sequence[Table], tokens: np.ndarray, indexes: Sequence[np.ndarray] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each token's log probability in running text, and the cost of backing off all the way.
 
@@ -89,26 +92,26 @@ def score_tokens(
     only on the tokens before: the lower it is, the better the model knows that history.
     `indexes` holds what `hashed` gives for each table after the first.
     """
-    from jaxnn.language.ngram import kernels
-
-    tokens, rows = tokens.astype(np.int32, copy=False), tokens.astype(np.int64)
+    rows = tokens.astype(np.int64)  # Of the n-gram, of the order in hand, that ends at each token.
     scores = tables[0].weights.take(rows)
     scores[rows < 0] = -np.inf
-    costs = np.zeros_like(scores)
-    indexes = indexes or [hashed(table.keys) for table in tables[1:]]
-    for (lower, table), index in zip(pairwise(tables), indexes, strict=True):
-        kernels.lengthen(
-            lower.backoffs, table.keys, table.weights, index, tokens, rows, scores, costs
-        )
-    scores[tokens == START] = 0
+    costs, starts = np.zeros_like(scores), np.flatnonzero(tokens == START)
+    for order, (lower, table) in enumerate(pairwise(tables)):
+        histories = np.roll(rows, 1)
+        histories[:1] = histories[starts] = -1
+        backoffs = at(lower.backoffs, histories, 0)
+        rows = rows_of(pack(histories, tokens), table.keys, indexes[order] if indexes else None)
+        scores = at(table.weights, rows, scores + backoffs)
+        costs += backoffs
+    scores[starts] = 0
     return scores, costs
 
 
 def build(orders: Sequence[Entries]) -> list[Table]:
     """Tables from the entries of each order, which need not be sorted.
 
-    Unigrams must cover every token. Of equal n-grams the likeliest stays, and those that no
-    sentence can hold go. A history that is not listed gets the probability that back-off gives it.
+    Unigrams must cover every token. Of repeated n-grams the likeliest is kept, and those that cross
+    a sentence's end are dropped. An unlisted history gets the probability that back-off gives it.
     """
     orders = list(orders)
     tables: list[Table] = []
@@ -157,8 +160,8 @@ def entries(tables: Sequence[Table]) -> Iterator[Entries]:
 def to_automaton(tables: Sequence[Table]) -> Automaton:
     """An automaton that gives every sentence the same score. State 0 is the empty history.
 
-    Only a history that something extends becomes a state. Any other is sure to be shortened, so
-    its back-off cost moves to the arcs that reach it.
+    A history becomes a state only if a longer n-gram starts with it. Any other history always
+    backs off, so its back-off cost is added to the arcs that reach it.
     """
     states = _number_states(tables)
     num_states = 1 + sum(int((numbers >= 0).sum()) for numbers in states)

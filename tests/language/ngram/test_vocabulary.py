@@ -21,20 +21,23 @@ def test_splits_and_looks_up_as_python_does(known, text):
     expected = []
     for line in (known + text).split(b"\n"):
         expected += [trie.START, *(tokens.get(word, -1) for word in line.split()), trie.END]
-    vocabulary = Vocabulary.of(list(tokens), list(tokens.values()))
-    assert vocabulary.encode(known + text + b"\n", -1).tolist() == expected
+    vocabulary = Vocabulary(tokens)
+    for threshold in 0, 10**9:
+        with mock.patch("jaxnn.language.ngram.vocabulary._SMALL_TEXT", threshold):
+            assert vocabulary.encode(known + text + b"\n", -1).tolist() == expected
 
 
 def test_long_words_with_the_same_key_stay_apart():
     # A Thue-Morse word and its complement collide under any polynomial hash modulo 2 ** 64.
     words = [bytes(97 + (i.bit_count() + flip) % 2 for i in range(2048)) for flip in (0, 1)]
-    assert Vocabulary.of(words, [5, 6]).encode(b" ".join(words), -1)[1:3].tolist() == [5, 6]
+    vocabulary = Vocabulary({words[0]: 5, words[1]: 6})
+    assert vocabulary.encode(b" ".join(words * 20), -1)[1:3].tolist() == [5, 6]
 
 
 @given(st.from_regex(r"-?0{0,18}[0-9]{0,4}\.?[0-9]{0,20}(e-2|\.|-)?", fullmatch=True))
 @settings(max_examples=200)
 def test_a_number_is_that_of_float_or_is_left_to_the_caller(number):
-    entries, _ = Vocabulary.of([b"a"], [2]).entries(f"-1.5 a\n-1 a {number}".encode(), 1)
+    entries, _ = Vocabulary({b"a": 2}).entries(f"-1.5 a\n-1 a {number}".encode(), 1)
     assert entries.weights[0] == pytest.approx(-1.5 * np.log(10))
     if not np.isnan(entries.weights[1]):
         assert entries.backoffs[1] == pytest.approx(float(number or 0) * np.log(10), abs=1e-3)
