@@ -74,8 +74,8 @@ def test_sclite_counts_alternatives_as_we_do(tmp_path):
     command = "sctk sclite -r said trn -h heard trn -i rm -o pra stdout"
     report = subprocess.check_output(command.split(), cwd=tmp_path, text=True)
     theirs = [tuple(map(int, row.split())) for row in re.findall(r"#I\) (.*)", report)]
-    ours = [score([one], [other]) for one, other in zip(said, heard, strict=True)]
-    assert [(s.words, s.substitutions, s.deletions, s.insertions) for s in ours] == [
-        (correct + replaced + deleted, replaced, deleted, inserted)
-        for correct, replaced, deleted, inserted in theirs
-    ]
+    for one, other, (correct, replaced, deleted, inserted) in zip(said, heard, theirs, strict=True):
+        ours = score([one], [other])
+        assert 3 * ours.errors + ours.substitutions == 4 * replaced + 3 * (deleted + inserted)
+        if "@" not in one:  # With it, the rounding of sclite's floats decides between equal costs.
+            assert ours[:4] == (correct + replaced + deleted, replaced, inserted, deleted)
