@@ -101,8 +101,10 @@ def score_tokens(
         histories[:1] = histories[starts] = -1
         backoffs = at(lower.backoffs, histories, 0)
         rows = rows_of(pack(histories, tokens), table.keys, indexes[order] if indexes else None)
-        scores = at(table.weights, rows, scores + backoffs)
+        scores += backoffs
         costs += backoffs
+        found = np.flatnonzero(rows >= 0)
+        scores[found] = table.weights.take(rows.take(found))
     scores[starts] = 0
     return scores, costs
 
