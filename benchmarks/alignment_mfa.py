@@ -18,7 +18,7 @@ from typing import NamedTuple
 import soundfile
 
 from benchmarks.harness import cache, corpus, say
-from jaxnn.io.timings import read_transcripts
+from jaxnn.io.kaldi import read_table
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.machine import usable_cores
 
@@ -95,7 +95,7 @@ class Mfa(NamedTuple):
             speech, recipe, texts = Path(folder, "speech"), Path(folder, "recipe.yaml"), list(texts)
             for audio in sorted(source.rglob("*.opus"))[::_TRAINING_SHARE]:
                 (chapter,) = audio.parent.glob("*.trans.txt")
-                texts.append(read_transcripts(chapter)[audio.stem])
+                texts.append(read_table(chapter)[audio.stem])
                 path = speech / audio.parent.parent.name / f"{audio.stem}.wav"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 soundfile.write(path, *soundfile.read(audio, dtype="int16"))

@@ -13,7 +13,6 @@ from jaxnn.io import kaldi, transcripts
 from jaxnn.io.channels import with_sides
 from jaxnn.io.entries import Entry, distinct
 from jaxnn.io.files import StrPath, blaming
-from jaxnn.io.model import MODEL
 from jaxnn.io.pairing import Pairing
 from jaxnn.io.segments import cut_at_turns
 from jaxnn.io.turns import Turn, turns_in
@@ -43,7 +42,7 @@ def find_entries(
     root, pairing = Path(corpus), Pairing([tiers] if isinstance(tiers, str) else tiers)
     with blaming(root):
         root.stat()
-        if root.is_file() and MODEL.matches(root):
+        if root.is_file() and _is_model(root):
             raise InputError(f"{root}: is a model and not speech; give it with --model")
         if not root.is_dir():
             entries = pairing.of_file(root, None if text is None else _given(text))
@@ -66,6 +65,12 @@ def find_entries(
     names = distinct(entry.id for entry in entries)
     entries = [entry._replace(id=name) for entry, name in zip(entries, names, strict=True)]
     return sorted(entries, key=lambda entry: entry.id)
+
+
+def _is_model(path: Path) -> bool:
+    from jaxnn.io.model import MODEL  # It needs JAX, and listing a folder does not.
+
+    return MODEL.matches(path)
 
 
 def read_corpus(

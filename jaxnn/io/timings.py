@@ -3,19 +3,14 @@
 import csv
 import io
 import json
-import math
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from jaxnn.asr.results import Doubt, Result, Span
-from jaxnn.errors import InputError
 from jaxnn.io import elan, subtitles, textgrids
 from jaxnn.io.entries import distinct
-from jaxnn.io.files import StrPath, read_text
-from jaxnn.io.kaldi import read_table
 
 _UNSAFE = re.compile(r"[\s%]|^;")  # A semicolon would begin a comment in a CTM file.
 _FORMULA = re.compile(
@@ -40,11 +35,6 @@ def as_text(results: Iterable[Result]) -> str:
     return "".join(" ".join([escaped(one.id), *one.text.split()]) + "\n" for one in results)
 
 
-def read_transcripts(path: StrPath) -> dict[str, str]:
-    """The words of each id in a file of the form that `as_text` gives."""
-    return {unquote(name): " ".join(text.split()) for name, text in read_table(path).items()}
-
-
 def as_ctm(recording: str, utterances: Sequence[Placed], duration: float) -> tuple[str, str]:
     """The words' file and the phones': recording, channel, start, duration, token, confidence."""
     name, last = escaped(recording), int(duration * 1000 + 1e-6)  # Rounding must not pass the end.
@@ -61,22 +51,6 @@ def as_ctm(recording: str, utterances: Sequence[Placed], duration: float) -> tup
         return "".join(line(*row) for row in sorted(rows, key=lambda row: (row[0], row[1].start)))
 
     return lines("words"), lines("phones")
-
-
-def read_ctm(path: StrPath) -> dict[str, str]:
-    """The tokens of each recording in a CTM file, in the order of their times."""
-    tokens = defaultdict(list)
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if (fields := line.split()) and not fields[0].startswith(";;"):
-            try:
-                name, _, start, duration, token = fields[:5]
-                if not math.isfinite(float(start) + float(duration)):
-                    raise ValueError
-            except ValueError:
-                wanted = "a recording, a channel, a start, a duration and a token"
-                raise InputError(f"{path}: line {number}: must give {wanted}") from None
-            tokens[unquote(name)].append((float(start), number, token))
-    return {name: " ".join(row[-1] for row in sorted(rows)) for name, rows in tokens.items()}
 
 
 def as_textgrid(utterances: Sequence[Placed], speakers: Sequence[str], duration: float) -> str:

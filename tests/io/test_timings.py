@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from jaxnn import jobs
 from jaxnn.asr import Result, Span
 from jaxnn.errors import InputError
-from jaxnn.io import timings
+from jaxnn.io import scored, timings
 from jaxnn.io.textgrids import read_textgrid
 from jaxnn.io.timings import Placed
 
@@ -37,9 +37,9 @@ def said(words, start=0.0, id="x"):
 def test_any_id_and_words_read_back(path, name, words):
     result = said(words, id=name)
     path.write_bytes(timings.as_text([result]).encode())
-    assert timings.read_transcripts(path) == {name: result.text}
+    assert scored.read_lines(path, "first").texts == {name: result.text}
     path.write_bytes(timings.as_ctm(name, [Placed(result)], len(words))[0].encode())
-    assert timings.read_ctm(path) == {name: result.text}
+    assert scored.read_ctm(path) == {name: {"1": result.text}}
     assert [word["label"] for word in json.loads(timings.as_json(result))["words"]] == words
 
 
@@ -55,7 +55,7 @@ def test_overlapping_utterances_of_one_speaker_lose_no_word(path):
     assert found == {"Ann - words": "abe", "Ann_2 - words": "cd", "Bo - words": ""}
 
 
-@pytest.mark.parametrize("read", [timings.read_ctm, timings.read_transcripts])
+@pytest.mark.parametrize("read", [scored.read_ctm, scored.read_lines])
 def test_damage_gives_our_own_error(path, damaged, read):
     survived = 0
     for content in damaged(b";; note\na 1 0.1 0.2 ah 0.9\nb%20c 1 0.3 0.2 oh\n"):
@@ -66,8 +66,10 @@ def test_damage_gives_our_own_error(path, damaged, read):
 
 
 def test_lhotses_ctm_files(corpora):
-    first, second = map(timings.read_ctm, corpora.glob("formats/lhotse/*.ctm"))
-    assert first == second and first["recording-1"].startswith("transcript of the")
+    first, second = map(scored.read_ctm, corpora.glob("formats/lhotse/*.ctm"))
+    assert first == second and "".join(first["recording-1"].values()).startswith(
+        "transcript of the"
+    )
 
 
 @pytest.mark.skipif(not shutil.which("sctk"), reason="sclite is not installed")
