@@ -291,6 +291,7 @@ def _all_at_once(gradient: Params) -> Params:
     leaves = jax.tree.leaves(gradient)
     if all(leaf.size < 2**16 for leaf in leaves):  # Then the copies cost less than the cure.
         return gradient
-    firsts = sum(leaf.ravel()[:1].real.sum() for leaf in leaves)
+    # One reduction. XLA would copy a chain of sums into every update, and take minutes to compile.
+    firsts = jnp.concatenate([leaf.ravel()[:1].real for leaf in leaves]).sum()
     zero = jnp.where(firsts > 0, 0.0, -0.0)
-    return jax.tree.map(lambda leaf: leaf + zero, gradient)
+    return jax.tree.map(lambda leaf: leaf + zero if leaf.ndim > 1 else leaf, gradient)
