@@ -8,11 +8,11 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from jaxnn.io import headers
 from jaxnn.io.files import StrPath, blaming
 
 if TYPE_CHECKING:
-    from jaxnn.io.media import Index
+    from jaxnn.io.media import Index, Track
 
 SUFFIXES = {".wav", ".wave", ".w64", ".rf64", ".aif", ".aiff", ".aifc", ".au", ".caf", ".sph"}
 SUFFIXES |= {".flac", ".wv", ".ape", ".ogg", ".oga", ".opus", ".mp3", ".mp2", ".m4a"}
@@ -100,17 +100,20 @@ class Recording(ExitStack):
     """An open media file, for a `with` block. Any fault is an InputError that names it."""
 
     def __init__(self, source: Source) -> None:
-        from jaxnn.io.media import Track  # Slow to import, and `score` reads no audio.
+        from jaxnn.io.media import Track  # PyAV is slow to import, and `score` reads no audio.
+        from jaxnn.io.pcm import PcmTrack
 
         super().__init__()
         self.source = source
         with _blaming(source), ExitStack() as stack:
             self._file = _opened(source, stack)
-            self._status = os.fstat(self._file.fileno())
             self._signature = self._file.read(4)
             self._data = headers.data_chunk(self._file)
-            self._track = Track(self._file, self._data.wav if self._data else None)
-            stack.callback(self._track.close)
+            self._track: Track | PcmTrack
+            if self._data and self._data.wav and self._data.wav.pcm_codec:
+                self._track = PcmTrack(self._file, self._data)
+            else:
+                self._track = stack.enter_context(closing(Track(self._file)))
             self.rate, self.channels = self._track.rate, self._track.channels
             self.push(stack.pop_all())
 
@@ -124,7 +127,7 @@ class Recording(ExitStack):
         """The length by the header, which is quick to find and may be wrong."""
         if self._track.length is not None:
             return self.seconds
-        estimate = (self._data and self._data.seconds) or self._track.estimated_seconds()
+        estimate = self._demuxed.estimated_seconds()
         return self.seconds if estimate is None else max(0.0, estimate)
 
     @property
@@ -204,19 +207,24 @@ class Recording(ExitStack):
         held = self.seconds
         if self._data:
             return held * self._data.stated / (self._data.held or 1)
-        stated = self._track.stated_seconds() or held
+        stated = self._demuxed.stated_seconds() or held
         # Some SPHERE writers count the samples of all channels.
         is_miscounted = self._signature == b"NIST" and abs(stated - held * self.channels) < 1e-3
         return held if is_miscounted else stated
 
+    @property
+    def _demuxed(self) -> "Track":
+        """The track, where its length is not known from the header."""
+        return cast("Track", self._track)
+
     def _length(self) -> int:
         if self._track.length is None:
             with _blaming(self.source):
-                status = self._status
+                status = os.fstat(self._file.fileno())
                 identity = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
                 shared = _shared_index(self.source, identity)
                 with shared.lock:
-                    shared.index = self._track.index = shared.index or self._track.build_index()
+                    shared.index = self._demuxed.index = shared.index or self._demuxed.build_index()
         return self._track.length or 0
 
 

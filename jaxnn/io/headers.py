@@ -1,11 +1,16 @@
-"""What FFmpeg does not tell of an audio file: chiefly, whether it was cut short."""
+"""What FFmpeg does not tell of a file: where its samples lie, and whether it was cut short."""
 
 import struct
 from typing import BinaryIO, Literal, NamedTuple
 
+from jaxnn.errors import InputError
+
 _LONGEST_OGG_PAGE = 65307
 _MOST_CHUNKS = 100
-_EXTENSIBLE = 0xFFFE
+_EXTENSIBLE, _G721 = 0xFFFE, 0x40  # Format tags.
+# By format tag and bytes a sample.
+_PCM_CODECS = {(1, 1): "pcm_u8", (1, 2): "pcm_s16", (1, 3): "pcm_s24", (1, 4): "pcm_s32"}
+_PCM_CODECS |= {(3, 4): "pcm_f32", (3, 8): "pcm_f64", (6, 1): "pcm_alaw", (7, 1): "pcm_mulaw"}
 _UNKNOWN_SIZE = 0x7F000000  # A program that writes a WAV to a pipe claims this many bytes or more.
 
 
@@ -31,12 +36,11 @@ _LAYOUTS = {
 
 
 class WavFormat(NamedTuple):
-    tag: int  # Names the codec.
+    pcm_codec: str | None  # FFmpeg's name for it, unless the audio is compressed.
     channels: int
     rate: int
     bytes_per_second: int
-    bits: int
-    is_big_endian: bool
+    bytes_per_frame: int
     start: int  # The first byte of the audio.
 
 
@@ -81,10 +85,17 @@ def data_chunk(file: BinaryIO) -> DataChunk | None:
 
 
 def _wav_format(chunk: bytes, is_big_endian: bool, start: int) -> WavFormat:
-    fields = struct.unpack("<>"[is_big_endian] + "HHII2xH8xI", chunk)
-    tag, channels, rate, bytes_per_second, bits, extended_tag = fields
-    tag = extended_tag if tag == _EXTENSIBLE else tag
-    return WavFormat(tag, channels, rate, bytes_per_second, bits, is_big_endian, start)
+    fields = struct.unpack("<>"[is_big_endian] + "HHIIHH8xI", chunk)
+    tag, channels, rate, bytes_per_second, bytes_per_frame, bits, extended_tag = fields
+    tag, width = extended_tag if tag == _EXTENSIBLE else tag, -(-bits // 8)
+    if tag == _G721:  # FFmpeg takes its bits in the wrong order.
+        raise InputError("G.721 audio, which cannot be read; convert it with sox")
+    codec = (
+        _PCM_CODECS.get((tag, width)) if rate and 0 < channels * width == bytes_per_frame else None
+    )
+    if codec and width > 1:
+        codec += "be" if is_big_endian else "le"
+    return WavFormat(codec, channels, rate, bytes_per_second, bytes_per_frame, start)
 
 
 def ends_inside_ogg_page(file: BinaryIO) -> bool:

@@ -19,7 +19,6 @@ import numpy as np
 
 from jaxnn.asr.samples import check_not_long
 from jaxnn.errors import InputError
-from jaxnn.io.headers import WavFormat
 
 # A media file is only data. These containers hold their own audio, unlike playlists (HLS, DASH,
 # concat), and with no protocol allowed FFmpeg cannot follow a reference to a file or an address.
@@ -28,7 +27,6 @@ _CONTAINERS = (
     "nistsphere,nsp,ogg,shn,voc,w64,wav,wv"
 )
 _OPTIONS = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-_WAV_PCM, _WAV_FLOAT, _WAV_G721 = 1, 3, 0x40
 
 # The samples that the usual encoders put before the sound, for files that do not state them.
 _ENCODER_DELAYS = {"aac": 1024, "mp3": 1105, "mp2": 481, "ac3": 256, "eac3": 256}
@@ -65,8 +63,8 @@ class Track:
     time by which a video starts before its audio.
     """
 
-    def __init__(self, file: BinaryIO, wav: WavFormat | None) -> None:
-        self._file, self._wav = file, wav
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
         self._open()
         decoder = self._stream.codec_context
         if decoder.sample_rate <= 0 or not decoder.channels:
@@ -147,12 +145,8 @@ class Track:
 
     def _open(self, offset: int = 0) -> None:
         options = _OPTIONS | {"skip_initial_bytes": str(offset)}
-        format = None
-        if self._wav:
-            format, own = _wav_demuxer(self._wav, self._file.seek(0, 2))
-            options |= own
         self._file.seek(0)
-        self._container = av.open(self._file, "r", format, container_options=options)
+        self._container = av.open(self._file, "r", container_options=options)
         streams = self._container.streams
         if not streams.audio or streams.audio[0].codec_context is None:
             self._container.close()
@@ -297,20 +291,6 @@ class Track:
         return np.broadcast_to(np.float32(0), (count, self.channels))
 
 
-def _wav_demuxer(wav: WavFormat, file_size: int) -> tuple[str, dict[str, str]]:
-    """The demuxer for a WAV file, with its options."""
-    if wav.tag == _WAV_G721:  # FFmpeg takes its bits in the wrong order.
-        raise InputError("G.721 audio, which cannot be read; convert it with sox")
-    if wav.is_big_endian and wav.tag in (_WAV_PCM, _WAV_FLOAT) and wav.bits in (16, 24, 32, 64):
-        name = f"{'f' if wav.tag == _WAV_FLOAT else 's'}{wav.bits}be"  # FFmpeg refuses most RIFX.
-        layout = {"sample_rate": str(wav.rate), "ch_layout": f"{wav.channels}C"}
-        return name, layout | {"format_whitelist": name, "skip_initial_bytes": str(wav.start)}
-    # Probing a short file would take longer than reading it. FFmpeg still probes each byte of the
-    # first packet, while Python pays for each packet, so their size follows the file's.
-    packet_size = min(max(4096, 16 * math.isqrt(file_size)), 1 << 17)
-    return "wav", {"probesize": "32", "max_probe_packets": "1", "max_size": str(packet_size)}
-
-
 @contextmanager
 def as_input_errors() -> Iterator[None]:
     try:
@@ -342,17 +322,19 @@ class _Converter:
     def __call__(self, frame: av.AudioFrame) -> np.ndarray:
         rate, channels = frame.sample_rate, frame.layout.nb_channels
         if rate == self._rate and channels == self._channels:
-            return self._floats(frame)
+            return as_floats(frame, channels)
         kind = rate, channels, frame.format.name
         if kind not in self._resamplers:
             self._resamplers[kind] = av.AudioResampler("flt", self._layout, self._rate)
-        arrays = [self._floats(one) for one in self._resamplers[kind].resample(frame)]
+        arrays = [as_floats(one, self._channels) for one in self._resamplers[kind].resample(frame)]
         return np.concatenate([np.empty((0, self._channels), np.float32), *arrays])
 
-    def _floats(self, frame: av.AudioFrame) -> np.ndarray:
-        array = frame.to_ndarray()
-        array = array.T if len(array) > 1 else array.reshape(-1, self._channels)
-        floats = array.astype(np.float32, copy=False)
-        if array.dtype.kind != "f":
-            floats *= 2.0 ** (1 - 8 * array.itemsize)
-        return floats - 1 if array.dtype.kind == "u" else floats
+
+def as_floats(frame: av.AudioFrame, channels: int) -> np.ndarray:
+    """Float32 [samples, channels], with integers scaled to lie from -1 to 1."""
+    array = frame.to_ndarray()
+    array = array.T if len(array) > 1 else array.reshape(-1, channels)
+    floats = array.astype(np.float32, copy=False)
+    if array.dtype.kind != "f":
+        floats *= 2.0 ** (1 - 8 * array.itemsize)
+    return floats - 1 if array.dtype.kind == "u" else floats
