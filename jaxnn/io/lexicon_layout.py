@@ -34,11 +34,15 @@ class Row(NamedTuple):
 def entries_in(text: str, phones: Container[str] | None) -> tuple[list[Row], bool]:
     """A row of a word and its phones for each entry, and whether a title was passed over."""
     rows = _cells(text)
-    if not rows:
-        raise InputError("the lexicon has no entries")
     titles = _count_titles(rows[:_SAMPLE], phones or ())
     heading, rows = rows[titles - 1].fields if titles else [], rows[titles:]
-    rows = _without_numbers(list(map(_fields, _wanted_columns(rows, heading))))
+    rows = [row for row in _wanted_columns(rows, heading) if any(row.fields)]
+    if not rows:
+        raise InputError("the lexicon has no entries")
+    wordless = [row for row in rows if not row.fields[0]]
+    if wordless and _is_tabulated([row for row in rows if row.fields[0]]):
+        raise wordless[0].error("the word's cell is empty; repeat the word for each pronunciation")
+    rows = _without_numbers(list(map(_fields, rows)))
     _check_order(rows[:_SAMPLE])
     if phones is None:  # Otherwise each of these is a phone that the model lacks.
         _check_no_gloss(rows[:_SAMPLE])
@@ -76,16 +80,20 @@ def _cells(text: str) -> list[Row]:
     return rows
 
 
+def _is_tabulated(rows: list[Row]) -> bool:
+    return 2 * sum(any(row.fields[1:]) for row in rows) > len(rows)
+
+
 def _count_titles(rows: list[Row], phones: Container[str]) -> int:
     """How many rows come before the entries: those up to a row of headings, or those in prose."""
     split = [" ".join(row.fields).split() for row in rows]
-    for at, fields in enumerate(split[: min(10, len(rows) - 1)]):
+    for at, fields in reversed(list(enumerate(split[:10]))):
         if any(map(_WORD_HEADING.fullmatch, fields)) and any(
-            map(_PHONES_HEADING.fullmatch, fields[1:] if len(rows[at].fields) < 2 else fields)
+            map(_PHONES_HEADING.fullmatch, fields)
         ):
             return at + 1
     uses = Counter(field for fields in split for field in set(fields[1:]))
-    tabulated = 2 * sum(len(row.fields) > 1 for row in rows) > len(rows)
+    tabulated = _is_tabulated(rows)
     count = 0
     for (row, after), (word, *rest) in zip(pairwise(rows), split, strict=False):
         has_long = any(map(_LONG.search, rest))
@@ -105,7 +113,7 @@ def _count_titles(rows: list[Row], phones: Container[str]) -> int:
 
 def _wanted_columns(rows: list[Row], heading: list[str]) -> list[Row]:
     """The columns that the headings name, or else all but those that are empty or numbers."""
-    width = max(len(row.fields) for row in rows[:_SAMPLE])
+    width = max((len(row.fields) for row in rows[:_SAMPLE]), default=0)
     named = [
         [at for at, name in enumerate(heading) if any(map(pattern.fullmatch, name.split()))]
         for pattern in (_WORD_HEADING, _PHONES_HEADING)

@@ -71,6 +71,8 @@ def test_headings_choose_the_columns(tmp_path):
         ("cat\tk\tæ\tt\tnoun\nsit\ts\tɪ\tt\tverb\n", "line 1: 'noun' seems to be a gloss"),
         ("cat\t/kæt/\ndog\t/dɒg/\n", "line 1: put spaces between the phones of 'kæt'"),
         ("cat\tkæt\ndog\tdɒg\n", "line 1: put spaces between the phones"),
+        ("the\tð ə\n\tð i\na\tə\n", "line 2: the word's cell is empty"),
+        ("word\tcount\tphones\n\t(%)\t\n", "no entries"),
         ("the\t/ð ə/, /ð i/\n", "line 1: give just one word and one pronunciation"),
     ],
 )
