@@ -4,6 +4,7 @@ pympi writes them. It does not read them here, because its parser expands XML en
 limits.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -53,6 +54,8 @@ def _parsed(content: bytes) -> Element:
         raise InputError(f"over the limit of {_MOST_ELEMENTS:,} XML elements")
     if content.count(b"=") > _MOST_ATTRIBUTES:
         raise InputError(f"over the limit of {_MOST_ATTRIBUTES:,} XML attributes")
+    if re.search(rb"<[^<]{1000000}", content):
+        raise InputError("over the limit of 1 MB for an XML tag or a label")
     parser, tree, depth = expat.ParserCreate(), ElementTree.TreeBuilder(), 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:

@@ -32,6 +32,7 @@ class Entry(NamedTuple):
     audio: Source | InputError | None
     transcript: Path | str | list[Turn] | InputError | None  # A file, its words or its turns.
     part: Part | None = None
+    refused: Path | None = None  # The file for which `transcript` is an error.
 
     @property
     def recording(self) -> str:
@@ -41,7 +42,7 @@ class Entry(NamedTuple):
     @property
     def sources(self) -> list[Path]:
         """The files that it is read from."""
-        named = self.audio, self.transcript, self.part and self.part.file
+        named = self.audio, self.transcript, self.refused, self.part and self.part.file
         return [path for path in named if isinstance(path, Path)]
 
     @property

@@ -47,7 +47,7 @@ class Pairing:
             return self._entries(Entry(_stem(path), None, None, None), [path])
         if transcript is not None:
             return self._entries(Entry(_stem(path), None, path, None), [transcript])
-        self._outputs |= _reported(path.parent)
+        self._outputs |= reported_files(path.parent)
         beside = [
             other
             for other in sorted(path.parent.iterdir())
@@ -66,7 +66,7 @@ class Pairing:
             folders[:] = sorted(
                 one for one in folders if one[0] != "." and (folder / one).resolve() not in above
             )
-            self._outputs |= _reported(folder)
+            self._outputs |= reported_files(folder)
             files = [folder / file for file in sorted(names) if file[0] != "."]
             below = [_as_id(part) for part in folder.relative_to(root).parts]
             recordings = [path for path in files if path.suffix.lower() in audio.SUFFIXES]
@@ -133,7 +133,8 @@ class Pairing:
                 whole = whole._replace(transcript=whole.transcript or error)
             except InputError as error:
                 self._tier_error = self._tier_error or error
-                return [whole._replace(transcript=error)]
+                file = transcript if isinstance(transcript, Path) else None
+                return [whole._replace(transcript=error, refused=file)]
         return [whole]
 
     def _rank(self, transcript: Transcript) -> tuple[bool, bool, float]:
@@ -178,11 +179,12 @@ def _add_qualified(found: dict[str, list[Transcript]], recordings: Sequence[Path
         found.setdefault(owner, transcripts)
 
 
-def _reported(folder: Path) -> set[Path]:
-    """The files that the report in an output folder lists."""
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
+def reported_files(folder: Path) -> set[Path]:
+    """The files that the report in an output folder lists, from its own run or earlier ones."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         report = json.loads(read_text(folder / "report.json"))
-        return {folder / name for entry in report for name in entry["files"]}
+        names = [name for entry in report for name in (*entry["files"], *entry.get("earlier", ()))]
+        return {folder / name for name in names}
     return set()
 
 

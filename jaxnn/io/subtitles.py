@@ -58,7 +58,7 @@ def turns_in_subtitles(text: str) -> list[Turn]:
 
 def _cues(text: str) -> list[tuple[float, float, list[str]]]:
     """The start, the end and the lines of each cue."""
-    lines = [" ".join(line.split()) for line in text.splitlines()]
+    lines = [" ".join(line.split()) for line in text.split("\n")]
     is_vtt = text.lstrip().startswith("WEBVTT")
     cues: list[tuple[float, float, list[str]]] = []
     in_cue = False

@@ -16,6 +16,7 @@ _UNSAFE = re.compile(r"[\s%]|^;")  # A semicolon would begin a comment in a CTM 
 _FORMULA = re.compile(
     r"\s*[-=+@＝＋－＠]|[\t\r\n]"
 )  # How a cell starts that a spreadsheet would run.
+_WORDS_OUT_OF_ORDER = 20  # How far to look for the word of a phone, where turns overlap.
 CSV_HEADER = "file,speaker,word,phone,start,end,confidence\n"
 
 T = TypeVar("T")
@@ -166,6 +167,8 @@ def phones_by_word(result: Result) -> list[list[Span]]:
             if word.start <= middle <= word.end and not (own and middle < own[-1].end):
                 own.append(phone)
                 at = index
+                break
+            if word.start > middle and index > at + _WORDS_OUT_OF_ORDER:
                 break
     return groups
 

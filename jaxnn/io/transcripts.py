@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,13 @@ STRUCTURED = TIERED + TIMED
 SUFFIXES = PLAIN + STRUCTURED  # The first of these wins where a recording has several.
 KINDS = ".lab, .txt, .TextGrid, .eaf, .srt, .vtt or Whisper's .json"
 
-MOST_MEGABYTES = 64  # Of subtitles, JSON or ELAN.
-MOST_ITEMS = 2_000_000  # Lines of text, values in JSON, or elements in XML.
+MOST_MEGABYTES = 64  # Of JSON or ELAN.
+_MEGABYTES = {".json": MOST_MEGABYTES, ".srt": 16, ".vtt": 16}
+_MOST_WORDS = _MOST_VALUES = 2_000_000
+_MOST_LINES = 500_000  # And as many tags.
 DEEPEST = 32
 
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]{0,20}m")  # As whisper.cpp prints them.
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _SPECIAL_TOKEN = re.compile(r"<\|[^|<>]*+\|>|\[_\w++\]")
 
@@ -34,16 +38,18 @@ class NoTranscript(InputError):
 def read_turns(path: Path) -> list[Turn]:
     """The turns of a file, without the names, times and markup that are not speech."""
     suffix = path.suffix.lower()
-    if suffix in TIMED:
-        check_size(path, MOST_MEGABYTES)
+    if suffix in _MEGABYTES:
+        check_size(path, _MEGABYTES[suffix])
     else:
         check_size(path)
-    text = read_text(path)
+    text = _COLOUR_CODE.sub("", read_text(path)).replace("\u2028", "\n")
     try:
         if suffix == ".json":
             return _whisper_turns(_parsed(text))
-        if text.count("\n") > MOST_ITEMS:
-            raise InputError(f"over the limit of {MOST_ITEMS:,} lines")
+        if max(text.count("\n") + text.count("\\N"), text.count("<")) > _MOST_LINES:
+            raise InputError(f"over the limit of {_MOST_LINES:,} lines or tags")
+        if len(text.split(None, _MOST_WORDS)) > _MOST_WORDS:
+            raise InputError(f"over the limit of {_MOST_WORDS:,} words")
         is_subtitles = suffix in SUBTITLES or ("-->" in text and TIMING.search(text))
         return turns_in_subtitles(text) if is_subtitles else turns_in(text)
     except InputError as error:
@@ -52,14 +58,14 @@ def read_turns(path: Path) -> list[Turn]:
 
 def _parsed(text: str) -> Any:
     """JSON, measured first, since parsing it takes many times its size in memory."""
-    if text.count('"') > 4 * MOST_ITEMS:
-        raise InputError(f"over the limit of {MOST_ITEMS:,} values")
+    if text.count('"') > 4 * _MOST_VALUES:
+        raise InputError(f"over the limit of {_MOST_VALUES:,} values")
     structure = _JSON_STRING.sub("", text)
     if (
-        sum(map(structure.count, ",[{")) > MOST_ITEMS
-        or sum(map(structure.count, "]}")) > MOST_ITEMS
+        sum(map(structure.count, ",[{")) > _MOST_VALUES
+        or sum(map(structure.count, "]}")) > _MOST_VALUES
     ):
-        raise InputError(f"over the limit of {MOST_ITEMS:,} values")
+        raise InputError(f"over the limit of {_MOST_VALUES:,} values")
     steps = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[\[\]{}]", structure))
     if any(depth > DEEPEST for depth in accumulate(steps)):
         raise InputError(f"nested deeper than the limit of {DEEPEST} levels")
@@ -77,17 +83,13 @@ def _whisper_turns(content: Any) -> list[Turn]:
             raise NoTranscript("holds an alignment and no transcript")
         lists = (content.get(key) for key in ("segments", "transcription", "chunks"))
         segments = next((one for one in lists if one and isinstance(one, list)), [content])
-    has_text = (
-        [isinstance(one, dict) and "text" in one for one in segments or []]
-        if isinstance(segments, list)
-        else []
-    )
-    if not any(has_text):
+    if not (isinstance(segments, list) and any(map(_has_text, segments))):
         raise NoTranscript('not Whisper\'s JSON: it has neither "segments" with text, nor "text"')
     turns = []
     for number, segment in enumerate(segments, 1):
-        if not (has_text[number - 1] and isinstance(text := segment["text"], str)):
+        if not _has_text(segment):
             raise InputError(f'segment {number} has no "text" in quotes')
+        text = segment["text"]
         speaker = None if segment.get("speaker") is None else str(segment["speaker"])
         if re.search("[\0\ud800-\udfff]", f"{text}{speaker}"):
             raise InputError(f"segment {number} holds an escape that is no character")
@@ -95,13 +97,22 @@ def _whisper_turns(content: Any) -> list[Turn]:
     return [turn for turn in turns if turn.text]
 
 
+def _has_text(segment: Any) -> bool:
+    return isinstance(segment, dict) and isinstance(segment.get("text"), str)
+
+
 def _times(segment: dict[str, Any]) -> tuple[float | None, float | None]:
-    """Times only guide the search, so any that are missing or malformed are done without."""
-    unit, times = 1, [segment.get("start"), segment.get("end")]
     match segment:
         case {"offsets": {"from": start, "to": end}}:
-            unit, times = 1000, [start, end]
+            return _seconds(start, 1000), _seconds(end, 1000)
         case {"timestamp": [start, end]}:
-            times = [start, end]
-    start, end = (t / unit if isinstance(t, int | float) and 0 <= t < 1e9 else None for t in times)
-    return start, end
+            return _seconds(start), _seconds(end)
+    return _seconds(segment.get("start")), _seconds(segment.get("end"))
+
+
+def _seconds(time: Any, per_second: int = 1) -> float | None:
+    """Times only guide the search, so one that is missing or malformed is done without."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= float(time) < 1e9:
+            return float(time) / per_second
+    return None

@@ -67,7 +67,7 @@ def turns_in(text: str) -> list[Turn]:
     """
     if not (":" in text or "：" in text or re.match(r"\s*[\[(<]?\d", text)):
         return [Turn(text)]
-    lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+    lines = [" ".join(line.split()) for line in text.split("\n") if line.strip()]
     timed = _numbered(lines) or _timed(lines)
     turns = with_speakers(timed, expected=bool(timed) and timed[0].start is not None)
     if not turns or turns == [Turn("\n".join(lines))]:

@@ -14,8 +14,8 @@ from jaxnn.io.timings import phones_by_word
 from jaxnn.io.turns import Turn, with_ends
 from jaxnn.language.text import tokens_of
 
-_SLACK = 1.5  # The seconds by which a turn's times may be off, beyond a shift that all share.
-_ENOUGH_TURNS = 5  # To tell that shift.
+_SLACK = 1.5  # The seconds by which a turn's times may be off, beyond its neighbours' shift.
+_NEIGHBOURS = 5  # On each side: the turns that tell that shift, if there are so many.
 _POOR, _MARGIN = 0.8, 0.05  # In the mean confidence of words.
 
 Timed = TypeVar("Timed", Span, Doubt)
@@ -69,8 +69,12 @@ def guided(
     parts, times = split(result, turns), with_ends(turns, result.duration)
     spoken = [at for at, part in enumerate(parts) if part.words]
     lags = [parts[at].words[0].start - times[at][0] for at in spoken]
-    shift = median(lags) if len(lags) >= _ENOUGH_TURNS else 0.0
-    windows = [(start + shift - _SLACK, end + shift + _SLACK) for start, end in times]
+    windows, neighbours = {}, {}
+    for place, at in enumerate(spoken):
+        near = slice(max(0, place - _NEIGHBOURS), place + _NEIGHBOURS + 1)
+        shift = median(lags[near]) if len(spoken) >= _NEIGHBOURS else 0.0
+        windows[at] = times[at][0] + shift - _SLACK, times[at][1] + shift + _SLACK
+        neighbours[at] = spoken[near]
     strays = {at for at in spoken if not _within(parts[at].words, *windows[at])}
     overlapping = set(_overlapping(turns))
     doubts, changed = list(result.doubts), False
@@ -79,7 +83,8 @@ def guided(
         if not (at in strays or (at in overlapping and _confidence(old) < _POOR)):
             continue
         start, end = max(0.0, windows[at][0]), min(windows[at][1], result.duration)
-        for other in spoken:  # A speaker's own turns stay in order, unless one lies in another.
+        # A speaker's own turns stay in order, unless one lies within another.
+        for other in neighbours[at]:
             same = turns[other].speaker == turns[at].speaker and other not in strays
             if same and other < at and times[other][1] <= times[at][1]:
                 start = max(start, parts[other].words[-1].end)

@@ -13,10 +13,12 @@ from typing import Any
 
 from jaxnn.asr.results import Result
 from jaxnn.errors import InputError, printable, some_of
-from jaxnn.io import kaldi, timings
+from jaxnn.io import audio, kaldi, timings
 from jaxnn.io.elan import Media
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath, blaming
+from jaxnn.io.pairing import reported_files
+from jaxnn.io.transcripts import TIMED
 from jaxnn.io.turns import Turn
 from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
@@ -126,6 +128,9 @@ class Writer(ExitStack):
         if "textgrid" in self.formats:
             grid = timings.as_textgrid(placed, speakers, duration)
             self.folder.put(self._name(recording, ".TextGrid"), grid, owner)
+            if isinstance(entry.audio, Path) and audio.praat_misreads(entry.audio):
+                with self.folder.writing(self._free_name(recording, ".flac"), owner) as scratch:
+                    audio.write_flac(entry.audio, scratch)
         if "eaf" in self.formats:
             name = self._name(recording, ".eaf")
             media = _media(entry, self.folder.path / name)
@@ -222,9 +227,9 @@ def _in_turns(
 def _media(entry: Entry, file: Path) -> Media | None:
     if not isinstance(entry.audio, Path):
         return None
-    audio = entry.audio.resolve()
-    relative = printable(os.path.relpath(audio, file.resolve().parent)).replace(os.sep, "/")
-    return Media(audio.as_uri(), relative if relative.startswith("../") else f"./{relative}")
+    path = entry.audio.resolve()
+    relative = printable(os.path.relpath(path, file.resolve().parent)).replace(os.sep, "/")
+    return Media(path.as_uri(), relative if relative.startswith("../") else f"./{relative}")
 
 
 def output_folder(
@@ -238,11 +243,12 @@ def output_folder(
     """The folder for these `formats`. The corpus's files and `others` are never replaced."""
     if unknown := set(formats) - FORMATS.keys():
         raise InputError(f"there is no format {unknown.pop()!r}; there are {', '.join(FORMATS)}")
-    # Decoding reads no transcripts, and may replace the subtitles that it wrote before.
-    read = (one if reading.with_text else one._replace(transcript=None) for one in reading.entries)
-    inputs = [*filter(None, others), *(path for entry in read for path in entry.sources)]
+    inputs = [*filter(None, others), *(path for entry in reading.entries for path in entry.sources)]
+    if not reading.with_text:  # Subtitles that an earlier decoding left in the corpus may go.
+        outputs = {path.resolve() for path in reported_files(Path(out)) if path.suffix in TIMED}
+        inputs = [path for path in inputs if not (outputs and Path(path).resolve() in outputs)]
     if corpus and Path(corpus, kaldi.RECORDINGS).exists():
         inputs.append(Path(corpus, "text"))
     names = [name for format in formats for name in FORMATS[format]]
-    command = "align" if reading.with_text else "decode"
+    command = "write" if corpus is None else "align" if reading.with_text else "decode"
     return OutputFolder(out, command, names, overwrite=overwrite, inputs=inputs)

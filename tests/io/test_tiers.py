@@ -135,6 +135,7 @@ def test_entities_are_not_expanded(path):
     [
         (lambda: "<a>" * 33, "limit of 32 levels"),
         (lambda: "<a>" + "<b/>" * 1_000_000, "limit of 1,000,000 XML elements"),
+        (lambda: "<a" + " b" * 500_000, "limit of 1 MB"),
         (lambda: "<html/>", "not an ELAN file"),
         (lambda: ELAN[:900], "not well-formed"),
         (lambda: ELAN.replace('"2000"', '"2,0"'), "'2,0' is not a whole number"),

@@ -129,7 +129,8 @@ def test_json_with_speakers_or_without_times(read):
         ("x.srt", lambda: "just words", "not SRT or WebVTT"),
         ("x.srt", lambda: SRT.replace("05,000 -->", "05,000 —>"), "line 7: a cue's times"),
         ("x.srt", lambda: SRT.encode("utf-16"), "not UTF-8"),
-        ("x.srt", lambda: "\n" * 2_000_001, "limit of 2,000,000 lines"),
+        ("x.srt", lambda: "\n" * 500_001, "limit of 500,000 lines"),
+        ("x.vtt", lambda: "a " * 2_000_001, "limit of 2,000,000 words"),
         ("x.json", lambda: '{"text": "a",}', "not valid JSON.*line 1"),
         ("x.json", lambda: '{"text": "\\ud800"}', "no character"),
         ("x.json", lambda: '[{"text": "a"}, {"txt": "b"}]', "segment 2"),
@@ -146,7 +147,7 @@ def test_a_refusal_names_the_cause(read, name, content, cause):
 def test_a_huge_file_is_refused_unread(tmp_path, name):
     with (tmp_path / name).open("wb") as file:
         file.truncate(65 << 20)
-    with pytest.raises(InputError, match="limit of 64 MB"):
+    with pytest.raises(InputError, match=r"limit of (16|64) MB"):
         read_turns(tmp_path / name)
 
 

@@ -132,3 +132,23 @@ def test_a_bad_file_in_read_corpus_costs_only_itself(tones, model, folder):
     assert "000.wav" in first.reason and "001.lab: not UTF-8" in second.reason
     with pytest.raises(InputError, match="no utterance to train on; for example speaker0/000: "):
         asr.train(speech[:3:2], tones.lexicon)
+
+
+def test_a_flac_for_praat_is_not_taken_for_a_recording(tones, model, tmp_path):
+    record(tones, tmp_path / "x.ogg", LINES[:1])
+    record(tones, tmp_path / "y.wav", LINES[:1])
+    for name in "x.lab", "y.lab":
+        (tmp_path / name).write_text(LINES[0])
+    for out in tmp_path / "out", tmp_path, tmp_path:
+        assert [one.id for one in jobs.align(tmp_path, out, model)] == ["x", "y"]
+        assert [path.name for path in out.glob("*.flac")] == ["x.flac"]
+    assert soundfile.info(tmp_path / "x.flac").frames == soundfile.info(tmp_path / "x.ogg").frames
+
+
+def test_decoding_replaces_its_own_subtitles_and_never_the_users(tones, model, tmp_path):
+    truth = [record(tones, tmp_path / f"{name}.wav", LINES[:1]) for name in "xy"]
+    (tmp_path / "x.vtt").write_text(transcript := as_vtt(truth[0], ["Ann"]))
+    for _ in range(2):
+        jobs.decode(tmp_path, tmp_path, model, format="vtt", overwrite=True)
+        assert {path.stem for path in tmp_path.glob("*.vtt")} == {"x", "x.aligned", "y"}
+    assert (tmp_path / "x.vtt").read_text() == transcript
