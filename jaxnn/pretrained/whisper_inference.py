@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxnn.machine import own_devices, usable_cores
-from jaxnn.nn.attention import to_bfloat16
 from jaxnn.nn.network import Padded, Params
 from jaxnn.pretrained import whisper
 from jaxnn.pretrained.whisper import SHIFT, Cache, Config, Memory
@@ -30,25 +28,15 @@ class Encoded(NamedTuple):
 class Runner:
     """A model's parameters in their fastest form, with calls that take and give NumPy's arrays.
 
-    Args:
-        integers: Whether to use `nn.int8`. By default, wherever it can be used.
-
-    Attributes:
-        threads: How many calls at once keep the machine busy.
+    `integers` and `threads` are those of `nn.precision.fastest`.
     """
 
     def __init__(self, config: Config, params: Params, integers: bool | None = None) -> None:
-        from jaxnn.nn import int8
+        from jaxnn.nn.precision import fastest  # It imports Numba.
 
-        on_cpu, decoder = own_devices()[0].platform == "cpu", params["decoder"]
+        decoder = {"head": {"weights": params["decoder"]["embedding"].T}} | params["decoder"]
         self.config = config
-        self.integers = on_cpu and int8.AVAILABLE if integers is None else integers
-        self.threads = usable_cores() if self.integers else 1
-        params = params | {"decoder": {"head": {"weights": decoder["embedding"].T}} | decoder}
-        if self.integers:
-            self.params = int8.quantize(params)
-        else:
-            self.params = jax.device_put(params if on_cpu else to_bfloat16(params))
+        self.params, self.integers, self.threads = fastest(params | {"decoder": decoder}, integers)
 
     def encode(self, samples: np.ndarray, *, thinned: bool = True) -> Encoded:
         """The encoder's output for at most 30 s of samples. Its first steps are the audio's."""
@@ -78,8 +66,15 @@ class Runner:
     def empty_cache(self, batch: int, beams: int, room: int) -> Cache:
         return whisper.empty_cache(self.config, (batch, beams), self._rounded(room, _BUCKET_TOKENS))
 
-    def advance(self, tokens: np.ndarray, memory: Memory, cache: Cache) -> tuple[np.ndarray, Cache]:
-        """The logits [batch, beams, vocabulary] that follow `tokens` [batch, beams, tokens]."""
+    def advance(
+        self, tokens: np.ndarray, memory: Memory, cache: Cache, wanted: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Cache]:
+        """The logits [batch, beams, vocabulary] that follow `tokens` [batch, beams, tokens].
+
+        Items that are no longer `wanted` [batch] cost less, and their logits mean nothing.
+        """
+        if self.integers and wanted is not None:
+            memory = memory._replace(mask=np.where(wanted[:, None, None], memory.mask, -np.inf))
         logits, cache = self._call(_advance, tokens, memory, cache)
         return logits if self.integers else np.array(logits), cache
 

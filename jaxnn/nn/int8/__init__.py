@@ -75,7 +75,7 @@ def _project(layer: _Dense, rows: np.ndarray, activation: Activation | None = No
     if rows.shape[-1] != layer.inputs:
         raise ValueError(f"the layer takes [..., {layer.inputs}], not {list(rows.shape)}")
     flat, fused = _floats(rows).reshape(-1, layer.inputs), activation is attention.gelu
-    out = aligned_empty((len(flat), len(layer.scales)), np.float32)
+    out = np.empty((len(flat), len(layer.scales)), np.float32)
     kernels.project(flat, *layer[:4], fused, out)
     outputs: Any = out[:, : layer.outputs].reshape(*rows.shape[:-1], layer.outputs)
     return outputs if fused or activation is None else np.asarray(activation(outputs))
