@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -28,8 +28,9 @@ if TYPE_CHECKING:
 SUFFIXES = {".wav", ".wave", ".w64", ".rf64", ".aif", ".aiff", ".aifc", ".au", ".caf", ".sph"}
 SUFFIXES |= {".flac", ".wv", ".ape", ".ogg", ".oga", ".opus", ".mp3", ".mp2", ".m4a"}
 SUFFIXES |= {".m4b", ".aac", ".ac3", ".wma", ".amr", ".awb", ".3ga", ".mka", ".weba"}
-SUFFIXES |= {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".ogv"}
-SUFFIXES |= {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf"}
+_VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".ogv"}
+_VIDEO_SUFFIXES |= {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf"}
+SUFFIXES |= _VIDEO_SUFFIXES
 
 _BLOCK = 1 << 20  # Samples, of all channels together.
 _OVERSHOOT = 0.5  # The seconds by which an utterance may pass the end of its recording.
@@ -226,6 +227,16 @@ class Recording(ExitStack):
                 with shared.lock:
                     shared.index = self._demuxed.index = shared.index or self._demuxed.build_index()
         return self._track.length or 0
+
+
+def without_doubles(paths: Sequence[Path]) -> list[Path]:
+    """Media files, less each video beside which its audio lies, as in corpora for ELAN."""
+    sounds = {path.with_suffix("") for path in paths if path.suffix.lower() not in _VIDEO_SUFFIXES}
+    return [
+        path
+        for path in paths
+        if path.suffix.lower() not in _VIDEO_SUFFIXES or path.with_suffix("") not in sounds
+    ]
 
 
 def estimated_seconds(path: Path) -> float:

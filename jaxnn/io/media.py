@@ -74,7 +74,6 @@ class Track:
         self.codec: str = decoder.codec.canonical_name
         self.channels: int = decoder.channels
         self._layout: str = decoder.layout.name
-        self._tick = float(self._stream.time_base)  # In seconds.
         self._decoder_rate: int = decoder.sample_rate
         self._opus_head = (decoder.extradata or b"") if self.codec == "opus" else b""
         # Opus decodes to 48 kHz, and states the rate of its source. It holds no higher
@@ -152,6 +151,7 @@ class Track:
             self._container.close()
             raise InputError("holds no audio track in a known codec")
         self._stream: Any = streams.audio[0]
+        self._tick = float(self._stream.time_base)  # The seconds in a unit of its timestamps.
         for stream in streams:
             if stream.index != self._stream.index:
                 stream.discard = av.stream.Discard.all
@@ -256,7 +256,7 @@ class Track:
 
     def _missing_before(self, frame: av.AudioFrame, at: int, is_likely: bool) -> int:
         """How many samples later than `at` a frame's timestamp puts it."""
-        if frame.pts is None or self.index.is_chained:
+        if frame.pts is None:
             return 0
         timestamp, rate = frame.pts * self._tick, self._decoder_rate
         if self.index.origin is None:

@@ -72,7 +72,7 @@ class Pairing:
             recordings = [path for path in files if path.suffix.lower() in audio.SUFFIXES]
             # A FLAC that was written for Praat is a copy of a recording, and not another one.
             originals = [path for path in recordings if path not in self._outputs]
-            entries += self._of_folder(below, originals, files)
+            entries += self._of_folder(below, audio.without_doubles(originals), files)
         for error in errors:
             name = _as_id(Path(error.filename).relative_to(root).as_posix())
             fault = InputError(f"{error.filename}: {error.strerror}")

@@ -1,4 +1,4 @@
-"""Say what would go wrong with a corpus, without listening to it."""
+"""Say what would go wrong with a corpus, without running an acoustic model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,6 @@ from jaxnn.asr.phone_graphs import look_up_all
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training import intake
 from jaxnn.errors import InputError
-from jaxnn.io.audio import Recording, Stretch
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath
@@ -65,7 +64,7 @@ def validate(
     clips: list[Clip] = []
     failures: dict[int, Result] = {}
     reading = Reading(entries, True, channel)
-    outcomes = reading.map(reading.entries, partial(_measured, channel, for_training))
+    outcomes = reading.map(reading.entries, partial(_empty_clip, channel, for_training))
     for number, outcome in enumerate(outcomes):
         on_progress("Reading audio", number + 1, len(entries))
         if isinstance(outcome, Result):
@@ -96,29 +95,24 @@ def validate(
     return Validation(len(usable), failed, unknown, guessed, missing, dict(hours))
 
 
-def _measured(
+def _empty_clip(
     channel: int | None, for_training: bool, entry: Entry, opener: Opener
 ) -> Clip | Result:
     """A clip with as many frames as the audio would give, and nothing in them."""
     source, text = entry.source(), entry.text()
     recording = opener(source)
     stretch = entry.stretch(recording.channels, channel)
-    if failure := _unheard(entry.id, recording, stretch):
-        return failure
-    count = sum(len(samples.mono(block)) for block in recording.blocks(stretch))
-    rate = recording.rate
+    count, rate, opening = 0, recording.rate, np.zeros(0, np.float32)
+    for block in map(samples.mono, recording.blocks(stretch)):
+        opening = opening if count else block[: round(_OPENING_SECONDS * rate)]
+        count += len(block)
+    # Sound that varies in its opening is not steady noise, so most clips need no more features.
+    failures: dict[int, Result] = {}
+    checked = opening, recording.blocks(stretch)
+    if not any(hear([Utterance(audio, rate, id=entry.id)], failures) for audio in checked):
+        return failures[0]
     if for_training:
         recording.check_complete(stretch)
     recording.warn_of_losses(stretch)
     frames = np.empty((BANK.num_frames(round(count * BANK.sample_rate / rate)), 0))
     return Clip(0, entry.id, text, entry.speaker, count / rate, 0, frames)
-
-
-def _unheard(id: str, recording: Recording, stretch: Stretch) -> Result | None:
-    """Why the front end would refuse some audio. Sound that varies at its start is not steady."""
-    failures: dict[int, Result] = {}
-    opening = recording.read(stretch, enough=1)[: round(_OPENING_SECONDS * recording.rate)]
-    for audio in opening, recording.blocks(stretch):
-        if hear([Utterance(audio, recording.rate, id=id)], failures):
-            return None
-    return failures[0]

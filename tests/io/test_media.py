@@ -14,6 +14,7 @@ import soundfile
 from jaxnn.errors import InputError
 from jaxnn.io import audio, media, read_audio
 from jaxnn.io.audio import Recording, Stretch
+from jaxnn.io.corpus import find_entries
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -238,3 +239,10 @@ def test_praat_opens_all_that_gets_no_copy(tmp_path):
     (tmp_path / "open.praat").write_text("\n".join(lines))
     ran = subprocess.run(["praat", "--run", tmp_path / "open.praat"], capture_output=True)
     assert len(lines) >= 30 and not ran.returncode, ran.stderr
+
+
+def test_a_video_beside_its_audio_is_not_a_second_recording(tmp_path):
+    for name in "a.wav", "a.MOV", "b.mp4":
+        (tmp_path / name).touch()
+    found = [(entry.id, entry.audio.name) for entry in find_entries(tmp_path)]
+    assert found == [("a", "a.wav"), ("b", "b.mp4")]
