@@ -96,6 +96,11 @@ class Reading:
             failures.clear()
             report(*extent, stage, 1, 1)
 
+    def note_losses(self, entry: Entry, losses: list[Doubt]) -> None:
+        """Keep them for `with_doubts`."""
+        if losses:
+            self._losses[entry.id] = losses
+
     def with_doubts(self, result: Result) -> Result:
         """An utterance's result, made doubtful if its file has lost some of its audio."""
         losses = self._losses.pop(result.id, None)
@@ -160,8 +165,8 @@ class Reading:
             recording.check_complete(stretch)
         elif isinstance(samples, Blocks):
             self._losses[entry.id] = samples.losses
-        elif losses := recording.losses(stretch):
-            self._losses[entry.id] = losses
+        else:
+            self.note_losses(entry, recording.losses(stretch))
         return Utterance(samples, recording.rate, text, entry.speaker, entry.id)
 
     def _shards(self) -> list[list[Entry]]:

@@ -64,7 +64,7 @@ def validate(
     clips: list[Clip] = []
     failures: dict[int, Result] = {}
     reading = Reading(entries, True, channel)
-    outcomes = reading.map(reading.entries, partial(_empty_clip, channel, for_training))
+    outcomes = reading.map(reading.entries, partial(_empty_clip, reading, for_training))
     for number, outcome in enumerate(outcomes):
         on_progress("Reading audio", number + 1, len(entries))
         if isinstance(outcome, Result):
@@ -91,17 +91,17 @@ def validate(
     hours: dict[str | None, float] = defaultdict(float)
     for clip in usable:
         hours[clip.speaker] += clip.duration / 3600
-    failed = [failures[number] for number in sorted(failures)]
+    failed = [reading.with_doubts(failures[number]) for number in sorted(failures)]
     return Validation(len(usable), failed, unknown, guessed, missing, dict(hours))
 
 
 def _empty_clip(
-    channel: int | None, for_training: bool, entry: Entry, opener: Opener
+    reading: Reading, for_training: bool, entry: Entry, opener: Opener
 ) -> Clip | Result:
     """A clip with as many frames as the audio would give, and nothing in them."""
     source, text = entry.source(), entry.text()
     recording = opener(source)
-    stretch = entry.stretch(recording.channels, channel)
+    stretch = entry.stretch(recording.channels, reading.channel)
     count, rate, opening = 0, recording.rate, np.zeros(0, np.float32)
     for block in map(samples.mono, recording.blocks(stretch)):
         opening = opening if count else block[: round(_OPENING_SECONDS * rate)]
@@ -114,5 +114,6 @@ def _empty_clip(
     if for_training:
         recording.check_complete(stretch)
     recording.warn_of_losses(stretch)
+    reading.note_losses(entry, recording.losses(stretch))
     frames = np.empty((BANK.num_frames(round(count * BANK.sample_rate / rate)), 0))
     return Clip(0, entry.id, text, entry.speaker, count / rate, 0, frames)

@@ -18,8 +18,9 @@ def test_each_kind_has_a_row_for_every_frame(model, folder, tmp_path):
     priors = np.exp(model.acoustic.log_priors)
     np.testing.assert_allclose(np.exp(found["loglikes"]) * priors, found["posteriors"], atol=1e-5)
     assert {len(rows) for rows in found.values()} == {len(expected)}
-    jobs.export(folder, tmp_path, "fbank", channel=1)  # All fail, so the earlier export stays.
-    assert len(np.load(tmp_path / "fbank.npz")) == 6
+    with pytest.warns(UserWarning, match="files: fbank.npz$"):
+        jobs.export(folder, tmp_path, "fbank", channel=1)  # All fail.
+    assert len(np.load(tmp_path / "fbank.npz.stale")) == 6
 
 
 def test_kaldi_reads_our_archives_and_we_train_on_kaldis(tones, folder, tmp_path):
