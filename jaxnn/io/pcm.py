@@ -5,7 +5,7 @@ other codecs, and it refuses most big-endian files. Here any sample is found by 
 """
 
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO, cast
 
 import av
 import numpy as np
@@ -28,7 +28,7 @@ class PcmTrack:
         self.codec, self.rate, self.channels = data.wav.pcm_codec, data.wav.rate, data.wav.channels
         self.length: int = data.held // self._width
         # The samples are interleaved, so they can be decoded as one channel.
-        self._decoder: Any = av.CodecContext.create(self.codec, "r")
+        self._decoder = cast(av.AudioCodecContext, av.CodecContext.create(self.codec, "r"))
         self._decoder.layout, self._decoder.sample_rate = "mono", 8000
 
     def read(self, start: int, stop: int) -> Iterator[np.ndarray]:
