@@ -81,8 +81,8 @@ def _print_alignment(alignment: "Alignment") -> None:
         for row, cell in enumerate(cells):
             blocks[-1][row] += cell + " " * (width - _columns(cell))
     for block in blocks:
-        for label, row in zip(("said:", "heard:", ""), block, strict=True):
-            show(f"  {label:7}{row}".rstrip())
+        for label, words in zip(("said:", "heard:", ""), block, strict=True):
+            show(f"  {label:7}{words}".rstrip())
 
 
 def _columns(text: str) -> int:

@@ -84,7 +84,7 @@ def is_ctm(path: StrPath) -> bool:
 def speaker_of(id: str) -> str:
     """An id's folder, or else what comes before its first `-` or `_`, as sclite has it."""
     found = _SPEAKER.match(id)
-    return (found[1] or found[2]) if found else id
+    return (found[1] or found[2]) if found else ""
 
 
 def _text(path: StrPath) -> str:

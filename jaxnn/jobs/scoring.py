@@ -50,7 +50,7 @@ def score(
             alignment = compare(text, heard.texts.get(name, ""))
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
-        speaker = said.speakers.get(name) or ("" if ids == "none" else speaker_of(name))
+        speaker = said.speakers.get(name) or speaker_of(name)
         alignments.append(alignment._replace(id=name, speaker=speaker))
     return total(alignments)
 

@@ -6,7 +6,7 @@ from jaxnn.language.text.tokens import strip
 
 def _table(text: str) -> dict[str, list[str]]:
     """From entries such as `kg kgs: kilogram(s), kilo(s);`. A plural comes before its singular."""
-    table = {}
+    table: dict[str, list[str]] = {}
     for entry in text.split(";"):
         forms, _, readings = entry.partition(":")
         phrases = [

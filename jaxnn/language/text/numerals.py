@@ -1,4 +1,4 @@
-"""English numerals and symbols, spoken out in each of the usual ways."""
+"""English numerals and symbols, with each of their usual readings."""
 
 import re
 import unicodedata
