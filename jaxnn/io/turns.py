@@ -178,7 +178,7 @@ def _speakers(
     """Those of the `labels` that name a speaker."""
     found = {at: one for at, one in enumerate(labels) if one and _is_name(one["name"], True)}
     counts = Counter(label["name"] for label in found.values())
-    certain = {label["name"] for label in found.values() if _is_certain(label)}
+    certain = {label["name"] for at, label in found.items() if _is_certain(label, at == 0)}
     if known := {line.speaker for line in lines if line.speaker}:
         return known | certain
     first = min(found, default=0)
@@ -204,8 +204,9 @@ def _is_name(name: str, any_case: bool = False) -> bool:
     return capitals or bool(_ROLE.fullmatch(name)) or (any_case and " " not in name)
 
 
-def _is_certain(label: re.Match[str]) -> bool:
+def _is_certain(label: re.Match[str], is_first: bool) -> bool:
     """Whether it is a speaker's name even if it is the only label in the file."""
     name, rest = label["name"], label.string[label.end() :]
-    in_capitals = name.isupper() and not (" " in name and rest.isupper())
+    # Where all is in capitals, they mark only a single word that opens the file.
+    in_capitals = name.isupper() and (not rest.isupper() or (is_first and " " not in name))
     return in_capitals or bool(_ROLE.fullmatch(name)) or label[0].startswith(("[", "*"))

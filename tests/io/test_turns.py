@@ -63,6 +63,7 @@ def test_names_and_times_are_not_words(heading, names, said, between):
         "Note: it is hot.\nWarning: do not touch.",
         "WARNING: do not touch",
         "HE TOLD THEM: COME HERE",
+        "AND THE KING\nANSWERED: COME HERE",
         "Chapter One: The Storm\nIt was dark.",
         "We need these:\napples: two\npears: three",
         "There were three of them.\nAnn: the eldest, came first.",
