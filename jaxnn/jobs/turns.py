@@ -95,14 +95,16 @@ def guided(
             new.words
             and _confidence(new) > _confidence(old) + (-1 if at in strays else 1) * _MARGIN
         ):
-            first, last = old.words[0].start - 1e-3, old.words[-1].end + 1e-3
-            doubts = [one for one in doubts if not first <= one.start <= one.end <= last]
-            doubts += [one for one in new.doubts if _confidence(new) < _POOR]
+            # What was doubted where the turn lay, or where it now lies, is judged anew.
+            doubts = [one for one in doubts if not (_covers(old, one) or _covers(new, one))]
+            doubts += new.doubts if _confidence(new) < _POOR else ()
             parts[at], changed = new, True
             strays.discard(at)
     if not changed:
         return result
-    if result.doubts and not doubts:
+    if worst := min(doubts, key=lambda doubt: doubt.confidence, default=None):
+        result = result._replace(status="doubtful", reason=worst.reason)
+    elif result.doubts:
         result = result._replace(status="ok", reason="")
     return _joined(result, parts)._replace(doubts=tuple(sorted(doubts)))
 
@@ -129,6 +131,10 @@ def _overlapping(turns: Sequence[Turn]) -> Iterator[int]:
             yield from (longest, at)
         if end > reach:
             longest, reach = at, end
+
+
+def _covers(result: Result, doubt: Doubt) -> bool:
+    return result.words[0].start <= (doubt.start + doubt.end) / 2 <= result.words[-1].end
 
 
 def _within(words: Sequence[Span], start: float, end: float) -> bool:

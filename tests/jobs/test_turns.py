@@ -9,11 +9,14 @@ import pytest
 import soundfile
 
 from jaxnn import asr, io, jobs
+from jaxnn.asr.results import Doubt
 from jaxnn.errors import InputError
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.segments import cut_at_turns
 from jaxnn.io.textgrids import read_textgrid
 from jaxnn.io.transcripts import read_turns
+from jaxnn.io.turns import Turn
+from jaxnn.jobs.turns import guided
 
 LINES = ["easy saw ace", "Sea oh", "ace easy", "saw Sea easy"]
 
@@ -152,3 +155,15 @@ def test_decoding_replaces_its_own_subtitles_and_never_the_users(tones, model, t
         jobs.decode(tmp_path, tmp_path, model, format="vtt", overwrite=True)
         assert {path.stem for path in tmp_path.glob("*.vtt")} == {"x", "x.aligned", "y"}
     assert (tmp_path / "x.vtt").read_text() == transcript
+
+
+def test_a_turn_that_moves_takes_its_doubts_along():
+    turns = [Turn("so it", "Ann", 0, 9), Turn("oh", "Bo", 4, 5)]
+    words = asr.Span("so", 0, 1, 0.9), asr.Span("it", 8, 9, 0.9), asr.Span("oh", 9, 9.1, 0)
+    doubts = Doubt(0, 1, "odd", 0.3), Doubt(4, 5, "not in the text", 0.2), Doubt(9, 9.1, "lost", 0)
+    found = asr.Result("x", words=(asr.Span("oh", 4, 5, 0.9),))
+    for kept, status in (doubts, "doubtful"), (doubts[1:], "ok"):
+        first = asr.Result("x", "doubtful", "lost", 10, words, doubts=kept)
+        result = guided(first, turns, lambda text, start, end: found)
+        assert (result.status, result.doubts) == (status, kept[:-2])
+        assert result.words == (*words[:2], *found.words) and result.reason != "lost"
