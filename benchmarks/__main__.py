@@ -8,7 +8,7 @@ import sys
 
 from benchmarks.harness import Row
 
-NAMES = ["features", "search", "training", "inference", "lm", "scaling", "alignment"]
+NAMES = ["features", "search", "training", "inference", "kernels", "lm", "scaling", "alignment"]
 
 
 def describe(row: Row) -> str:

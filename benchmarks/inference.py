@@ -4,6 +4,8 @@ Scores are standard normal. For the HMMs, a path that is drawn from the model ge
 noise dynamax loses the range of a left-to-right model, and its results are wrong. Items are of one
 length, since not every peer takes lengths.
 
+Dense models are not what jaxnn is built for, so their rows only give context.
+
 JAX contenders are jitted and have their inputs on the device. A peer that would take many seconds,
 and whose time is linear in the batch, gets the first `peer_items` items and has its time scaled up.
 
@@ -27,7 +29,7 @@ from jaxnn import hmm
 from jaxnn.machine import usable_cores
 
 BATCHES, FRAMES = (1, 64), (100, 1000)
-MODELS = ("dense", 8), ("dense", 32), ("dense", 256), ("left-to-right", 32), ("left-to-right", 500)
+MODELS = ("dense", 32), ("left-to-right", 32), ("left-to-right", 500)
 MOST_PEER_WORK = 1e8  # Items × frames × states², for the peers that loop over those.
 
 
@@ -60,7 +62,8 @@ def compare(case: Case, first_seconds: float | None = None) -> Iterator[Row]:
         check(first_items, jax.tree.map(peers.on_host, theirs.result))
         scaled = theirs._replace(seconds=theirs.seconds * batch / items)
         sample = {"peer_items": items} if items < batch else {}
-        yield row(title, name, timings["jaxnn"], scaled, **sample)
+        context = {"context": True} if "dense" in title else {}
+        yield row(title, name, timings["jaxnn"], scaled, **sample, **context)
 
 
 def check_totals_and_posteriors(ours: tuple, theirs: tuple) -> None:

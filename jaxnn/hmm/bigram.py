@@ -1,7 +1,7 @@
 """A backed-off bigram over units: the denominator of lattice-free MMI, at a fraction of its cost.
 
 Graphs are summed in logs, because a state that has fallen far behind may be the only way on. In a
-backed-off bigram any unit reaches any other at a known price, so such a state never matters again.
+backed-off bigram any unit reaches any other at a bounded cost, so such a state never matters again.
 Plain probabilities, scaled in each frame, are then exact to rounding however peaked the scores, and
 a step is a matrix product. The backward pass is the same recursion with the arcs turned round.
 """
@@ -21,13 +21,13 @@ from jaxnn.hmm.query import varying_like
 
 _BACK_OFF = 0.02  # The share of transitions that were never seen.
 _ARCS_PER_UNIT = 24
-_LEAST_LOG_PRIOR = -25.0  # Two back-offs at this price still leave float32 room to be precise.
+_LEAST_LOG_PRIOR = -25.0  # A lower prior could underflow float32 within two frames.
 
 
 class Bigram(NamedTuple):
     """P(j | i) is the share of the arc from i to j, if any, plus `back_offs[i] * priors[j]`.
 
-    A sequence starts by the priors, and can end anywhere.
+    A sequence starts with the probabilities `priors`, and can end anywhere.
     """
 
     sources: Array  # int32 [arcs]

@@ -27,7 +27,7 @@ def to_openfst(graph: Graph) -> str:
     graph = _single(graph)
     arcs = [(-1, state, weight) for state, weight in _possible(graph.initial)]
     if not arcs:
-        return ""  # The first line would name the start.
+        return ""  # OpenFst takes the first line's state as the start, so write none.
     arcs += [(graph.sources[arc], graph.targets[arc], w) for arc, w in _possible(graph.weights)]
     labels = graph.units + 1
     lines = [
@@ -58,7 +58,7 @@ def from_openfst(text: str, *, acceptor: bool = False) -> Graph:
     units = [label - 1 for _, label in copies]
     final = [finals.get(state, -np.inf) for state, _ in copies]
 
-    # Where giving every copy all the arcs out would multiply them, the copies meet in a null state.
+    # Each copy of a state needs all its outgoing arcs. If that is many, they share a null state.
     links: list[tuple[int, int, float]] = []
     leaving: dict[int, list[tuple[int, float]]] = {}
     for source, target, label, weight in arcs:

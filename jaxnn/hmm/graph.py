@@ -53,8 +53,8 @@ def from_arcs(
 ) -> Graph:
     """A graph from its states and arcs, built on the host.
 
-    A path starts in any state, at the price of `initial[state]`, follows arcs, and ends at the
-    price of `final[state]`. Each state on it takes one frame and reads column `units[state]` of the
+    A path starts in any state, with the weight `initial[state]`, follows arcs, and ends with the
+    weight `final[state]`. Each state on it takes one frame and reads column `units[state]` of the
     scores, except that a *null* state, whose unit is -1, takes none. Null states must not form a
     cycle. Weights are natural logs, with -inf for "no". Arcs may be parallel.
 
@@ -142,7 +142,7 @@ def _null_depth(units: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> 
     inner = null[sources] & null[targets]
     sources, targets = sources[inner], targets[inner]
     depth = 0
-    while null.any():  # Keep the null states that one of those still kept leads to.
+    while null.any():  # Each pass drops the null states that no remaining null state leads to.
         deeper = np.zeros_like(null)
         deeper[targets[null[sources]]] = True
         if (deeper == null).all():

@@ -134,7 +134,7 @@ def _posteriors(graph: Graph, scores: jax.Array, lengths: jax.Array | None) -> P
 def _answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
     """Ask the fastest engine that fits."""
     portable = functools.partial(recursion.answer, query)
-    if scores.dtype != jnp.float32 or query is Query.WHOLE_GRADIENT:
+    if scores.dtype != jnp.float32:
         return portable(graph, scores, lengths)
     native = functools.partial(cpu.answer, query)
     return jax.lax.platform_dependent(graph, scores, lengths, cpu=native, default=portable)
@@ -169,5 +169,5 @@ def _total_jvp(inputs: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
         counts = getattr(answer, name)
         product = counts * jnp.broadcast_to(tangent, counts.shape)
         slope += product.sum(range(1, counts.ndim))
-    # The mask stops a NaN that an infinite total causes further on from coming back as a gradient.
+    # A loss of an infinite total may have a NaN derivative. Keep that out of the gradient.
     return answer.total, jnp.where(answer.total == -jnp.inf, 0, slope)

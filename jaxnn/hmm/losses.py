@@ -73,7 +73,7 @@ def mmi_loss(
 @jax.jit
 def _log_ratio(whole: jax.Array, part: jax.Array) -> jax.Array:
     ratio = whole - part
-    # Rounding can leave the part just above the whole. The gradient is still right.
+    # Rounding can make the loss slightly negative. Raise it to 0, and keep its gradient.
     rounding = (ratio < 0) & (ratio > -1e-5 * (1 + abs(whole)))
     ratio -= jax.lax.stop_gradient(jnp.where(rounding, ratio, 0))
     return jnp.where((whole == -jnp.inf) | (part == -jnp.inf), jnp.inf, ratio)
@@ -122,9 +122,9 @@ def _ctc_problem(
     """
     wrong = _wrong_labels(labels, num_labels, logits.shape[2], blank).any(axis=1)
     wrong |= (num_labels < 0) | (num_labels > labels.shape[1])
-    heard = jnp.arange(logits.shape[1])[None, :, None] < num_frames[:, None, None]
-    logits = jnp.where(heard, logits.astype(jnp.promote_types(logits.dtype, jnp.float32)), 0)
-    # A frame of nothing but -inf is impossible.
+    in_length = jnp.arange(logits.shape[1])[None, :, None] < num_frames[:, None, None]
+    logits = jnp.where(in_length, logits.astype(jnp.promote_types(logits.dtype, jnp.float32)), 0)
+    # A frame whose logits are all -inf must make the item impossible, and not NaN.
     top = jax.lax.stop_gradient(logits.max(axis=2, keepdims=True))
     logits -= jnp.where(top == -jnp.inf, 0, top)
     normalisers = jnp.log(jnp.exp(logits).sum(axis=2, keepdims=True) + (top == -jnp.inf))
@@ -135,7 +135,7 @@ def _ctc_problem(
         states = np.arange(graph.units.shape[1])
         columns = np.where(states % 2, states // 2 + 1, 0)
         graph = graph._replace(units=np.broadcast_to(columns, graph.units.shape))
-    whole = jnp.where(heard, normalisers, 0).sum(axis=(1, 2))
+    whole = jnp.where(in_length, normalisers, 0).sum(axis=(1, 2))
     return whole, (graph, logits, jnp.where(wrong, -1, num_frames))
 
 
@@ -161,7 +161,7 @@ def _ctc_align(
         jax.vmap(functools.partial(jnp.searchsorted, v=label_states, side=side))(rising)
         for side in ("left", "right")
     )
-    said = starts < ends
+    aligned = starts < ends
     return CtcAlignment(
-        classes, jnp.where(said, starts, -1), jnp.where(said, ends, -1), score - whole
+        classes, jnp.where(aligned, starts, -1), jnp.where(aligned, ends, -1), score - whole
     )

@@ -11,7 +11,7 @@ from jaxnn.hmm.checks import Array
 class Query(enum.Enum):
     """Each value lists the fields of the `Answer`. The others are None."""
 
-    BEST_PATH = ("total", "path")  # The only one for which the total is a maximum and not a sum.
+    BEST_PATH = ("total", "path")  # Here the total is a maximum. In the others it is a sum.
     TOTAL = ("total",)
     POSTERIORS = ("total", "states")
     SCORE_GRADIENT = ("total", "units")

@@ -1,8 +1,8 @@
 """The engine in pure JAX, for any device and any float type: one recursion over two semirings.
 
-An accelerator pays for each operation of each frame, so a frame is as few as can be: a gather and
-a sum. The backward pass is the same recursion over the reversed graph, and the two run side by
-side. Whatever can wait is done afterwards, for many frames at once.
+An accelerator pays for each operation of each frame, so a frame has only two: a gather and a sum.
+The backward pass is the same recursion over the reversed graph, and the two run side by side. Work
+that the next frame does not depend on is done after the loop, for many frames at once.
 """
 
 import functools
@@ -18,8 +18,8 @@ from jaxnn.hmm.query import Answer, Query
 from jaxnn.hmm.semirings import Semiring, best_of, log_sum
 from jaxnn.hmm.tables import Tables
 
-_BLOCK = 8  # The frames in one turn of a loop.
-_ROW_BUDGET = 1 << 26  # The forward values that a batch keeps before it checkpoints.
+_BLOCK = 8  # The frames in one iteration of the outer loop.
+_ROW_BUDGET = 1 << 26  # A batch keeps this many forward values. Beyond that it uses checkpoints.
 
 
 class _Walk(NamedTuple):
@@ -27,17 +27,17 @@ class _Walk(NamedTuple):
 
     tables: Tables
     emits: jax.Array  # bool [states]
-    entering: jax.Array  # [states]: the ways into each state for the first frame
+    entering: jax.Array  # [states]: the weight of reaching each state at the first frame
     final: jax.Array  # [states]
-    silent: jax.Array  # []: the total of the paths that read no frame
+    empty: jax.Array  # []: the total of the paths that read no frame
     start: jax.Array  # int32 []: the first frame
 
 
 class _Sweep(NamedTuple):
     last: jax.Array  # [states]
-    taken: jax.Array  # []: the sum of what was taken off it on the way
-    rows: jax.Array  # [blocks, _BLOCK, states], each less some amount
-    scores: jax.Array  # [blocks, _BLOCK, units]: what the rows have read
+    offset: jax.Array  # []: the sum of the peaks that were subtracted from it
+    rows: jax.Array  # [blocks, _BLOCK, states], each shifted by its own constant
+    scores: jax.Array  # [blocks, _BLOCK, units]: the scores, less each frame's peak
 
 
 class _Item(NamedTuple):
@@ -47,7 +47,7 @@ class _Item(NamedTuple):
     graph: Graph
     scores: jax.Array  # [frames, units]
     length: jax.Array
-    frames: jax.Array  # int32 [spans, blocks, _BLOCK]: their numbers, running on past the end
+    frames: jax.Array  # int32 [spans, blocks, _BLOCK]: frame numbers, padded past the end
 
     def walk(self, graph: Graph, start: jax.Array) -> _Walk:
         tables, emits = Tables.of(graph), graph.units >= 0
@@ -67,12 +67,12 @@ class _Item(NamedTuple):
 
     def finish(self, walk: _Walk, row: jax.Array) -> jax.Array:
         total = self.plus(self.cross_nulls(walk, row) + walk.final)
-        return jnp.where(self.length == 0, walk.silent, total)
+        return jnp.where(self.length == 0, walk.empty, total)
 
     def read(self, frame: jax.Array, scores: jax.Array) -> jax.Array:
         """Each state's score, from a frame's `scores` [units]."""
-        heard = (frame < self.length) & (self.graph.units >= 0)
-        return jnp.where(heard, scores.take(self.graph.units, mode="clip"), -jnp.inf)
+        counted = (frame < self.length) & (self.graph.units >= 0)
+        return jnp.where(counted, scores.take(self.graph.units, mode="clip"), -jnp.inf)
 
     def sweep(self, walk: _Walk, row: jax.Array, frames: jax.Array) -> _Sweep:
         """The recursion through a span of `frames`, from the `row` before them.
@@ -93,26 +93,26 @@ class _Item(NamedTuple):
             row, rows = jax.lax.scan(step, row - peak, inputs, unroll=unroll)
             return row, (peak, rows)
 
-        # Copies of a step that is several gathers would cost more to compile than they save.
+        # Unroll less where a step is several gathers, or compiling would cost more than it saves.
         unroll = max(1, _BLOCK // (len(walk.tables.levels) * (1 + self.graph.structure.depth)))
         scores = self.scores.take(frames, axis=0, mode="clip")
         read = jax.vmap(jax.vmap(self.read))(frames, scores)
-        # A maximum does not pass a NaN on with every backend.
+        # Some backends' maximum ignores NaN, so turn it into +inf, which none can miss.
         score_peaks = _peak(jnp.where(read < jnp.inf, read, jnp.inf))
         row, (row_peaks, rows) = jax.lax.scan(block, row, (frames, scores - score_peaks))
-        taken = score_peaks.sum() + row_peaks.sum()
-        return _Sweep(row, jnp.where(taken < jnp.inf, taken, jnp.nan), rows, scores - score_peaks)
+        offset = score_peaks.sum() + row_peaks.sum()
+        return _Sweep(row, jnp.where(offset < jnp.inf, offset, jnp.nan), rows, scores - score_peaks)
 
     def forward(self, walk: _Walk) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The last row, the sum of what was taken off it, and the row before each span."""
+        """The last row, the offset that was subtracted from it, and the row before each span."""
 
         @jax.checkpoint
         def span(before: jax.Array, frames: jax.Array) -> tuple[jax.Array, tuple]:
-            row, taken, _, _ = self.sweep(walk, before, frames)
-            return row, (taken, before)
+            row, offset, _, _ = self.sweep(walk, before, frames)
+            return row, (offset, before)
 
-        row, (taken, checkpoints) = jax.lax.scan(span, self.nothing(), self.frames)
-        return row, taken.sum(), checkpoints
+        row, (offset, checkpoints) = jax.lax.scan(span, self.nothing(), self.frames)
+        return row, offset.sum(), checkpoints
 
     def checkpoints(self, walk: _Walk) -> jax.Array:
         return self.nothing()[None] if len(self.frames) == 1 else self.forward(walk)[2]
@@ -132,8 +132,8 @@ def _peak(values: jax.Array) -> jax.Array:
 
 def _total(item: _Item) -> Answer:
     walk = item.walk(item.graph, jnp.int32(0))
-    row, taken, _ = item.forward(walk)
-    return Answer(item.finish(walk, row) + taken)
+    row, offset, _ = item.forward(walk)
+    return Answer(item.finish(walk, row) + offset)
 
 
 def _counts(item: _Item) -> Answer:
@@ -151,7 +151,10 @@ def _best_path(item: _Item) -> Answer:
     walk = item.walk(item.graph, jnp.int32(0))
 
     def winners(choose: Callable, row: jax.Array) -> jax.Array:
-        """The state of `row` that each maximum comes from: a maximum has its winner's tangent."""
+        """Backpointers: the state of `row` that each maximum comes from.
+
+        A maximum has the tangent of its argmax, so each state's number is given as its tangent.
+        """
         numbers = jnp.zeros_like(row) + jnp.arange(len(row))
         return jax.jvp(functools.partial(choose, walk), (row,), (numbers,))[1].astype(jnp.int32)
 
@@ -165,40 +168,41 @@ def _best_path(item: _Item) -> Answer:
 
     def trace_span(state: jax.Array, inputs: tuple) -> tuple[jax.Array, tuple]:
         before, frames = inputs
-        row, taken, rows, _ = item.sweep(walk, before, frames)
+        row, offset, rows, _ = item.sweep(walk, before, frames)
         state = jnp.where(state < 0, winners(item.finish, row), state)
         state, path = jax.lax.scan(trace_block, state, (frames, rows), reverse=True)
-        return state, (path, taken, item.finish(walk, row))
+        return state, (path, offset, item.finish(walk, row))
 
     spans, unknown = (item.checkpoints(walk), item.frames), jnp.full_like(item.length, -1)
-    _, (path, taken, totals) = jax.lax.scan(trace_span, unknown, spans, reverse=True)
-    return Answer(totals[-1] + taken.sum(), path=item.by_frame(path))
+    _, (path, offset, totals) = jax.lax.scan(trace_span, unknown, spans, reverse=True)
+    return Answer(totals[-1] + offset.sum(), path=item.by_frame(path))
 
 
 def _posteriors(of_units: bool, item: _Item) -> Answer:
     graph = item.graph
-    turned = graph._replace(
+    reverse = graph._replace(
         sources=graph.targets, targets=graph.sources, initial=graph.final, final=graph.initial
     )
-    walks = jax.vmap(item.walk)(_pair(graph, turned), jnp.stack([0, item.length - 1]))
+    walks = jax.vmap(item.walk)(_pair(graph, reverse), jnp.stack([0, item.length - 1]))
     ahead, back = (jax.tree.map(lambda both, way=way: both[way], walks) for way in (0, 1))
 
     def span(after: jax.Array, inputs: tuple) -> tuple[jax.Array, tuple]:
         before, frames = inputs
         both = _pair((before, frames), (after, frames[::-1, ::-1]))
-        last, taken, rows, scores = jax.vmap(item.sweep)(walks, *both)
-        read = jax.vmap(jax.vmap(item.read))(frames, scores[0])  # Both directions have counted it.
+        last, offset, rows, scores = jax.vmap(item.sweep)(walks, *both)
+        read = jax.vmap(jax.vmap(item.read))(frames, scores[0])
+        # The forward and backward rows both include the frame's score, so subtract it once.
         joint = jnp.where(read == -jnp.inf, -jnp.inf, rows[0] + rows[1, ::-1, ::-1] - read)
         shares = jnp.exp(joint - _peak(joint))
-        shares /= jnp.maximum(shares.sum(axis=2, keepdims=True), 0.5)  # The sum is 0, or 1 and up.
+        shares /= jnp.maximum(shares.sum(axis=2, keepdims=True), 0.5)  # A sum of 0 means no path.
         if of_units:
             zeros = jnp.zeros_like(shares, shape=(*frames.shape, item.scores.shape[1]))
             shares = zeros.at[..., graph.units].add(shares, wrap_negative_indices=False)
-        return last[1], (shares, taken[1])
+        return last[1], (shares, offset[1])
 
     spans = item.checkpoints(ahead), item.frames
-    row, (shares, taken) = jax.lax.scan(span, item.nothing(), spans, reverse=True)
-    total, shares = item.finish(back, row) + taken.sum(), item.by_frame(shares)
+    row, (shares, offset) = jax.lax.scan(span, item.nothing(), spans, reverse=True)
+    total, shares = item.finish(back, row) + offset.sum(), item.by_frame(shares)
     return Answer(total, units=shares) if of_units else Answer(total, states=shares)
 
 
@@ -215,7 +219,7 @@ _SOLVERS: dict[Query, Callable[[_Item], Answer]] = {
 }
 
 
-def _is_sound(graph: Graph, scores: jax.Array, length: jax.Array) -> jax.Array:
+def _is_valid(graph: Graph, scores: jax.Array, length: jax.Array) -> jax.Array:
     """Whether every index is in range, no weight is NaN or +inf, and the tables hold every arc."""
     size, live = len(graph.units), (graph.weights != -jnp.inf).astype(jnp.int32)
     sound = (jnp.concatenate(graph.arrays[3:]) < jnp.inf).all()
@@ -228,17 +232,17 @@ def _is_sound(graph: Graph, scores: jax.Array, length: jax.Array) -> jax.Array:
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
     batch, frames, _ = scores.shape
     fits = batch * frames * graph.units.shape[-1] <= _ROW_BUDGET
-    # A span's rows are held about four times over, so this length takes the least memory.
+    # A span needs about four copies of its rows, so spans of √(frames / 4) use the least memory.
     blocks = max(1, -(-(frames if fits else math.isqrt(frames // 4)) // _BLOCK))
     spans = max(1, -(-frames // (blocks * _BLOCK)))
     numbers = jnp.arange(spans * blocks * _BLOCK, dtype=jnp.int32).reshape(spans, blocks, _BLOCK)
     plus = best_of if query is Query.BEST_PATH else log_sum
 
     def solve(graph: Graph, scores: jax.Array, length: jax.Array) -> Answer:
-        # A gather needs something to gather from, even if no frame counts.
+        # JAX cannot gather from an empty array.
         padded = scores if scores.size else jnp.zeros_like(scores, shape=(1, scores.shape[1] or 1))
         found = _SOLVERS[query](_Item(plus, graph, padded, length, numbers))
-        total = jnp.where(_is_sound(graph, scores, length), found.total, jnp.nan)
+        total = jnp.where(_is_valid(graph, scores, length), found.total, jnp.nan)
         fields = {name: getattr(found, name) for name in query.value[1:]}
         for name, array in fields.items():
             array = array[:frames] if name in ("path", "states", "units") else array

@@ -1,4 +1,4 @@
-"""The two ways to add log values, each over the first axis. Nothing but -inf adds up to -inf."""
+"""The log and tropical semirings' sums, over the first axis. Terms that are all -inf give -inf."""
 
 import functools
 from collections.abc import Callable

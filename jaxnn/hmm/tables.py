@@ -16,19 +16,19 @@ _HEIGHT = 8  # Of the tables, when there are several.
 
 
 class Tables(NamedTuple):
-    # Places in the values that the level before gave, and weights, each [height, columns].
+    # For each table, indices into the output of the one before, and weights: [height, columns].
     levels: tuple[tuple[jax.Array, jax.Array], ...]
 
     @classmethod
     def of(cls, graph: Graph) -> "Tables":
         size, fan = len(graph.units), graph.structure.fan
-        # Arcs of -inf are left out, since `stack` pads with many. One more makes sure of an arc.
+        # Leave out arcs of -inf, such as padding. One is appended so that no array is empty.
         weights = jnp.pad(graph.weights, (0, 1), constant_values=-jnp.inf)
         targets = jnp.where(weights == -jnp.inf, size, jnp.pad(graph.targets, (0, 1)))
         order = jnp.argsort(targets)
         places, weights = jnp.pad(graph.sources, (0, 1))[order], weights[order]
         counts, levels = jnp.bincount(targets, length=size), []
-        while True:  # `places` and `weights` are in runs, of `counts` for each state.
+        while True:  # `places` and `weights` are sorted by state, and state i has `counts[i]`.
             last = fan <= 2 * _HEIGHT or fan * size <= _HEIGHT * len(places)
             height, stops = fan if last else _HEIGHT, counts.cumsum()
             firsts = stops - counts

@@ -16,7 +16,7 @@ from jaxnn.hmm.graph import Structure
 from jaxnn.hmm.query import Query
 
 STATES, ARCS, FRAMES, UNITS = 40, 160, 30, 3
-QUERIES = [Query.BEST_PATH, Query.POSTERIORS, Query.SCORE_GRADIENT]
+QUERIES = [Query.BEST_PATH, Query.POSTERIORS, Query.WHOLE_GRADIENT]
 seeds = st.integers(0, 2**32)
 engines = pytest.mark.parametrize("engine", [cpu, recursion], ids=["cpu", "recursion"])
 
@@ -67,9 +67,7 @@ def test_the_best_path_is_the_best_of_all_paths(ask, engine, random_graph, all_p
 @given(seed=seeds)
 def test_totals_and_counts_are_sums_over_all_paths(ask, engine, random_graph, all_paths, seed):
     graphs, scores = tiny_cases(random_graph, seed)
-    answer = ask(recursion, Query.WHOLE_GRADIENT, graphs, scores)
-    total, _, _, units, *_ = ask(engine, Query.SCORE_GRADIENT, graphs, scores)
-    answer = answer._replace(total=total, units=units)
+    answer = ask(engine, Query.WHOLE_GRADIENT, graphs, scores)
     answer = answer._replace(states=ask(engine, Query.POSTERIORS, graphs, scores).states)
     for item, (graph, rows) in enumerate(zip(graphs, scores, strict=True)):
         found = jax.tree.map(lambda array, item=item: array[item], answer)

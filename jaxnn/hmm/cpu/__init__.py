@@ -1,7 +1,7 @@
 """The engine for CPUs: Numba kernels that work in place on XLA's buffers.
 
-On a CPU, XLA pays for each operation of each frame, gathers one element at a time, and cannot pass
-over padding. The kernels compute what `jaxnn.hmm.recursion` does, in float32, on every core.
+On a CPU, XLA pays for each operation of each frame, gathers one element at a time, and cannot skip
+padding. The kernels compute what `jaxnn.hmm.recursion` does, in float32, on every core.
 """
 
 import atexit
@@ -24,27 +24,36 @@ from jaxnn.hmm.graph import Graph
 from jaxnn.hmm.query import Answer, Query, varying_like
 from jaxnn.machine import usable_cores
 
-_ROW_BUDGET = 1 << 23  # The floats of forward values that a thread keeps before it checkpoints.
+_ROW_BUDGET = 1 << 23  # A thread keeps this many forward values. Beyond that it uses checkpoints.
 _HUGE_OUTPUT = 1 << 22  # Bytes.
-_WORK_FOR_A_THREAD = 300_000  # Frames × arcs that take longer than waking a thread does.
+_WORK_FOR_A_THREAD = 300_000  # The least frames × arcs that are worth waking a thread for.
 _SHORT_WORK = 3000  # The most frames that NumPy searches. Each takes it about 10 µs.
 
 
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
-    """The kernels as a JAX operation. They give every answer but the gradient for a graph."""
+    """The kernels as a JAX operation."""
     _finish_before_exit()
 
     def solve(graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
-        batch, frames, _ = scores.shape
-        shapes = Answer(
-            total=jax.ShapeDtypeStruct((batch,), np.float32),
-            path=jax.ShapeDtypeStruct((batch, frames), np.int32),
-            states=jax.ShapeDtypeStruct((batch, frames, graph.units.shape[-1]), np.float32),
-            units=jax.ShapeDtypeStruct(scores.shape, np.float32),
-        )
+        (batch, frames, units), states = scores.shape, graph.units.shape[-1]
+        axes = Answer(
+            total=(),
+            path=(frames,),
+            states=(frames, states),
+            units=(frames, units),
+            weights=graph.sources.shape[-1:],
+            initial=(states,),
+            final=(states,),
+        )._asdict()
+        shapes = {
+            name: jax.ShapeDtypeStruct(
+                (batch, *axes[name]), "int32" if name == "path" else "float32"
+            )
+            for name in query.value
+        }
         call = buffer_callback(
             lambda _, *buffers: _solve_batch(graph.structure.depth, *buffers),
-            {name: getattr(shapes, name) for name in query.value},
+            shapes,
             vmap_method="sequential",
         )
         return Answer(**call(scores, lengths, *graph.arrays))
@@ -92,7 +101,7 @@ def solve_bigram(bigram: tuple[jax.Array, ...], scores: jax.Array) -> tuple[jax.
 
 
 def _on_each_device(solve: Callable, model: Any, *batched: jax.Array, shared: bool) -> Any:
-    """`solve(model, *batched)`. XLA cannot split a kernel, and would run all of it everywhere."""
+    """Give each device its own part of a sharded batch. XLA alone would solve all of it on each."""
 
     def part(model: Any, *batched: jax.Array) -> Any:
         return varying_like(solve(*varying_like((model, *batched), batched)), batched)
@@ -128,13 +137,16 @@ def _solve_batch(depth: int, buffers: dict[str, Any], *inputs: Any) -> None:
     scores, lengths, *graph = map(_as_input, inputs)
     graphs = tuple(array[None] if array.ndim == 1 else array for array in graph)
     out = Answer(**{name: _as_output(buffer) for name, buffer in buffers.items()})
+    wanted: tuple
     if out.path is not None:
-        solve, wanted = sparse.solve_items, (out.path, None, False)
+        solve, wanted = sparse.solve_items, (out.path, None, False, ())
     else:
+        unwanted = np.empty((len(scores), 0), np.float32)
+        counts = (unwanted,) * 3 if out.final is None else (out.weights, out.initial, out.final)
         by_state = out.states is not None
         posteriors = out.states if by_state else out.units
-        posteriors = np.empty((len(scores), 0, 0), np.float32) if posteriors is None else posteriors
-        solve, wanted = sparse.sum_items, (None, posteriors, by_state)
+        posteriors = unwanted[..., None] if posteriors is None else posteriors
+        solve, wanted = sparse.sum_items, (None, posteriors, by_state, counts)
     costs = lengths * _live_arcs(graphs[3]) if len(lengths) > 1 else lengths
     arguments = graphs, depth, scores, lengths, _ROW_BUDGET, out.total, *wanted
     _share_out(solve, costs, sum(costs.tolist()) // _WORK_FOR_A_THREAD, *arguments)

@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     initial: np.ndarray  # float32 [slots]
     final: np.ndarray  # float32 [slots]
     bundles: Bundles
+    places: np.ndarray  # int32 [arcs]: each one's index in `bundles.weights`, or -1 if it has none
 
 
 @kernel
@@ -43,7 +44,7 @@ def is_valid(graph: tuple[np.ndarray, ...], num_units: int) -> bool:
     for state in range(size):
         valid &= (units[state] < num_units) & (initial[state] < np.inf) & (final[state] < np.inf)
     for arc in range(len(sources)):
-        valid &= (np.uint32(sources[arc]) < size) & (np.uint32(targets[arc]) < size)
+        valid &= (0 <= sources[arc] < size) & (0 <= targets[arc] < size)
         valid &= weights[arc] < np.inf
     return valid
 
@@ -65,12 +66,12 @@ def lay_out(graph: tuple[np.ndarray, ...], depth: int) -> Layout:
     room = len(sources) + size // LANES + 1
     starts, blocks = np.zeros(size // LANES + 1, np.int32), np.empty(room, np.int32)
     origins, lanes = np.empty(room, np.int32), np.empty(room * LANES, np.float32)
-    links, latest = np.empty(len(sources), np.int32), np.full(size + LANES, -1, np.int32)
+    places, latest = np.full(len(sources), -1, np.int32), np.full(size + LANES, -1, np.int32)
     bundles = Bundles(starts, blocks, origins, lanes)
-    count = _bundle(sources, targets, weights, slots, links, latest, bundles)
+    count = _bundle(sources, targets, weights, slots, places, latest, bundles)
     bundles = Bundles(starts, blocks[: count + 1], origins[:count], lanes[: count * LANES])
     columns = columns[: levels[1] * LANES]
-    return Layout(levels, states[:size], columns, initial[:size], final[:size], bundles)
+    return Layout(levels, states[:size], columns, initial[:size], final[:size], bundles, places)
 
 
 @kernel
@@ -115,17 +116,17 @@ def _bundle(
     targets: np.ndarray,
     weights: np.ndarray,
     slots: np.ndarray,
-    links: np.ndarray,
+    places: np.ndarray,
     latest: np.ndarray,
     bundles: Bundles,
 ) -> int:
-    """Fill in `bundles`, and return how many there are. `latest` is the last for each origin."""
+    """Fill in `bundles` and `places`, and count the bundles. `latest` has each origin's last."""
     starts, blocks, origins, lanes = bundles
-    # Chain the arcs into each block by `links`, counting from 1. `starts` holds the heads for now.
+    # List each block's arcs, counted from 1. For now `starts` holds heads and `places` links.
     for arc in range(len(sources)):
         if (weights[arc] != -np.inf) & (slots[sources[arc]] >= 0) & (slots[targets[arc]] >= 0):
             head = slots[targets[arc]] // LANES + 1
-            links[arc], starts[head] = starts[head], arc + 1
+            places[arc], starts[head] = starts[head], arc + 1
     count = 0
     for block in range(len(starts) - 1):
         arc = starts[block + 1] - 1
@@ -140,8 +141,8 @@ def _bundle(
                 bundle, count = count, count + 1
                 blocks[bundle], origins[bundle], latest[origin + LANES] = block, origin, bundle
                 simd.store(lanes, bundle * LANES, simd.splat(-np.inf))
-            lanes[bundle * LANES + lane] = weights[arc]
-            arc = links[arc] - 1
+            following, places[arc] = places[arc] - 1, bundle * LANES + lane
+            lanes[places[arc]], arc = weights[arc], following
         starts[block + 1] = count
     blocks[count] = -1
     return count

@@ -1,6 +1,6 @@
 """A vector of eight floats for Numba, which LLVM maps to whatever registers the CPU has.
 
-Numba vectorises neither short loops nor `exp` and `log`, so the kernels say what they want.
+Numba vectorises neither short loops nor `exp` and `log`, so kernels use vectors directly.
 Vectors have `+`, `-`, `*` and `/`, and the operations below, which are called without `builder`.
 Nothing here checks bounds.
 """
@@ -175,7 +175,7 @@ def lane_sum(builder: IRBuilder, vector: Value) -> Value:
 @_operation(_vector, _vector, types.float32)
 def exp(builder: IRBuilder, x: Value, floor: Value) -> Value:
     """e to the `x`, for `x` up to 87. It is 0 for NaN and below `floor`, which is -87 or more."""
-    # Adding this rounds to a whole number, which then stands in the sum's lowest bits.
+    # Adding 1.5 * 2^23 rounds a float to an integer, which is then in the lowest bits of the sum.
     rounder, log2e = _FLOATS(1.5 * 2**_MANTISSA_BITS), _FLOATS(1 / math.log(2))
     rounded = multiply_add(builder, x, log2e, rounder)
     fraction = multiply_add(builder, x, log2e, builder.fsub(rounder, rounded))
