@@ -147,7 +147,7 @@ def _unexpected(token: str, wanted: str) -> InputError:
 
 
 def _filled(intervals: Iterable[Interval], duration: float) -> Iterator[Interval]:
-    """Intervals that meet end to end. None is empty, since Praat would lose the one after it."""
+    """Intervals that cover the duration. Each has a length, or Praat would drop the next one."""
 
     def seconds(tick: int) -> float:
         return duration if tick > duration * 10**_DIGITS - 1 + 1e-6 else tick / 10**_DIGITS
@@ -166,7 +166,7 @@ def _filled(intervals: Iterable[Interval], duration: float) -> Iterator[Interval
 
 
 def _number(time: float) -> str:
-    """With no exponent, which some readers of TextGrids do not know."""
+    """A time with no exponent, since some readers of TextGrids cannot parse one."""
     return repr(float(time)) if time >= 1e-4 else f"{time:.{_DIGITS}f}".rstrip("0").rstrip(".")
 
 

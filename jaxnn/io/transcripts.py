@@ -32,7 +32,7 @@ _SPECIAL_TOKEN = re.compile(r"<\|[^|<>]*+\|>|\[_\w++\]")
 
 
 class NoTranscript(InputError):
-    """There is none, as against one that cannot be read."""
+    """A recording has no transcript. One that cannot be read raises a plain `InputError`."""
 
 
 def read_turns(path: Path) -> list[Turn]:
