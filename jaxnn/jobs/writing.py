@@ -119,6 +119,7 @@ class Writer(ExitStack):
 
     def _write(self, recording: str, results: list[Result]) -> None:
         entry, owner = self._entries[results[0].id], results[0].id
+        speakers: Sequence[str]
         if entry.part:
             placed = [self._placed(self._entries[result.id], result) for result in results]
             speakers, duration = entry.part.tiers, self.reading.headers[entry.source()].seconds
