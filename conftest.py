@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Before NumPy loads, as the command line does.
+
 import jax
 import pytest
 from hypothesis import settings

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxnn.asr.frontend import FRAMES_PER_SECOND
+from jaxnn.asr.phone_graphs import Word
+from jaxnn.asr.searches import PrunedSearch
 from matplotlib.figure import Figure
 
 from benchmarks import search_commands, tasks, viterbi
 from benchmarks.harness import Row, cache, corpus, peer, say
 from benchmarks.search_graph import make_graph
 from jaxnn import asr, io
-from jaxnn.asr.frontend import FRAMES_PER_SECOND
-from jaxnn.asr.phone_graphs import Word
-from jaxnn.asr.searches import PrunedSearch
 from jaxnn.language import UNKNOWN, NGram
 
 MARGIN, CONTEXT_MARGIN = 0.3, 1.0  # Points of word error.

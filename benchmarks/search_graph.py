@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jaxnn.asr.phone_graphs import Word, transcript_graph, word_sounds
 
 from benchmarks.harness import say
 from benchmarks.search_fsts import Fst
 from jaxnn import asr
 from jaxnn.acoustic.tree import NUM_PLACES, SILENCE, STATES_PER_PHONE, Tree
-from jaxnn.asr.phone_graphs import Word, transcript_graph, word_sounds
 from jaxnn.hmm.automaton import Automaton
 
 

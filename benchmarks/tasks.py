@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from jaxnn.asr.frontend import hear
+from jaxnn.asr.searches import ExactSearch
 
 from benchmarks.harness import cache, command, corpus, say
 from jaxnn import asr, io
-from jaxnn.asr.frontend import hear
-from jaxnn.asr.searches import ExactSearch
 
 
 def trained(name: str) -> asr.Model | None:

@@ -28,7 +28,7 @@ for utterances in speech.values():
         labels.append(np.zeros(len(rows), np.int32))
         for phone in result.phones:
             own = slice(round(100 * phone.start), round(100 * phone.end))
-            labels[-1][own] = model.phone_numbers[phone.label]
+            labels[-1][own] = model.acoustic.topology.numbers[phone.label]
 first_held_out = sum(map(len, frames[: len(speech["train"])]))
 corpus = np.concatenate(frames), np.concatenate(labels)
 train, test = np.split(np.arange(len(corpus[1]), dtype=np.int32), [first_held_out])

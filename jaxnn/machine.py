@@ -4,14 +4,7 @@ import ctypes
 import math
 import os
 import platform
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from typing import Any
-
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []  # One for each caller at work. The first knows what to restore.
 
 
 def usable_cores() -> int:
@@ -50,22 +43,3 @@ def release_memory() -> None:
     """Give freed memory back. glibc keeps that of small arrays, which large ones cannot use."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """For small NumPy products beside JAX's: after each, idle BLAS threads spin on JAX's cores."""
-    with _blas_lock:
-        _blas_limits.append(_thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

@@ -1,11 +1,30 @@
-"""Keep background work going while its earlier results are in use."""
+"""Work on streams of items: in batches, and in the background."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
+
+
+def packed(items: Iterable[T], size: Callable[[T], float], most: float) -> Iterator[list[T]]:
+    """Runs of items whose sizes add up to `most` or less. A larger item is a run by itself.
+
+    >>> list(packed([1, 2, 9, 3], float, 4))
+    [[1, 2], [9], [3]]
+    """
+    run: list[T] = []
+    held = 0.0
+    for item in items:
+        own = size(item)
+        if run and held + own > most:
+            yield run
+            run, held = [], 0.0
+        run.append(item)
+        held += own
+    if run:
+        yield run
 
 
 def ahead(items: Iterable[T], count: int) -> Iterator[T]:

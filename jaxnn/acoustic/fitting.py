@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxnn import features, nn
+from jaxnn.acoustic.examples import Block, Examples, Rounds, sample
 from jaxnn.acoustic.hybrid import Framing, Hybrid, cropped
-from jaxnn.acoustic.lessons import Lesson, Rounds, sample
+from jaxnn.acoustic.mmi import Denominator
 from jaxnn.acoustic.scorer import log_priors_of
-from jaxnn.acoustic.sequence import Rivals
 from jaxnn.errors import InputError
+from jaxnn.nn.losses import Loss
 
 if TYPE_CHECKING:
     import optax
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 _CHUNK_STEPS = 48
 _TEMPO_RANGE = 0.15
 _WEIGHT_DECAY = 0.1
+
+# An optax optimiser, or a function from the number of steps in all to one.
+Optimizer = Any
 
 
 class Store(Protocol):
@@ -32,17 +36,9 @@ class Store(Protocol):
     def __setitem__(self, name: str, value: Any, /) -> None: ...
 
 
-class _Stream(NamedTuple):
-    """A block of utterances end to end."""
-
-    frames: Any  # [frames, plain or adapted, bins]
-    units: Any  # [frames]: -1 between utterances
-    rivals: Rivals | None
-
-
 def fit_hybrid(
     hybrid: Hybrid,
-    lessons: Sequence[Lesson],
+    shards: Sequence[Examples],
     *,
     epochs: int,
     batch_size: int,
@@ -50,26 +46,30 @@ def fit_hybrid(
     augmentation: float = 0.0,
     noise: float = 0.0,
     mmi: float = 0.0,
-    realign: Callable[[Hybrid], Sequence[Lesson]] | None = None,
+    optimizer: Optimizer | None = None,
+    loss: Loss = nn.cross_entropy,
+    realign: Callable[[Hybrid], Sequence[Examples]] | None = None,
     checkpoints: Store | None = None,
     seed: int = 0,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Hybrid:
-    """Minimise the cross-entropy of each frame's unit, and take the priors from the alignments.
+    """Minimise the `loss` of each frame's unit, and take the priors from the alignments.
 
     Halfway through, `realign` gives new alignments and the MMI loss joins in with the weight `mmi`.
-    Where lessons have adapted frames, the network learns to read those, the plain ones and all
+    Where the examples have adapted frames, the network learns to read those, the plain ones and all
     between. Its state goes to `checkpoints` after each block, and one that is there is resumed.
     """
     framing, num_units = hybrid.framing, len(hybrid.log_priors)
-    blocks = Rounds(lessons, framing.reach, seed)
+    blocks = Rounds(shards, framing.reach, seed)
     starts = np.arange(0, blocks.size, _CHUNK_STEPS * framing.stride, dtype=np.int32)
     steps = -(-len(starts) * jax.process_count() // batch_size)
     half, rounds = (blocks.rounds_per_epoch * count for count in ((epochs + 1) // 2, epochs))
-    optimizer, loss = _optimizer(learning_rate, max(10, steps * rounds)), partial(_loss, mmi)
+    optimizer = optimizer or partial(_muon, learning_rate)
+    optimizer = optimizer(max(10, steps * rounds)) if callable(optimizer) else optimizer
+    loss, chunks = partial(_with_mmi, loss, mmi), _Chunks.of(hybrid, augmentation, noise)
     checkpoints = {} if checkpoints is None else checkpoints
     state = _resumed(nn.initial_state(hybrid.params, optimizer), checkpoints)
-    sizes = [int(lesson.lengths.sum()) for lesson in lessons]
+    sizes = [int(shard.lengths.sum()) for shard in shards]
 
     def report(earlier: int, step: int, _: int) -> None:
         on_progress(earlier * steps + step, rounds * steps)
@@ -78,10 +78,12 @@ def fit_hybrid(
         if first == last:
             break
         if first and realign:
-            lessons = blocks.lessons = realign(hybrid)
-        alignments = [units for index in sample(sizes) for units in lessons[index].alignments()]
+            shards = blocks.shards = realign(hybrid)
+        alignments = [units for index in sample(sizes) for units in shards[index].alignments()]
         log_priors = log_priors_of(np.concatenate(alignments), num_units)
-        rivals = Rivals.fit(alignments, log_priors, framing.stride) if first and mmi else None
+        denominator = (
+            Denominator.fit(alignments, log_priors, framing.stride) if first and mmi else None
+        )
         left = range(int(state.epoch), last)
         for block in blocks.read_ahead(left, hybrid.standardised):
             try:
@@ -94,8 +96,8 @@ def fit_hybrid(
                         loss=loss,
                         batch_size=batch_size,
                         seed=seed,
-                        prepare=_Chunks(framing, augmentation, noise),
-                        shared=_Stream(*block, rivals),
+                        prepare=chunks,
+                        shared=(block, denominator),
                         on_progress=partial(report, int(state.epoch)),
                     ).state
             except FloatingPointError as error:
@@ -105,7 +107,7 @@ def fit_hybrid(
                 checkpoints["network"] = {str(number): leaf for number, leaf in leaves}
         hybrid = replace(hybrid, params=state.params, log_priors=log_priors)
     some = sample(sizes, 300_000)  # Enough to hold many voices.
-    return hybrid.with_projections([rows for index in some for rows in lessons[index].sequences()])
+    return hybrid.with_projections([rows for index in some for rows in shards[index].sequences()])
 
 
 def _resumed(state: "nn.TrainState", checkpoints: Store) -> "nn.TrainState":
@@ -116,7 +118,7 @@ def _resumed(state: "nn.TrainState", checkpoints: Store) -> "nn.TrainState":
     return jax.tree.unflatten(jax.tree.structure(state), leaves)
 
 
-def _optimizer(peak: float, steps: int) -> "optax.GradientTransformation":
+def _muon(peak: float, steps: int) -> "optax.GradientTransformation":
     """Muon, which in the same time leaves far fewer word errors than AdamW."""
     import optax  # Slow to import, and only training needs it.
 
@@ -128,45 +130,64 @@ def _optimizer(peak: float, steps: int) -> "optax.GradientTransformation":
     return optax.contrib.muon(schedule, ns_steps=4, weight_decay=_WEIGHT_DECAY, consistent_rms=0.2)
 
 
-def _loss(mmi: float, logits: jax.Array, targets: tuple[jax.Array, Rivals | None]) -> jax.Array:
-    units, rivals = targets
+def _with_mmi(
+    loss: Loss, mmi: float, logits: jax.Array, targets: tuple[jax.Array, Denominator | None]
+) -> jax.Array:
+    units, denominator = targets
     logits = cropped(logits, _CHUNK_STEPS)
-    losses = nn.cross_entropy(logits, jnp.maximum(units, 0))
-    if rivals is None:
+    losses = loss(logits, jnp.maximum(units, 0))
+    if denominator is None:
         return losses
-    return losses + mmi * rivals.loss(logits, units)[:, None] / _CHUNK_STEPS
+    return losses + mmi * denominator.loss(logits, units)[:, None] / _CHUNK_STEPS
 
 
 @dataclass(frozen=True)
 class _Chunks:
-    """Cuts a batch from the stream, inside the compiled step."""
+    """Cuts a batch from a block, inside the compiled step."""
 
     framing: Framing
     augmentation: float
     noise: float
+    one_utterance: bool  # Whether a chunk stops at the end of its utterance.
+    takes_lengths: bool
 
-    def __call__(self, stream: _Stream, starts: jax.Array, key: jax.Array | None) -> tuple:
+    @classmethod
+    def of(cls, hybrid: Hybrid, augmentation: float, noise: float) -> "_Chunks":
+        alone, takes_lengths = not hybrid.has_finite_reach, hybrid.network.takes_lengths
+        return cls(hybrid.framing, augmentation, noise, alone, takes_lengths)
+
+    def __call__(self, shared: tuple, starts: jax.Array, key: jax.Array | None) -> tuple:
         assert key is not None
+        block, denominator = shared
         keys = jax.random.split(key, len(starts))
-        inputs, units = jax.vmap(partial(self._chunk, stream))(starts, keys)
-        return inputs, (units, stream.rivals), units >= 0
+        values, lengths, units = jax.vmap(partial(self._chunk, block))(starts, keys)
+        inputs = nn.Padded(values, lengths) if self.takes_lengths else values
+        return inputs, (units, denominator), units >= 0
 
     def _chunk(
-        self, stream: _Stream, start: jax.Array, key: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
+        self, block: Block, start: jax.Array, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The network's input, how many of its steps are real, and the unit of each output."""
         context, stride, margin = self.framing
         centres, length = self.framing.centres(_CHUNK_STEPS), _CHUNK_STEPS * stride
         timing_key, sound_key, room_key = jax.random.split(key, 3)
         shift, pace, blend = jax.random.uniform(timing_key, (3,), minval=-1)
         tempo = jnp.exp(_TEMPO_RANGE * self.augmentation * pace)
         times = tempo * (jnp.arange(centres[-1] + context + 1) - self.framing.reach)
-        rows = (start + jnp.round(shift * length + times).astype(jnp.int32)) % len(stream.units)
-        versions = stream.frames[rows].astype(jnp.float32)
+        rows = (start + jnp.round(shift * length + times).astype(jnp.int32)) % len(block.units)
+        real = len(rows)
+        if self.one_utterance:  # Keep the one in the middle, and pad it with its last frame.
+            own = block.utterances[rows] == block.utterances[rows[len(rows) // 2]]
+            real = own.sum()
+            rows = rows[own.argmax() + jnp.minimum(jnp.arange(len(rows)), real - 1)]
+        versions = block.frames[rows].astype(jnp.float32)
         plain, adapted = versions[:, 0], versions[:, -1]
         chunk = plain + jnp.clip(1.3 + 1.6 * blend, 0, 1) * (adapted - plain)  # Mostly adapted.
         if self.noise:
             chunk = features.degrade(room_key, chunk, self.noise)
         if self.augmentation:
             chunk = features.augment(sound_key, chunk, self.augmentation)
-        units = stream.units[rows[centres[margin : margin + _CHUNK_STEPS]]]
-        return features.windows(chunk, centres, context), units
+        outputs = centres[margin : margin + _CHUNK_STEPS]
+        units = jnp.where(outputs < real, block.units[rows[outputs]], -1)
+        steps = jnp.maximum(1, jnp.sum(centres < real))
+        return features.windows(chunk, centres, context), steps, units

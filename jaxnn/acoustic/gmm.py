@@ -1,4 +1,4 @@
-"""The GMM as an acoustic model: mixtures over cepstra, and over neural features if it has any."""
+"""The GMM as a scorer: mixtures over cepstra, and over neural features if it has any."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxnn.acoustic.hybrid import FeatureKind, Hybrid
 from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures, log_likelihoods
+from jaxnn.acoustic.pytrees import static
 from jaxnn.acoustic.scorer import log_priors_of
 from jaxnn.features.blocks import blockwise
 from jaxnn.features.context import host_deltas
@@ -21,14 +22,15 @@ NUM_CEPSTRA = 13
 _TILE_FRAMES, _TILE_UNITS, _TILES_PER_CALL = 128, 32, 64
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Gmm:
-    """An `AcousticModel`."""
+    """A `Scorer`."""
 
     mixtures: Mixtures
     log_priors: np.ndarray
     network: Hybrid | None = None  # The source of neural features.
-    feature_kind: FeatureKind = "tandem"
+    feature_kind: FeatureKind = static("tandem")
     stride: ClassVar[int] = 1
 
     @classmethod

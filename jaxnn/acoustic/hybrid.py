@@ -1,8 +1,9 @@
-"""The network as an acoustic model: windows of frames in, posteriors divided by priors out."""
+"""The network as a scorer: windows of frames in, posteriors divided by priors out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -10,12 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn import features, nn
+from jaxnn.acoustic.pytrees import static
 from jaxnn.errors import InputError
 from jaxnn.features.blocks import blockwise, repeat_edges
+from jaxnn.machine import own_devices
+from jaxnn.streams import ahead
 
 FeatureKind = Literal["tandem", "bottleneck"]  # From the log posteriors, or the last hidden layer.
 
 _BLOCK_STEPS = 96, 160, 256  # The smaller ones are for one short clip.
+_SHORTEST_STEPS = 64
 _FEATURES, _SUBSPACE = 40, 256  # The leading axes are sought among so many.
 _PROJECTION_FRAMES = 10_000
 
@@ -50,15 +55,20 @@ def build_network(architecture: Mapping[str, Any]) -> nn.Network:
     return factory(**arguments)
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Hybrid:
-    """An `AcousticModel`."""
+    """A `Scorer`.
 
-    network: nn.Network
+    A built-in network reads a known number of frames on each side, so utterances can share a call.
+    Any other sees one utterance at a time, padded to one of a few sizes with its own last frame.
+    """
+
     params: nn.Params
-    framing: Framing
     log_priors: np.ndarray
-    architecture: Mapping[str, Any] | None = None  # For `build_network`; None for a user's network.
+    network: nn.Network = static()
+    framing: Framing = static()
+    architecture: Mapping[str, Any] | None = static(None)  # For `build_network`, if it is built in.
     # For each kind of neural feature, a matrix whose last row is a shift.
     projections: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The mean and the deviation [2, dim] of a user's own features, which are taken out first.
@@ -68,11 +78,14 @@ class Hybrid:
     def stride(self) -> int:
         return self.framing.stride
 
+    @property
+    def has_finite_reach(self) -> bool:
+        return self.architecture is not None and not self.network.takes_lengths
+
     def log_posteriors(self, frames: jax.Array) -> jax.Array:
         """log p(unit | frame) as [frames, units] for [frames, bins]. Works under jit and vmap."""
-        reach, spare = self.framing.reach, -len(frames) % self.stride
-        padded = jnp.pad(self.standardised(frames), ((reach, reach + spare), (0, 0)), mode="edge")
-        steps = _outputs(self.network, self.framing, self.params, padded)
+        padded = jnp.pad(self.standardised(frames), (self._padding(frames), (0, 0)), mode="edge")
+        steps = _outputs(self.network, self.framing, self.params, padded, self._steps(frames))
         return steps.reshape(-1, len(self.log_priors))[: len(frames)]
 
     def scores(
@@ -115,21 +128,38 @@ class Hybrid:
         return (frames - mean) / deviation
 
     def _run(
-        self, compute: Callable[[np.ndarray], jax.Array], sequences: Sequence[np.ndarray]
+        self, compute: Callable[..., jax.Array], sequences: Sequence[np.ndarray]
     ) -> Iterator[np.ndarray]:
-        reach, stride = self.framing.reach, self.stride
-        steps = blockwise(
-            compute,
-            [repeat_edges(self.standardised(one), reach, reach + stride - 1) for one in sequences],
-            [-(-len(frames) // stride) for frames in sequences],
-            span=2 * reach + stride,
-            hop=stride,
-            blocks=_BLOCK_STEPS,
-        )
+        padded = [repeat_edges(self.standardised(one), *self._padding(one)) for one in sequences]
+        counts = list(map(self._steps, sequences))
+        if self.has_finite_reach:
+            span = 2 * self.framing.reach + self.stride
+            steps = blockwise(
+                compute, padded, counts, span=span, hop=self.stride, blocks=_BLOCK_STEPS
+            )
+        else:
+
+            def start(frames: np.ndarray, count: int, device: jax.Device) -> jax.Array:
+                with jax.default_device(device):
+                    return compute(frames.astype(np.float32), count)
+
+            devices = own_devices()
+            started = ahead(map(start, padded, counts, cycle(devices)), 2 * len(devices))
+            steps = map(np.array, started)
         return (
-            part.reshape(-1, part.shape[-1])[: len(frames)]
-            for part, frames in zip(steps, sequences, strict=True)
+            part[:count].reshape(-1, part.shape[-1])[: len(frames)]
+            for part, count, frames in zip(steps, counts, sequences, strict=True)
         )
+
+    def _steps(self, frames: Any) -> int:
+        return -(-len(frames) // self.stride)
+
+    def _padding(self, frames: Any) -> tuple[int, int]:
+        steps = self._steps(frames)
+        if not self.has_finite_reach:  # Two sizes to each doubling, so that few are compiled.
+            unit = max(_SHORTEST_STEPS, 1 << max(0, steps.bit_length() - 2))
+            steps = -(-steps // unit) * unit
+        return self.framing.reach, self.framing.reach + steps * self.stride - len(frames)
 
 
 def _outputs(
@@ -137,6 +167,7 @@ def _outputs(
     framing: Framing,
     params: nn.Params,
     frames: jax.Array,
+    length: int | None,
     *,
     coarse: bool = False,
     hidden: bool = False,
@@ -144,10 +175,15 @@ def _outputs(
     """Log posteriors, or the last hidden layer, as [steps, phases, size].
 
     A network that skips frames runs once from each phase, so that every frame gets an output.
+    `length` counts the steps that are not padding.
     """
     steps = (len(frames) - 2 * framing.reach) // framing.stride
     phases = np.array([framing.stride // 2]) if coarse else np.arange(framing.stride)
-    inputs = features.windows(frames, phases[:, None] + framing.centres(steps), framing.context)
+    inputs: Any = features.windows(
+        frames, phases[:, None] + framing.centres(steps), framing.context
+    )
+    if network.takes_lengths and length is not None:
+        inputs = nn.Padded(inputs, jnp.full(len(phases), length + 2 * framing.margin))
     if hidden and network.hidden:
         outputs = network.hidden(params, inputs)[-1]
     else:
@@ -163,8 +199,11 @@ def _scores(
     params: nn.Params,
     log_priors: jax.Array,
     frames: jax.Array,
+    length: int | None = None,
 ) -> jax.Array:
-    return _outputs(network, framing, params, frames, coarse=coarse) - log_priors[None, None]
+    return (
+        _outputs(network, framing, params, frames, length, coarse=coarse) - log_priors[None, None]
+    )
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -175,8 +214,9 @@ def _features(
     params: nn.Params,
     matrix: jax.Array | None,
     frames: jax.Array,
+    length: int | None = None,
 ) -> jax.Array:
-    outputs = _outputs(network, framing, params, frames, hidden=kind == "bottleneck")
+    outputs = _outputs(network, framing, params, frames, length, hidden=kind == "bottleneck")
     return outputs if matrix is None else outputs @ matrix[:-1] + matrix[None, -1:]
 
 

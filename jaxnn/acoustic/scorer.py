@@ -1,4 +1,4 @@
-"""What search needs of an acoustic model. A GMM and a network both give it."""
+"""What scores the frames of a tied-state model: a GMM or a network."""
 
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 
-class AcousticModel(Protocol):
+class Scorer(Protocol):
     @property
     def log_priors(self) -> np.ndarray:
         """The log of each unit's share of the training frames, [units]."""

@@ -1,11 +1,12 @@
 """What goes into training, alignment and decoding, and what comes out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import numpy as np
-
+from jaxnn.acoustic.samples import Utterance as Utterance
 from jaxnn.errors import printable
+from jaxnn.language.text.scoring import Score as Score
+from jaxnn.language.text.scoring import score as score
 
 # Called with a stage's name, the work done in it and its total (0 where that is not known).
 Progress = Callable[[str, int, int], None]
@@ -13,20 +14,6 @@ Progress = Callable[[str, int, int], None]
 
 def no_progress(stage: str, done: int, total: int) -> None:
     """A `Progress` that shows nothing."""
-
-
-class Utterance(NamedTuple):
-    """A recording, with its transcript where there is one.
-
-    Utterances that name the same `speaker` are normalised together, which helps short ones.
-    """
-
-    # [samples] or [samples, channels]; or blocks of them, for a recording too long to hold.
-    samples: np.ndarray | Iterable[np.ndarray]
-    sample_rate: int
-    text: str | None = None
-    speaker: str | None = None
-    id: str = ""
 
 
 class Span(NamedTuple):

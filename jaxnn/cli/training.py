@@ -89,10 +89,11 @@ def train(
         )
     if training.unheard_phones:
         say(f"note: no transcript uses the phones {' '.join(training.unheard_phones)}", "yellow")
+    ngram = training.model.language_model
     say(
         f"Wrote {model}: {len(training.model.phones)} phones, "
-        f"{training.model.tree.num_units:,} units and a language model of "
-        f"{len(training.model.language_model.words) - 1:,} words, "
+        f"{training.model.acoustic.topology.num_units:,} units and a language model of "
+        f"{len(ngram.words) - 1 if ngram else 0:,} words, "
         f"from {60 * training.hours:,.1f} min of speech "
         f"({len(training.left_out):,} utterances left out), in {time.monotonic() - began:.0f} s "
         f"on {describe_devices()}"

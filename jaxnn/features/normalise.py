@@ -1,4 +1,4 @@
-"""Remove from log-mel frames what the microphone and the speaker add.
+"""Gain and cepstral mean normalisation (CMN): remove what the microphone and the speaker add.
 
 Means are taken over loud frames only, so that the amount of silence in a recording changes
 nothing. These run on the host: they are cheap, and every recording has its own length.
@@ -12,8 +12,8 @@ from jaxnn.features.spectra import LOG_FLOOR
 
 SCALE = np.float32(0.3)  # Brings log energies to about unit variance.
 LOUD_RANGE = 5.0  # Speech lies within so many nats of its peak.
-_DYNAMIC_RANGE = 14.0  # Detail this far under the speech is rounding and codec noise.
-_PRIOR_FRAMES = 50
+DYNAMIC_RANGE = 14.0  # Detail this far under the speech is rounding and codec noise.
+PRIOR_FRAMES = 50
 _STEADY_RANGE, _SHORTEST_STEADY = 1.0, 50  # In nats, and in frames.
 
 
@@ -37,7 +37,10 @@ def is_steady(frames: np.ndarray) -> bool:
 
 
 def level(
-    frames: np.ndarray, reference_bins: int | None = None, among: np.ndarray | slice = slice(None)
+    frames: np.ndarray,
+    reference_bins: int | None = None,
+    among: np.ndarray | slice = slice(None),
+    dynamic_range: float = DYNAMIC_RANGE,
 ) -> np.ndarray:
     """Log-mel frames with the recording's gain removed, as measured in its lowest bins.
 
@@ -53,16 +56,19 @@ def level(
     if dead.any() and not near.all():
         frames = np.maximum(frames, np.where(near[:, None], _background(frames[~near]), -np.inf))
     reference = frames[among, :reference_bins]
-    return np.maximum(frames - reference[is_loud(reference)].mean(), -_DYNAMIC_RANGE)
+    return np.maximum(frames - reference[is_loud(reference)].mean(), -dynamic_range)
 
 
-def speech_mean(recordings: Sequence[np.ndarray], prior: np.ndarray | None = None) -> np.ndarray:
-    """The mean [bins] of the loud frames. With little speech it stays near `prior`.
+def speech_mean(
+    recordings: Sequence[np.ndarray], prior: np.ndarray | None = None, weight: float = PRIOR_FRAMES
+) -> np.ndarray:
+    """The mean [bins] of the loud frames. With little speech it stays near `prior`, which
+    counts as `weight` frames.
 
     >>> speech_mean([np.ones((30, 2)), np.full((10, 2), 5.0)]).tolist()
     [2.0, 2.0]
     """
-    total, count = (np.zeros(1), 0) if prior is None else (_PRIOR_FRAMES * prior, _PRIOR_FRAMES)
+    total, count = (np.zeros(1), 0) if prior is None else (weight * prior, weight)
     for frames in recordings:
         loud = frames[is_loud(frames)]
         total, count = total + loud.sum(axis=0, dtype=np.float64), count + len(loud)

@@ -47,7 +47,7 @@ class Filterbank:
 
     def bins_below(self, hertz: float) -> int:
         """How many bins lie wholly below a frequency."""
-        return int(np.sum(_bin_edges(self)[2:] <= _mel(hertz) + 1e-6))
+        return _bins_below(self, hertz)
 
 
 def log_mel(samples: ArrayLike, bank: Filterbank = Filterbank()) -> jax.Array:
@@ -162,6 +162,11 @@ def _log_mel(signal: jax.Array, bank: Filterbank) -> jax.Array:
     power = spectrum.real**2 + spectrum.imag**2
     energies = jnp.matmul(power, _triangles(bank, size), precision=_EXACT)
     return jnp.log(jnp.maximum(energies, np.float32(np.exp(LOG_FLOOR))))
+
+
+@cache
+def _bins_below(bank: Filterbank, hertz: float) -> int:
+    return int(np.sum(_bin_edges(bank)[2:] <= _mel(hertz) + 1e-6))
 
 
 def _mel(hertz: float | np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 class Automaton(NamedTuple):
     """Arcs sorted by state and then by label, with at most one for each label at a state.
 
-    A label with no arc at a state is looked up again at `backoff[state]`, at the price of
+    A label with no arc at a state is looked up again at `backoff[state]`, at the cost of
     `backoff_weights[state]`. Where `backoff` is -1 such a label is impossible. Weights are
     natural logs of probabilities.
     """
@@ -29,14 +29,32 @@ class Automaton(NamedTuple):
     def successors(self, state: int) -> dict[int, tuple[int, float]]:
         """The target and weight of every label that is possible at `state`."""
         found: dict[int, tuple[int, float]] = {}
-        price = 0.0
+        cost = 0.0
         while state >= 0:
             for arc in range(self.offsets[state], self.offsets[state + 1]):
-                step = int(self.targets[arc]), price + float(self.weights[arc])
+                step = int(self.targets[arc]), cost + float(self.weights[arc])
                 found.setdefault(int(self.labels[arc]), step)
-            price += float(self.backoff_weights[state])
+            cost += float(self.backoff_weights[state])
             state = int(self.backoff[state])
         return {label: step for label, step in found.items() if step[1] > -np.inf}
+
+    def weigh(self, states: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The weight of each label at its state, with any back-off. All must be possible."""
+        weights, states = np.zeros(len(states)), np.array(states)
+        left = np.arange(len(states))
+        while len(left):
+            low, end = self.offsets[states[left]], self.offsets[states[left] + 1]
+            high = end
+            while (searching := low < high).any():  # A binary search of each state's arcs.
+                middle = (low + high) // 2
+                above = searching & (self.labels.take(middle, mode="clip") < labels[left])
+                low, high = np.where(above, middle + 1, low), np.where(above, high, middle)
+            found = (low < end) & (self.labels.take(low, mode="clip") == labels[left])
+            weights[left[found]] += self.weights[low[found]]
+            left = left[~found]
+            weights[left] += self.backoff_weights[states[left]]
+            states[left] = self.backoff[states[left]]
+        return weights
 
     def relabelled(self, old: np.ndarray) -> "Automaton":
         """The automaton in which label `i` acts as label `old[i]` does here."""

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 
+from jaxnn.acoustic.samples import check_not_long, mixed
 from jaxnn.asr.results import Doubt
-from jaxnn.asr.samples import check_not_long, mixed
 from jaxnn.errors import InputError
 from jaxnn.io import headers
 from jaxnn.io.files import StrPath, blaming

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 import av
 import numpy as np
 
-from jaxnn.asr.samples import check_not_long
+from jaxnn.acoustic.samples import check_not_long
 from jaxnn.errors import InputError
 
 # A media file is only data. These containers hold their own audio, unlike playlists (HLS, DASH,

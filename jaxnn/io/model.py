@@ -8,23 +8,37 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.acoustic import AcousticModel, Adapter, Framing, Gmm, Hybrid, Mixtures, Tree
+from jaxnn.acoustic import (
+    Fmllr,
+    Framing,
+    Frontend,
+    Gmm,
+    Hybrid,
+    Mixtures,
+    Scorer,
+    TiedStateModel,
+    TiedStates,
+    Tree,
+)
+from jaxnn.acoustic.clips import BANK
 from jaxnn.acoustic.hybrid import build_network
-from jaxnn.asr.frontend import BANK, Frontend
+from jaxnn.acoustic.pytrees import static_names
+from jaxnn.asr.align.refiner.model import BoundaryRefiner
 from jaxnn.asr.model import Model
-from jaxnn.asr.placer import Placer
 from jaxnn.asr.training.networks import NetworkMaker, own_network
 from jaxnn.errors import InputError
+from jaxnn.features import Filterbank
 from jaxnn.io.checkpoints import from_arrays, to_arrays
 from jaxnn.io.files import StrPath
 from jaxnn.io.model_checks import check_gmm, check_model, check_network
+from jaxnn.io.model_versions import up_to_date
 from jaxnn.io.tensors import Format, Stored
 from jaxnn.language import NGram
 from jaxnn.language.lexicon import Lexicon, packing
 from jaxnn.language.lexicon.g2p import G2P
 from jaxnn.language.lexicon.g2p_network import Weights
 
-MODEL = Format("model", version=1)
+MODEL = Format("model", version=2)
 HYBRID = Format("frame classifier", version=1)
 ENGLISH = Path(__file__).parent.parent / "models" / "english.model"
 
@@ -37,25 +51,26 @@ def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
 
     With `half`, network weights, projections and mixtures are rounded to float16 in the file.
     """
-    arrays, settings = _acoustic_parts(model.acoustic)
+    acoustic, refiner = model.acoustic, model.refiner
+    if not (isinstance(acoustic, TiedStateModel) and isinstance(refiner, BoundaryRefiner | None)):
+        raise InputError("only a model that `train` made can be saved")
+    arrays, settings = _scorer_parts(acoustic.scorer)
     arrays |= {
-        "mean": model.frontend.mean,
-        "tree": dataclasses.asdict(model.tree),
-        "adapter": model.adapter and model.adapter._asdict(),
-        "ngram": model.language_model.to_arrays(),
+        "tree": dataclasses.asdict(acoustic.topology.tree),
+        "ngram": model.language_model and model.language_model.to_arrays(),
+        "interpolated": acoustic.gmm and _gmm_arrays(acoustic.gmm),
     }
     settings |= {
-        "num_bins": model.frontend.num_bins,
         "phones": model.phones,
-        "acoustic_scale": model.acoustic_scale,
+        "state_shift": acoustic.topology.state_shift,
+        "acoustic_scale": acoustic.scale,
+        "gmm_weight": acoustic.gmm_weight,
         "word_weight": model.word_weight,
     }
-    if model.second_opinion:
-        gmm, settings["second_opinion"] = model.second_opinion
-        arrays["second_opinion"] = _gmm_arrays(gmm)
-    if model.placer:
-        arrays["placer"] = model.placer._asdict()
-        settings["trust"] = arrays["placer"].pop("trust")
+    parts = {"frontend": acoustic.frontend, "fmllr": acoustic.fmllr, "refiner": refiner}
+    for name, part in (parts | {"refiner/frontend": refiner and refiner.frontend}).items():
+        if part:
+            arrays[name], settings[name] = _fields(part)
     arrays["lexicon"], settings["lexicon"] = _lexicon_parts(model.lexicon)
     named = to_arrays(arrays)
     halved = _halved(named) if half else {}
@@ -67,31 +82,32 @@ def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> 
 
     One that was trained with the user's own `network` needs that again.
     """
-    with MODEL.reading(path) as stored:
-        settings, arrays = stored
+    with MODEL.reading(path) as found:
+        settings, arrays = stored = up_to_date(found)
         arrays |= {name: arrays[name].astype(np.float32) for name in settings["halved"]}
-        adapter, second = stored.under("adapter/"), stored.under("second_opinion/")
-        placer = stored.under("placer/")
-        model = Model(
-            frontend=Frontend(arrays["mean"], settings["num_bins"]),
-            phones=tuple(settings["phones"]),
-            tree=Tree(**stored.under("tree/")),
-            acoustic=_acoustic(stored, network),
-            adapter=Adapter(**adapter) if adapter else None,
-            lexicon=_lexicon(stored),
-            language_model=NGram.from_arrays(stored.under("ngram/")),
-            acoustic_scale=settings["acoustic_scale"],
-            word_weight=settings["word_weight"],
-            second_opinion=(_gmm(second), settings["second_opinion"]) if second else None,
-            placer=Placer(**placer, trust=settings["trust"]) if placer else None,
+        tree, gmm = Tree(**stored.under("tree/")), stored.under("interpolated/")
+        acoustic = TiedStateModel(
+            frontend=_frontend(stored, "frontend"),
+            scorer=_scorer(stored, network),
+            topology=TiedStates(tuple(settings["phones"]), tree, settings["state_shift"]),
+            scale=settings["acoustic_scale"],
+            fmllr=_from_fields(Fmllr, stored, "fmllr") if "fmllr" in settings else None,
+            gmm=_gmm(gmm) if gmm else None,
+            gmm_weight=settings["gmm_weight"],
         )
+        refiner = None
+        if "refiner" in settings:
+            frontend = _frontend(stored, "refiner/frontend")
+            refiner = _from_fields(BoundaryRefiner, stored, "refiner", frontend=frontend)
+        ngram = NGram.from_arrays(stored.under("ngram/")) if stored.under("ngram/") else None
+        model = Model(acoustic, _lexicon(stored), ngram, settings["word_weight"], refiner)
         check_model(model)
         return model
 
 
 def save_hybrid(path: StrPath, hybrid: Hybrid) -> None:
     """Write what `asr.train_on_frames` gave, atomically."""
-    arrays, settings = _acoustic_parts(hybrid)
+    arrays, settings = _scorer_parts(hybrid)
     HYBRID.write(path, to_arrays(arrays), settings)
 
 
@@ -99,6 +115,25 @@ def load_hybrid(path: StrPath, network: NetworkMaker | None = None) -> Hybrid:
     """Read what `save_hybrid` wrote. `network` is as for `load_model`."""
     with HYBRID.reading(path) as stored:
         return _hybrid(stored, network)
+
+
+def _fields(part: Any) -> _Parts:
+    """The arrays of a dataclass, and its static fields as settings."""
+    values = dataclasses.asdict(part)
+    arrays = {name: one for name, one in values.items() if isinstance(one, np.ndarray | jax.Array)}
+    return arrays, {name: values[name] for name in static_names(part)}
+
+
+def _from_fields(kind: Any, stored: Stored, name: str, **others: Any) -> Any:
+    """What `_fields` took apart. No setting falls back on the default, which may change."""
+    settings = {field: stored.settings[name][field] for field in static_names(kind)}
+    settings = {key: tuple(one) if isinstance(one, list) else one for key, one in settings.items()}
+    arrays = {key: array for key, array in stored.under(f"{name}/").items() if "/" not in key}
+    return kind(**settings | arrays | others)
+
+
+def _frontend(stored: Stored, name: str) -> Frontend:
+    return _from_fields(Frontend, stored, name, bank=Filterbank(**stored.settings[name]["bank"]))
 
 
 def _halved(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -132,19 +167,19 @@ def _lexicon(stored: Stored) -> Lexicon:
     return Lexicon(*entries, frozenset(settings["symbols"]), frozenset(settings["letters"]), g2p)
 
 
-def _acoustic_parts(acoustic: AcousticModel) -> _Parts:
-    if isinstance(acoustic, Hybrid):
-        arrays = {"network": acoustic.params, "log_priors": acoustic.log_priors}
-        arrays |= {"projections": dict(acoustic.projections), "moments": acoustic.moments}
-        return arrays, {"framing": acoustic.framing._asdict(), "network": acoustic.architecture}
-    if not isinstance(acoustic, Gmm):
-        raise InputError(f"a {type(acoustic).__name__} cannot be saved: only a Gmm or a Hybrid")
-    arrays, settings = _acoustic_parts(acoustic.network) if acoustic.network else ({}, {})
-    arrays["gmm"] = _gmm_arrays(acoustic)
-    return arrays, settings | {"feature_kind": acoustic.feature_kind}
+def _scorer_parts(scorer: Scorer) -> _Parts:
+    if isinstance(scorer, Hybrid):
+        arrays = {"network": scorer.params, "log_priors": scorer.log_priors}
+        arrays |= {"projections": dict(scorer.projections), "moments": scorer.moments}
+        return arrays, {"framing": scorer.framing._asdict(), "network": scorer.architecture}
+    if not isinstance(scorer, Gmm):
+        raise InputError(f"a {type(scorer).__name__} cannot be saved: only a Gmm or a Hybrid")
+    arrays, settings = _scorer_parts(scorer.network) if scorer.network else ({}, {})
+    arrays["gmm"] = _gmm_arrays(scorer)
+    return arrays, settings | {"feature_kind": scorer.feature_kind}
 
 
-def _acoustic(stored: Stored, make: NetworkMaker | None) -> AcousticModel:
+def _scorer(stored: Stored, make: NetworkMaker | None) -> Scorer:
     gmm = stored.under("gmm/")
     if not gmm:
         return _hybrid(stored, make)
@@ -180,4 +215,4 @@ def _hybrid(stored: Stored, make: NetworkMaker | None) -> Hybrid:
         arrays, jax.eval_shape(lambda: network.init(jax.random.key(0))), "network/"
     )
     projections = stored.under("projections/")
-    return Hybrid(network, params, framing, log_priors, architecture, projections, moments)
+    return Hybrid(params, log_priors, network, framing, architecture, projections, moments)

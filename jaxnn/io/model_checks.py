@@ -5,46 +5,71 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.acoustic import Framing, Gmm, Hybrid, Tree
+from jaxnn.acoustic import Framing, Frontend, Gmm, Hybrid, TiedStateModel, Tree
+from jaxnn.acoustic.clips import BANK
 from jaxnn.acoustic.gmm import NUM_CEPSTRA
 from jaxnn.acoustic.tree import NUM_PLACES, PLACE, STATES_PER_PHONE
-from jaxnn.asr.frontend import BANK
+from jaxnn.asr.align.refiner.model import BoundaryRefiner
 from jaxnn.asr.model import Model
 from jaxnn.errors import InputError
 
-_MOST_LAYERS = _MOST_COMPONENTS = 256
+_MOST_LAYERS = _MOST_COMPONENTS = _MOST_PASSES = 256
 _MOST_REACH, _MOST_STRIDE = 3000, 16  # In frames.
 
 
 def check_model(model: Model) -> None:
     """Raise an InputError unless the parts fit together."""
-    mean, num_bins, num_units = model.frontend.mean, model.frontend.num_bins, model.tree.num_units
-    _require(mean.shape == (BANK.num_bins,) and num_bins in range(1, len(mean) + 1), "filterbank")
-    _require(_is_sound(model.tree, 1 + len(model.phones)), "tree")
-    _require(model.acoustic.log_priors.shape == (num_units,), "acoustic model")
-    _require(0 < model.acoustic_scale < np.inf and np.isfinite(model.word_weight), "weights")
-    g2p = model.lexicon.g2p
+    acoustic, g2p = model.acoustic, model.lexicon.g2p
+    assert isinstance(acoustic, TiedStateModel)
+    tree, num_units = acoustic.topology.tree, acoustic.topology.num_units
+    _check_frontend(acoustic.frontend)
+    _require(_is_sound(tree, 1 + len(model.phones)), "tree")
+    _require(acoustic.topology.state_shift == acoustic.frame_shift, "topology")
+    for scorer in filter(None, (acoustic.scorer, acoustic.gmm)):
+        _require(scorer.log_priors.shape == (num_units,), "acoustic model")
+    weights = acoustic.scale, 1 + acoustic.gmm_weight
+    _require(_are_positive(*weights) and np.isfinite(model.word_weight or 0), "weights")
     _require(set(model.phones).issuperset(model.lexicon.phones), "lexicon")
-    _require(not g2p or model.lexicon.symbols.issuperset(g2p.phones), "guesser")
-    if model.second_opinion:
-        _require(model.second_opinion[0].log_priors.shape == (num_units,), "second opinion")
-    if model.placer:
-        means, scales, trust = model.placer
-        fitting = means.shape == (*model.tree.roots.shape, *scales.shape)
-        sound = np.isfinite(means).all() and np.isfinite(scales).all() and (scales > 0).all()
-        _require(fitting and scales.shape == (3 * NUM_CEPSTRA,), "placer")
-        _require(sound and 0 <= trust < np.inf, "placer")
-    if isinstance(hybrid := model.acoustic, Hybrid) and (layout := hybrid.architecture):
+    _require(not g2p or model.lexicon.symbols.issuperset(g2p.phones), "G2P model")
+    if isinstance(refiner := model.refiner, BoundaryRefiner):
+        _check_frontend(refiner.frontend)
+        shapes = refiner.means.shape, refiner.scales.shape
+        _require(shapes == ((*tree.roots.shape, 3 * NUM_CEPSTRA), (3 * NUM_CEPSTRA,)), "refiner")
+        sound = _are_positive(*refiner.scales, refiner.sharpness, refiner.change_weight)
+        _require(
+            sound and np.isfinite(refiner.means).all() and 0 <= refiner.trust < np.inf, "refiner"
+        )
+    if isinstance(hybrid := acoustic.scorer, Hybrid) and (layout := hybrid.architecture):
         inputs = {
             "tandem": num_units,
             "bottleneck": layout.get("bottleneck") or layout["sizes"][-2],
         }
         for kind, matrix in hybrid.projections.items():
             _require(matrix.shape[:-1] == (inputs[kind] + 1,), "projections")
-    if adapter := model.adapter:
-        bins, components = adapter.basis.shape
-        shapes = bins, len(adapter.targets), adapter.targets.shape[3:], adapter.weights.shape
-        _require(shapes == (len(mean), num_units, (components,), (num_units,)), "adapter")
+    if fmllr := acoustic.fmllr:
+        bins, components = fmllr.basis.shape
+        sizes = bins, len(fmllr.targets), fmllr.targets.shape[3:], fmllr.weights.shape
+        _require(sizes == (BANK.num_bins, num_units, (components,), (num_units,)), "fMLLR")
+        numbers = fmllr.prior_frames, fmllr.fewest_frames, fmllr.sharpness, *fmllr.pass_frames
+        _require(_are_positive(*numbers) and len(fmllr.pass_frames) <= _MOST_PASSES, "fMLLR")
+
+
+def _check_frontend(frontend: Frontend) -> None:
+    bank, mean = frontend.bank, np.asarray(frontend.mean)
+    grid = (bank.sample_rate, bank.shift_ms, bank.num_bins, bank.window_ms in range(10, 101))
+    _require(grid == (BANK.sample_rate, BANK.shift_ms, BANK.num_bins, True), "filterbank")
+    _require(
+        0 <= bank.low_hz < (bank.high_hz or 8000) <= 8000 and 0 <= bank.preemphasis <= 1,
+        "filterbank",
+    )
+    _require(mean.shape == (bank.num_bins,) and 0 < frontend.num_bins <= len(mean), "front end")
+    _require(
+        _are_positive(frontend.dynamic_range, frontend.prior_frames, frontend.scale), "front end"
+    )
+
+
+def _are_positive(*numbers: float) -> bool:
+    return all(0 < number < np.inf for number in numbers)
 
 
 def check_gmm(gmm: Gmm) -> None:

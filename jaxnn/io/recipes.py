@@ -3,7 +3,7 @@
 import tomllib
 from pathlib import Path
 
-from jaxnn.asr.recipes import Recipe, as_recipe
+from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text
 

@@ -40,7 +40,7 @@ class Stored(NamedTuple):
 
 class Format(NamedTuple):
     kind: str  # In words, as in "model".
-    version: int
+    version: int  # That which is written. The reader of a kind migrates any earlier one.
 
     @property
     def key(self) -> str:
@@ -87,10 +87,10 @@ class Format(NamedTuple):
             if self.key not in metadata:
                 raise InputError(f"not a jaxnn {self.kind}")
             settings = json.loads(metadata[self.key])
-            if settings["version"] != self.version:
+            if settings["version"] not in range(1, self.version + 1):
                 raise InputError(
                     f"a {self.kind} of version {settings['version']}, but this release reads "
-                    f"version {self.version}: upgrade jaxnn"
+                    f"up to version {self.version}: upgrade jaxnn"
                 )
             names = file.keys()
             arrays = {name: file.get_tensor(name) for name in names}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxnn.asr.model import Model
-from jaxnn.asr.training.portions import FRAMES
+from jaxnn.asr.training.shards import FRAMES
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, blaming
 from jaxnn.io.model import MODEL, load_model, save_model

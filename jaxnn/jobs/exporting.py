@@ -9,9 +9,9 @@ import numpy as np
 from jaxnn import asr, io
 from jaxnn.acoustic import Hybrid
 from jaxnn.asr import Model, Result
-from jaxnn.asr.extraction import SPECTRA, Extracted, Kind, outputs
-from jaxnn.asr.frontend import FRAMES_PER_SECOND
+from jaxnn.asr.decode.extraction import SPECTRA, Extracted, Kind, outputs
 from jaxnn.asr.results import Progress, no_progress
+from jaxnn.asr.training.frames import FRAME_SHIFT
 from jaxnn.errors import InputError
 from jaxnn.io import matrices
 from jaxnn.io.corpus import find_entries
@@ -106,4 +106,4 @@ def _from_features(
         except InputError as error:
             yield Result.failure(name, error), None
         else:
-            yield Result(name, duration=len(rows) / FRAMES_PER_SECOND), matrix
+            yield Result(name, duration=len(rows) * FRAME_SHIFT), matrix

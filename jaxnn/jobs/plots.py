@@ -15,9 +15,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
+from jaxnn.acoustic import Clip
+from jaxnn.acoustic.clips import BANK
+from jaxnn.acoustic.topology import PAUSE
 from jaxnn.asr import Model, Result, Span, Utterance
-from jaxnn.asr.frontend import FRAMES_PER_SECOND, Clip, hear
-from jaxnn.asr.spans import UNKNOWN_PHONE
+from jaxnn.asr.align.spans import UNKNOWN_PHONE
+from jaxnn.features import level
 from jaxnn.language.lexicon import unstressed
 
 _LINE_SECONDS, _MOST_LINES = 6.0, 6
@@ -34,7 +37,8 @@ _CONFIDENCE = ScalarMappable(
 
 def as_png(model: Model, utterance: Utterance, result: Result, offset: float = 0.0) -> bytes:
     """`result` counts from the start of `utterance`. `offset` is added to the times shown."""
-    (clip,) = hear([utterance], {})
+    (clip,) = model.clips([utterance])
+    assert isinstance(clip, Clip)
     count = int(np.ceil(clip.duration / _LINE_SECONDS))
     seconds, lines = clip.duration / count, list(range(count))
     phones = list(dict.fromkeys(unstressed(one.label) for one in result.phones))
@@ -48,7 +52,8 @@ def as_png(model: Model, utterance: Utterance, result: Result, offset: float = 0
     rows[0][0].set_title(title, loc="left", parse_math=False)
     if count == 1:
         _posteriors(rows[0][1], model, clip, phones, offset)
-    elif count > _MOST_LINES:
+    clip = clip._replace(spectrum=level(clip.spectrum[:, : BANK.bins_below(clip.bandwidth)]))
+    if count > _MOST_LINES:
         lines = _weakest(result.words, seconds, count)
         (spectrum, dots), starts = rows.pop(0), [line * seconds for line in lines]
         _overview(spectrum, dots, clip, result.words, starts, seconds, offset)
@@ -95,9 +100,9 @@ def _title(result: Result, partial: bool, letters: int) -> str:
 def _line(
     spectrum: Axes, tiers: Axes, clip: Clip, result: Result, start: float, end: float, offset: float
 ) -> None:
-    first, last = round(start * FRAMES_PER_SECOND), round(end * FRAMES_PER_SECOND)
-    times = offset + first / FRAMES_PER_SECOND, offset + last / FRAMES_PER_SECOND
-    _spectrogram(spectrum, clip.frames[first:last, : clip.num_bins], *times)
+    first, last = round(start / clip.frame_shift), round(end / clip.frame_shift)
+    times = offset + first * clip.frame_shift, offset + last * clip.frame_shift
+    _spectrogram(spectrum, clip.spectrum[first:last], *times)
     words, phones = (
         [
             Span(label, offset + max(begins, start), offset + min(ends, end), confidence)
@@ -107,7 +112,7 @@ def _line(
         for spans in (result.words, result.phones)
     )
     edges = [time for one in words if one.end - one.start > _SLIVER for time in one[1:3]]
-    spectrum.vlines(edges, 0, clip.num_bins, "white", linewidth=0.6)
+    spectrum.vlines(edges, 0, clip.spectrum.shape[1], "white", linewidth=0.6)
     tiers.set(xlim=(offset + start, offset + end), ylim=(0, 1))
     tiers.set_yticks([0.2, 0.7], ["phones", "words"])
     _tier(tiers, words, bottom=0.4, height=0.6, points=11)
@@ -145,12 +150,10 @@ def _tier(axes: Axes, spans: Sequence[Span], bottom: float, height: float, point
 
 
 def _posteriors(axes: Axes, model: Model, clip: Clip, phones: Sequence[str], offset: float) -> None:
-    (normalised,) = model.frontend.normalise([clip])
-    (scores,) = model.acoustic.scores([normalised.frames])
-    posteriors = np.exp(scores + model.acoustic.log_priors)
-    by_phone = np.add.reduceat(posteriors, model.tree.first_units[:-1], axis=1)
-    shown = by_phone[:, [0, *(model.phone_numbers[label] for label in phones)]].T
-    extent = offset, offset + len(scores) / FRAMES_PER_SECOND, -0.5, len(shown) - 0.5
+    (emissions,), topology = model.acoustic.emissions([clip]), model.acoustic.topology
+    rows = [topology.numbers[label] for label in (PAUSE, *phones)]
+    shown = topology.by_phone(emissions.posteriors())[:, rows].T
+    extent = offset, offset + shown.shape[1] * emissions.frame_shift, -0.5, len(shown) - 0.5
     axes.imshow(
         shown,
         "Blues",
@@ -181,8 +184,8 @@ def _overview(
     offset: float,
 ) -> None:
     """A dot for each word, and a band for each line that is `shown` below."""
-    firsts = np.linspace(0, len(clip.frames), _OVERVIEW_COLUMNS, endpoint=False).astype(int)
-    peaks = np.maximum.reduceat(clip.frames[:, : clip.num_bins], firsts)
+    firsts = np.linspace(0, len(clip.spectrum), _OVERVIEW_COLUMNS, endpoint=False).astype(int)
+    peaks = np.maximum.reduceat(clip.spectrum, firsts)
     _spectrogram(spectrum, peaks, offset, offset + clip.duration)
     times = [offset + (word.start + word.end) / 2 for word in words]
     confidences = np.array([word.confidence for word in words])

@@ -12,11 +12,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from jaxnn.asr.results import Doubt, Progress, Result, Utterance, no_progress
+from jaxnn.asr.segmentation import equal_parts
 from jaxnn.errors import InputError
 from jaxnn.io.audio import Blocks, Command, Recording, Source, Stretch, estimated_seconds
 from jaxnn.io.channels import with_sides
 from jaxnn.io.entries import Entry
 from jaxnn.machine import usable_cores
+from jaxnn.streams import packed
 
 _SHARD_SECONDS = 30 * 60  # The most of one speaker that is normalised together.
 _ONE_VOICE_SECONDS = 10 * 60  # In a longer utterance, the speaker may change.
@@ -71,7 +73,7 @@ class Reading:
         while the next are read. A speaker comes whole, or in shards that depend on no other
         speaker's files.
         """
-        plan = _packed(self._shards(), self._total, _BATCH_SECONDS)
+        plan = packed(self._shards(), self._total, _BATCH_SECONDS)
         batches = [[entry for shard in batch for entry in shard] for batch in plan]
         outcomes = self.map((entry for batch in batches for entry in batch), self._load)
         ends = [0.0, *accumulate(map(self._total, batches))]
@@ -119,7 +121,7 @@ class Reading:
         tasks = (
             task
             for source, same in groupby(entries, lambda entry: entry.audio)
-            for task in _packed(
+            for task in packed(
                 same,
                 self._seconds,
                 _COMMAND_TASK_SECONDS if isinstance(source, Command) else _TASK_SECONDS,
@@ -178,13 +180,8 @@ class Reading:
             else:
                 speakers[entry.speaker].append(entry)
         for speaker, entries in speakers.items():
-            ends = list(accumulate(map(self._seconds, entries)))
-            size = ends[-1] / (1 + ends[-1] // _SHARD_SECONDS) + 1e-3  # Equal: none is a scrap.
-            own = defaultdict(list)
-            for entry, (start, end) in zip(entries, pairwise([0.0, *ends]), strict=True):
-                name = f"{speaker}\0{(start + end) / 2 // size}"
-                own[name].append(entry._replace(speaker=name))
-            shards += own.values()
+            for number, part in enumerate(equal_parts(entries, self._seconds, _SHARD_SECONDS)):
+                shards.append([entry._replace(speaker=f"{speaker}\0{number}") for entry in part])
         return sorted(shards, key=lambda shard: shard[0].recording)
 
     def _total(self, entries: Iterable[Entry]) -> float:
@@ -211,18 +208,3 @@ def _read_if_short(recording: Recording, stretch: Stretch) -> np.ndarray | Block
         if len(samples) <= _MOST_SAMPLES:
             return samples
     return Blocks(recording.source, stretch)
-
-
-def _packed(items: Iterable[T], seconds: Callable[[T], float], most: float) -> Iterator[list[T]]:
-    """Consecutive items that last `most` seconds together, or one that lasts longer."""
-    pack: list[T] = []
-    held = 0.0
-    for item in items:
-        own = seconds(item)
-        if pack and held + own > most:
-            yield pack
-            pack, held = [], 0.0
-        pack.append(item)
-        held += own
-    if pack:
-        yield pack

@@ -12,7 +12,7 @@ from jaxnn.acoustic import Hybrid
 from jaxnn.asr import Model, Recipe, Training, Utterance
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training.checkpoints import from_every_process
-from jaxnn.asr.training.intake import nothing_usable
+from jaxnn.asr.training.filtering import nothing_usable
 from jaxnn.errors import InputError, some_of
 from jaxnn.io.archives import are_transition_ids
 from jaxnn.io.corpus import find_entries

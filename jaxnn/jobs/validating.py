@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn import io
-from jaxnn.asr import Model, Result, Utterance, samples
-from jaxnn.asr.frontend import BANK, Clip, hear
-from jaxnn.asr.phone_graphs import look_up_all
+from jaxnn.acoustic import samples
+from jaxnn.acoustic.clips import BANK, Clip, Unusable, clips_of
+from jaxnn.asr import Model, Result, Utterance
 from jaxnn.asr.results import Progress, no_progress
-from jaxnn.asr.training import intake
+from jaxnn.asr.training import filtering
 from jaxnn.errors import InputError
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
@@ -62,28 +62,31 @@ def validate(
         words = words if missing else loaded.with_lexicon(words).lexicon
     entries = cut_at_turns(entries) if for_training or missing else entries
     clips: list[Clip] = []
-    failures: dict[int, Result] = {}
+    failures: list[Unusable] = []
     reading = Reading(entries, True, channel)
     outcomes = reading.map(reading.entries, partial(_empty_clip, reading, for_training))
     for number, outcome in enumerate(outcomes):
         on_progress("Reading audio", number + 1, len(entries))
         if isinstance(outcome, Result):
-            failures[number] = outcome
+            failures.append(Unusable(number, outcome.id, outcome.reason))
+            continue
+        clip = outcome._replace(number=number)
+        checked = filtering.short_enough(clip) if for_training or missing else clip
+        if isinstance(checked, Clip):
+            clips.append(checked)
         else:
-            clips.append(outcome._replace(number=number))
+            failures.append(checked)
 
     for_training = for_training or bool(missing)
-    if for_training:
-        clips = list(intake.short(clips, failures))
-    words = words or intake.letters(clips)
+    words = words or filtering.letters(clips)
     counts = Counter(token for clip in clips for token in tokens_of(clip.text or ""))
     said = [token for token in counts if strip(token) and not is_tag(token)]
     if for_training:  # Training would first learn to guess, which is too slow to do here.
-        guesses, guessed, tolerance = rough_guesses(words, said), {}, intake.UNKNOWN_SHARE
+        guesses, guessed, tolerance = rough_guesses(words, said), {}, filtering.UNKNOWN_SHARE
     else:
         guesses, tolerance = words.guesses(said), 1.0
         guessed = {fold(strip(token)): " ".join(ways[0]) for token, ways in guesses.items()}
-    usable, _ = look_up_all(clips, words, failures, tolerance, guesses)
+    usable, _, unaligned = filtering.transcribed(clips, words, tolerance, guesses)
     unknown = Counter[str]()
     for token in said:
         if not words.pronounce(token):
@@ -91,7 +94,7 @@ def validate(
     hours: dict[str | None, float] = defaultdict(float)
     for clip in usable:
         hours[clip.speaker] += clip.duration / 3600
-    failed = [reading.with_doubts(failures[number]) for number in sorted(failures)]
+    failed = list(map(reading.with_doubts, filtering.as_results(failures + unaligned)))
     return Validation(len(usable), failed, unknown, guessed, missing, dict(hours))
 
 
@@ -107,10 +110,11 @@ def _empty_clip(
         opening = opening if count else block[: round(_OPENING_SECONDS * rate)]
         count += len(block)
     # Sound that varies in its opening is not steady noise, so most clips need no more features.
-    failures: dict[int, Result] = {}
-    checked = opening, recording.blocks(stretch)
-    if not any(hear([Utterance(audio, rate, id=entry.id)], failures) for audio in checked):
-        return failures[0]
+    (outcome,) = clips_of([Utterance(opening, rate)])
+    if isinstance(outcome, Unusable):
+        (outcome,) = clips_of([Utterance(recording.blocks(stretch), rate)])
+    if isinstance(outcome, Unusable):
+        return Result.failure(entry.id, outcome.reason)
     if for_training:
         recording.check_complete(stretch)
     recording.warn_of_losses(stretch)

@@ -7,8 +7,8 @@ from scipy.special import log_softmax, logsumexp
 
 from jaxnn import nn
 from jaxnn.acoustic import Framing, Hybrid
-from jaxnn.acoustic.hybrid import _principal_axes
-from jaxnn.acoustic.sequence import Rivals
+from jaxnn.acoustic.hybrid import _principal_axes, build_network
+from jaxnn.acoustic.mmi import Denominator
 
 PRIORS = np.log(np.float32([0.1, 0.2, 0.3, 0.4]))
 
@@ -17,10 +17,29 @@ def frames(count):
     return np.random.default_rng(count).normal(size=(count, 5)).astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def hybrid():
-    network = nn.tdnn([15, 8, 4], dilations=[2])
-    return Hybrid(network, network.init(jax.random.key(0)), Framing(1, 3, 2), PRIORS)
+@pytest.fixture(scope="module", params=["built in", "a user's"])
+def hybrid(request):
+    layout = {"kind": "tdnn", "sizes": [15, 8, 4], "dilations": [2]}
+    network, known = build_network(layout), layout if request.param == "built in" else None
+    return Hybrid(network.init(jax.random.key(0)), PRIORS, network, Framing(1, 3, 2), known)
+
+
+@pytest.mark.parametrize("takes_lengths", [False, True])
+def test_a_network_of_unbounded_reach_sees_one_utterance_at_a_time(takes_lengths):
+    def apply(params, inputs):
+        """Each output depends on the whole sequence, and on its own position."""
+        values = inputs.zeroed() if takes_lengths else inputs
+        count = inputs.lengths[:, None, None] if takes_lengths else values.shape[1]
+        return (values.cumsum(axis=1) / count + values.sum(axis=1, keepdims=True) / count)[..., :4]
+
+    network = nn.Network(lambda key: (), apply, takes_lengths=takes_lengths)
+    hybrid, rows = Hybrid((), PRIORS, network, Framing(0, 1, 0)), frames(50)
+    (alone,) = hybrid.scores([rows])
+    np.testing.assert_array_equal(list(hybrid.scores([frames(300), rows, frames(9)]))[1], alone)
+    np.testing.assert_allclose(hybrid.log_posteriors(rows), alone + PRIORS, atol=1e-5)
+    if takes_lengths:
+        expected = log_softmax((rows.cumsum(axis=0) / 50 + rows.mean(axis=0))[:, :4], axis=1)
+        np.testing.assert_allclose(alone + PRIORS, expected, atol=1e-5)
 
 
 def test_a_frame_is_scored_from_the_windows_round_it(hybrid):
@@ -62,8 +81,8 @@ def test_the_leading_axes_of_many_units_are_the_exact_ones():
 
 def test_the_mmi_loss_equals_a_sum_over_all_sequences():
     random = np.random.default_rng(0)
-    rivals = Rivals.fit([np.array([0, 0, 1, 2, 2, 3, 0, 1, 1])], PRIORS, stride=1)
-    sources, targets, shares, back_offs, priors = rivals.bigram
+    denominator = Denominator.fit([np.array([0, 0, 1, 2, 2, 3, 0, 1, 1])], PRIORS, stride=1)
+    sources, targets, shares, back_offs, priors = denominator.bigram
     moves = np.outer(back_offs, priors)
     moves[sources, targets] += shares
     np.testing.assert_allclose(moves.sum(axis=1), 1, atol=1e-5)
@@ -75,4 +94,6 @@ def test_the_mmi_loss_equals_a_sum_over_all_sequences():
         for a, b, c in product(range(4), repeat=3)
     ]
     expected = logsumexp(paths) - scores[range(3), [0, 3, 1]].sum()
-    np.testing.assert_allclose(rivals.loss(logits, np.array([[0, 3, 1]])), [expected], atol=1e-4)
+    np.testing.assert_allclose(
+        denominator.loss(logits, np.array([[0, 3, 1]])), [expected], atol=1e-4
+    )

@@ -57,7 +57,7 @@ def test_a_word_outside_the_lexicon_is_guessed_and_listed(tones, model, make):
 
 
 def test_only_the_commonest_unknown_words_of_an_ngram_are_guessed(model, monkeypatch):
-    monkeypatch.setattr("jaxnn.asr.recognizer._MOST_GUESSED", 1)
+    monkeypatch.setattr("jaxnn.asr.graphs.words._MOST_GUESSED", 1)
     ngram = language.word_loop(["oh", "àce"]).with_words(["sàw"], probability=0.9)
     assert asr.Recognizer(model, ngram).unpronounced == ["àce"]
 
@@ -70,7 +70,7 @@ def test_batches_that_overlap_give_what_each_utterance_gives_alone(tones, model)
 
 
 def test_a_vocabulary_over_the_limit_is_refused(model, monkeypatch):
-    monkeypatch.setattr("jaxnn.asr.searches.MAX_PHONES", 5)
+    monkeypatch.setattr("jaxnn.asr.decode.search.MAX_PHONES", 5)
     with pytest.raises(InputError, match="limit of 5 phones"):
         asr.Recognizer(model, alternatives=2)
 

@@ -3,21 +3,19 @@ from itertools import combinations, groupby, product
 import numpy as np
 import pytest
 
-from jaxnn.acoustic import Tree, grow_tree
+from jaxnn import hmm
+from jaxnn.acoustic import Ctc, TiedStates, Tree, grow_tree
+from jaxnn.acoustic.topology import FILLER, PAUSE, PhoneNumbers
 from jaxnn.acoustic.tree import FIRST, LAST, SILENCE
-from jaxnn.asr.model import PhoneNumbers
-from jaxnn.asr.phone_graphs import (
-    FILLER,
+from jaxnn.asr.graphs.expansion import expand
+from jaxnn.asr.graphs.phone_graphs import (
     NO_WORD,
-    PAUSE,
-    Word,
-    automaton_graph,
+    Entry,
     forgiving_graph,
     prefix_tree,
     transcript_graph,
 )
-from jaxnn.asr.state_graphs import expand
-from jaxnn.language import train_ngram
+from jaxnn.asr.graphs.words import Word
 
 NUMBERS = PhoneNumbers("abc")
 WORDS = [
@@ -27,7 +25,6 @@ WORDS = [
     Word("three", [("a", "b", "c"), ("c", "c", "a")]),
 ]
 PAUSE_WEIGHT = transcript_graph([]).arcs[0][3]
-WORD_WEIGHT = 0.4
 
 
 @pytest.fixture(params=[0, 25, 60, 400])
@@ -97,34 +94,30 @@ def all_sentences(most):
 @pytest.mark.parametrize("chosen", [[], [0], [1, 0, 0], [3, 2]])
 def test_a_transcript_has_the_units_of_its_pronunciations_and_pauses(tree, chosen):
     words = [WORDS[index] for index in chosen]
-    graph = expand(transcript_graph(words), tree, NUMBERS).graph
+    graph = expand(transcript_graph(words), TiedStates("abc", tree)).graph
     assert walked(graph, 7) == pytest.approx(enumerated(tree, [(words, 0)], 7), abs=1e-5)
 
 
-@pytest.mark.parametrize("null_junctions", [False, True])
-def test_a_language_model_has_the_units_and_weights_of_its_sentences(tree, null_junctions):
-    model = train_ngram(["one two three", "two two", "too one one", "three one two"])
-    known = {word.label: word for word in WORDS}
-    words = [known.get(label, Word(label, [])) for label in model.words]
-    phones = automaton_graph(model.automaton, words, WORD_WEIGHT, max_arcs=10_000)
-    graph = expand(phones, tree, NUMBERS, null_junctions=null_junctions).graph
-    sentences = all_sentences(4)
-    weights = model.score([[word.label for word in sentence] for sentence in sentences])
-    weights += [WORD_WEIGHT * len(sentence) for sentence in sentences]
-    expected = enumerated(tree, zip(sentences, weights, strict=True), 4)
-    assert walked(graph, 4) == pytest.approx(expected, abs=1e-4)
+@pytest.mark.parametrize("spelling", ["a", "ab", "aab", "abba"])
+def test_a_ctc_word_has_the_paths_that_the_ctc_loss_sums(spelling):
+    topology, words = Ctc.of("_|ab"), [Word(spelling, [tuple(spelling)])]
+    scores = np.random.default_rng(0).normal(size=(1, 9, 4)).astype(np.float32)
+    scores[..., 1] = -np.inf
+    ours = expand(transcript_graph(words), topology).graph
+    theirs = hmm.ctc_graph([[topology.numbers[letter] for letter in spelling]], [len(spelling)])
+    assert hmm.log_total(ours, scores) == pytest.approx(hmm.log_total(theirs, scores), abs=1e-4)
 
 
 def test_a_prefix_tree_has_the_units_of_any_sequence_of_words(tree):
-    phones, _ = prefix_tree(sorted(p for word in WORDS for p in word.pronunciations))
-    graph = expand(phones, tree, NUMBERS, null_start=True).graph
+    phones, _ = prefix_tree(sorted(Entry(p) for word in WORDS for p in word.pronunciations))
+    graph = expand(phones, TiedStates("abc", tree), for_search=True).graph
     sentences = [(words, 0) for words in all_sentences(4)]
     assert walked(graph, 4) == pytest.approx(enumerated(tree, sentences, 4), abs=1e-5)
     assert np.flatnonzero(graph.initial > -np.inf).tolist() == [len(graph.units) - 1]
 
 
 def test_a_prefix_tree_names_each_pronunciation_as_soon_as_it_is_certain():
-    phones, table = prefix_tree(["a", "ab", "ab", "abc", "cca"])
+    phones, table = prefix_tree([*map(Entry, ["a", "ab", "ab", "abc", "cca"])])
     assert table[:, 0].tolist() == [arc[0] for arc in phones.arcs]
     assert [(arc[2].label, *row[1:]) for arc, row in zip(phones.arcs, table, strict=True)] == [
         (PAUSE, 0, 0),
@@ -133,26 +126,17 @@ def test_a_prefix_tree_names_each_pronunciation_as_soon_as_it_is_certain():
     ]
 
 
-def test_null_junctions_save_arcs():
-    phones, _ = prefix_tree(sorted(product("abc", repeat=3)))
-    phones.arcs = [(*arc[:2], arc[2]._replace(word=n), arc[3]) for n, arc in enumerate(phones.arcs)]
-    plain, lean = (
-        expand(phones, Tree.monophones(4), NUMBERS, null_junctions=flag).graph
-        for flag in (False, True)
-    )
-    assert len(lean.sources) < len(plain.sources)
-    assert walked(lean, 4) == walked(plain, 4)
-
-
 def test_each_state_may_be_stayed_in_at_no_cost(tree):
-    graph = expand(transcript_graph(WORDS), tree, NUMBERS).graph
+    graph = expand(transcript_graph(WORDS), TiedStates("abc", tree)).graph
     loops = graph.sources == graph.targets
     assert sorted(graph.sources[loops]) == list(range(len(graph.units)))
     assert not graph.weights[loops].any()
 
 
 def test_segments_part_a_pause_from_the_next_one():
-    states = expand(transcript_graph([Word("one", [("a",)])]), Tree.monophones(4), NUMBERS)
+    states = expand(
+        transcript_graph([Word("one", [("a",)])]), TiedStates("abc", Tree.monophones(4))
+    )
     first = {}
     for state, key in enumerate(zip(states.sounds, states.positions, strict=True)):
         first.setdefault((key[0].label, key[1]), state)

@@ -28,7 +28,7 @@ def test_each_kind_of_model_learns_and_survives_a_save(tones, tmp_path, changes)
     trained = asr.train(tones.corpus(60, seed=1), tones.lexicon, recipe=recipe).model
     io.save_model(tmp_path / "model", trained)
     loaded, speech = io.load_model(tmp_path / "model"), tones.corpus(3, seed=5)
-    assert isinstance(loaded.acoustic, Gmm) and tones.word_error(loaded) < 10
+    assert isinstance(loaded.acoustic.scorer, Gmm) and tones.word_error(loaded) < 10
     assert asr.Aligner(loaded).align(speech) == asr.Aligner(trained).align(speech)
 
 

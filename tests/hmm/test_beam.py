@@ -5,12 +5,11 @@ import pytest
 
 from jaxnn import hmm
 from jaxnn.errors import InputError
-from jaxnn.hmm import beam
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.hmm.beam import BeamSearch
+from jaxnn.hmm.beam import IN_PAUSE, IN_WORD, WORD_START, Pruning, Search, SearchGraph
 
 # Label i is spelt with the units SPELLINGS[i], which are sorted. Unit 3 may lie between labels.
-SPELLINGS = [(0,), (0, 1), (0, 1), (0, 1, 2), (0, 2, 2), (1,), (2, 0, 1)]
+SPELLINGS = [(0, 0), (0, 1), (0, 1), (0, 1, 2), (0, 2, 2), (1, 1), (2, 0, 1)]
 FILLER = 3
 WIDE = {"beam": np.inf, "max_tokens": 10_000}
 
@@ -66,7 +65,17 @@ def tree_search(automaton, spellings=SPELLINGS):
         initial=[0 if name == "root" else -np.inf for name in number],
         final=[0 if name in ends else -np.inf for name in number],
     )
-    return BeamSearch(graph, np.array([arc[2] for arc in arcs]), np.array(branches), automaton)
+    roles = [IN_PAUSE, *(WORD_START if name in firsts else IN_WORD for name in list(number)[1:])]
+    origins = np.array([arc[2] for arc in arcs])
+    laid_out = SearchGraph(graph, np.array(roles), origins, np.array(branches), automaton)
+
+    def search(scores, beam, max_tokens, count=1, lattice_beam=6.0, scale=1.0):
+        running = Search(laid_out, Pruning(beam, max_tokens, lattice_beam * (count > 1)), scale)
+        running.advance(scores)
+        lattice = running.finish()
+        return lattice.n_best(count) if lattice else []
+
+    return search
 
 
 def enumerated(automaton, scores):
@@ -115,12 +124,12 @@ def test_a_wide_beam_finds_the_best_sequences_in_order(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_lattice_beam_bounds_the_list(seed):
+def test_the_lattice_holds_all_that_is_within_its_beam(seed):
     automaton, scores = case(seed)
     truth = enumerated(automaton, scores)
     near = {key: score for key, score in truth.items() if score > max(truth.values()) - 2}
     found = tree_search(automaton)(scores, **WIDE, count=10_000, lattice_beam=2)
-    assert dict(found) == pytest.approx(near, abs=1e-4)
+    assert dict(found[: len(near)]) == pytest.approx(near, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -161,7 +170,7 @@ def test_a_full_lattice_is_swept_and_grown_with_no_loss(monkeypatch, count):
     automaton, scores = case(1, frames=400)
     search = tree_search(automaton)
     expected = search(scores, **WIDE, count=count)
-    monkeypatch.setattr(beam, "_FIRST_NODES", 2)
+    monkeypatch.setattr("jaxnn.hmm.beam.state._FIRST_LINKS", 2)
     assert len(expected) == count
     assert search(scores, **WIDE, count=count) == [(key, pytest.approx(s)) for key, s in expected]
 
@@ -170,8 +179,8 @@ def test_neither_threads_nor_what_is_remembered_change_a_result(monkeypatch):
     automaton = case(1)[0]
     batch = [case(seed, frames=50)[1] for seed in range(12)]
     expected = [tree_search(automaton)(scores, beam=5, max_tokens=20) for scores in batch]
-    monkeypatch.setattr(beam, "_MOST_STEPS", 8)
-    monkeypatch.setattr(beam, "_MOST_FANS", 4)
+    monkeypatch.setattr("jaxnn.hmm.beam.lookahead._MOST_STEPS", 8)
+    monkeypatch.setattr("jaxnn.hmm.beam.lookahead._MOST_ENTRIES", 4)
     search = tree_search(automaton)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda one: search(one, beam=5, max_tokens=20), batch)) == expected
@@ -196,7 +205,7 @@ def test_a_frame_that_nothing_can_read_gives_no_result(fill):
 
 @pytest.mark.parametrize(
     "change",
-    [{"scale": 0}, {"beam": 0}, {"beam": np.nan}, {"max_tokens": 0}, {"count": 0}],
+    [{"scale": 0}, {"beam": 0}, {"beam": np.nan}, {"max_tokens": 0}],
 )
 def test_bad_limits_are_refused(change):
     automaton, scores = case(0)
@@ -209,7 +218,9 @@ def test_bad_scores_and_graphs_are_refused():
     with pytest.raises(InputError, match="4 units"):
         tree_search(automaton)(scores[:, :3], **WIDE)
     with pytest.raises(InputError, match="null"):
-        BeamSearch(hmm.chain([0, 1]), np.full(3, -1), np.zeros((1, 3), int), automaton)
+        SearchGraph(
+            hmm.chain([0, 1]), np.zeros(2), np.full(3, -1), np.zeros((1, 3), int), automaton
+        )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -219,6 +230,8 @@ def test_relabelling_copies_and_drops_labels(seed):
     relabelled = automaton.relabelled(old)
     for state in range(automaton.num_states):
         before = automaton.successors(state)
+        weighed = automaton.weigh(np.full(len(before), state), np.array(list(before), int))
+        assert weighed == pytest.approx([weight for _, weight in before.values()])
         after = {label: before[was] for label, was in enumerate(old) if was in before}
         assert relabelled.successors(state) == after
         own = relabelled.labels[slice(*relabelled.offsets[state : state + 2])]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from jaxnn.asr.samples import mixed
+from jaxnn.acoustic.samples import mixed
 from jaxnn.errors import InputError
 from jaxnn.io import read_audio
 from jaxnn.io.audio import Recording, Stretch

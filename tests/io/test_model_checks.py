@@ -23,7 +23,10 @@ def rewritten(source, path, change):
         lambda settings, _: settings["network"]["sizes"].__setitem__(1, 10**12),
         lambda settings, _: settings["network"].update(dilations=[1] * 10**5),
         lambda settings, _: settings["network"].update(dilations=[10**9]),
-        lambda settings, _: settings.update(num_bins=10**9),
+        lambda settings, _: settings["frontend"].update(num_bins=10**9),
+        lambda settings, _: settings["frontend"]["bank"].update(window_ms=10**9),
+        lambda settings, _: settings["fmllr"].update(pass_frames=[1] * 10**5),
+        lambda settings, _: settings["refiner"].pop("sharpness"),
         lambda settings, _: settings.update(acoustic_scale=float("nan")),
         lambda settings, _: settings.update(phones=["A"]),
         lambda settings, _: settings["lexicon"]["symbols"].__setitem__(0, "odd"),
@@ -54,7 +57,7 @@ def test_half_precision_is_smaller_and_hears_the_same(tones, model, model_file, 
     io.save_model(tmp_path / "half", model, half=True)
     assert (tmp_path / "half").stat().st_size < 0.8 * model_file.stat().st_size
     loaded, speech = io.load_model(tmp_path / "half"), tones.corpus(6, seed=5)
-    assert loaded.acoustic.params[0]["weights"].dtype == np.float32
+    assert loaded.acoustic.scorer.params[0]["weights"].dtype == np.float32
     assert [result.text for result in asr.Recognizer(loaded).recognize(speech)] == [
         result.text for result in asr.Recognizer(model).recognize(speech)
     ]

@@ -13,7 +13,7 @@ VERSION_1 = Path(__file__).parent / "stored/version-1"
 
 def test_a_model(tones):
     model = io.load_model(VERSION_1 / "tones.model")
-    assert model.adapter and model.placer and model.second_opinion and model.lexicon.g2p
+    assert model.acoustic.fmllr and model.refiner and model.acoustic.gmm and model.lexicon.g2p
     assert model.lexicon == tones.lexicon and tones.word_error(model) == 0
     utterance, times = tones.say(["saw", "easy", "ace"], seed=7)
     (result,) = asr.Aligner(model).align([utterance])

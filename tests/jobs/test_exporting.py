@@ -15,7 +15,7 @@ def test_each_kind_has_a_row_for_every_frame(model, folder, tmp_path):
     np.testing.assert_allclose(found["fbank"], expected, atol=1e-4)
     np.testing.assert_allclose(found["mfcc"], features.mfcc(expected), atol=1e-2)
     np.testing.assert_allclose(found["posteriors"].sum(axis=1), 1, atol=1e-4)
-    priors = np.exp(model.acoustic.log_priors)
+    priors = np.exp(model.acoustic.scorer.log_priors)
     np.testing.assert_allclose(np.exp(found["loglikes"]) * priors, found["posteriors"], atol=1e-5)
     assert {len(rows) for rows in found.values()} == {len(expected)}
     with pytest.warns(UserWarning, match="files: fbank.npz$"):

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from jaxnn import asr, jobs
-from jaxnn.asr.frontend import hear
+from jaxnn.acoustic import clips_of
 from jaxnn.errors import InputError
 from jaxnn.io.textgrids import Interval, Tier, as_textgrid, read_textgrid
 
@@ -105,17 +105,16 @@ def test_blocks_of_any_size_give_the_frames_of_the_whole(tones, rate, monkeypatc
     cuts = np.sort(np.random.default_rng(0).integers(len(whole.samples), size=20))
     blocks = np.split(whole.samples, [0, 1, *cuts])
     broken = whole._replace(samples=[*blocks, np.float32([np.nan])])
-    failures = {}
-    first, second, third = hear(
-        [whole, whole._replace(samples=iter(blocks)), broken, whole], failures
+    first, second, failure, third = clips_of(
+        [whole, whole._replace(samples=iter(blocks)), broken, whole]
     )
-    assert (second.number, third.number, list(failures)) == (1, 3, [2])
+    assert (second.number, third.number, failure.number) == (1, 3, 2) and "NaN" in failure.reason
     assert first.duration == second.duration
-    np.testing.assert_allclose(second.frames, first.frames, atol=2e-3)
+    np.testing.assert_allclose(second.spectrum, first.spectrum, atol=2e-3)
 
 
 def test_half_an_hour_at_22050_hz_does_not_drift(tones):
     minute = np.resize(tones.say(["easy", "saw", "ace"], rate=22050)[0].samples, 60 * 22050)
-    (clip,) = hear([asr.Utterance([minute] * 30, 22050)], {})
-    assert (clip.duration, len(clip.frames)) == (1800, 180_000)
-    np.testing.assert_allclose(clip.frames[-5990:-10], clip.frames[10:5990], atol=0.01)
+    (clip,) = clips_of([asr.Utterance([minute] * 30, 22050)])
+    assert (clip.duration, len(clip.spectrum)) == (1800, 180_000)
+    np.testing.assert_allclose(clip.spectrum[-5990:-10], clip.spectrum[10:5990], atol=0.01)

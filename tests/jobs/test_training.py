@@ -14,8 +14,8 @@ import jax
 import pytest
 
 from jaxnn import asr, io, jobs, nn
-from jaxnn.acoustic import lessons
-from jaxnn.asr.training import portions
+from jaxnn.acoustic import examples
+from jaxnn.asr.training import shards
 from jaxnn.errors import InputError
 
 
@@ -160,9 +160,9 @@ def test_a_run_that_finds_nothing_to_learn_leaves_nothing(folder, tmp_path):
 
 
 def test_a_corpus_larger_than_memory_is_learnt(inputs, tones, tmp_path, monkeypatch):
-    monkeypatch.setattr(lessons, "FRAMES_IN_MEMORY", 4000)
-    monkeypatch.setattr(portions, "_PORTION_FRAMES", 600)
-    monkeypatch.setattr(portions, "_SORTED_FRAMES", 2000)
+    monkeypatch.setattr(examples, "FRAMES_IN_MEMORY", 4000)
+    monkeypatch.setattr(shards, "_SHARD_SECONDS", 6)
+    monkeypatch.setattr(shards, "_SORTED_SECONDS", 20)
     stages = set()
     training = train(inputs, tmp_path / "model", on_progress=lambda stage, *_: stages.add(stage))
     assert "Aligning the corpus" in stages and not training.left_out

@@ -37,7 +37,7 @@ def test_lossy_audio_is_checked_at_its_end(tones, tmp_path):
 
 
 def test_a_check_for_training_leaves_out_what_training_does(tones, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxnn.asr.training.intake._LONGEST_MINUTES", 0.1)
+    monkeypatch.setattr("jaxnn.asr.training.filtering._LONGEST_MINUTES", 0.1)
     tones.write(folder, [tones.say(["easy"] * 20, id="long")[0]])
     (folder / "speaker0/000.lab").write_text("sawe aces")  # Both can be guessed.
     (folder / "speaker1/001.lab").write_text("oh море", "utf-8")

@@ -9,43 +9,49 @@ from jaxnn.acoustic import Gmm, Hybrid
 from jaxnn.acoustic.gmm import observations
 from jaxnn.acoustic.mixtures import tune_mixtures
 from jaxnn.asr.model import Model
-from jaxnn.asr.recipes import Recipe
+from jaxnn.asr.results import Progress
 from jaxnn.asr.training import networks
-from jaxnn.asr.training.course import Course
+from jaxnn.asr.training.alignments import align, tied
+from jaxnn.asr.training.data import TrainingSet
+from jaxnn.asr.training.recipes import Recipe
 
 _FINE_TUNING = 0.3  # Of the recipe's epochs and of its learning rate.
 
 
-def fine_tuned(init: Model, course: Course, recipe: Recipe, seed: int) -> Model:
-    sample, acoustic = course.sample().aligned(init), init.acoustic
+def fine_tuned(
+    init: Model, data: TrainingSet, recipe: Recipe, seed: int, on_progress: Progress
+) -> Model:
+    examples, start = align(data, init, on_progress=on_progress), tied(init)
+    chosen, scorer = {shard.key for shard in data.sample().shards}, start.scorer
+    sample = [one for one, shard in zip(examples, data.shards, strict=True) if shard.key in chosen]
 
     def tuned_gmm(gmm: Gmm) -> Gmm:
-        sequences = [rows for lesson in sample for rows in lesson.sequences()]
+        sequences = [rows for one in sample for rows in one.sequences()]
         seen = np.concatenate(observations(sequences, gmm.network, gmm.feature_kind))
-        units = np.concatenate([lesson.units() for lesson in sample])
+        units = np.concatenate([one.units() for one in sample])
         return replace(gmm, mixtures=tune_mixtures(gmm.mixtures, seen, units))
 
-    if isinstance(acoustic, Gmm):
-        acoustic = tuned_gmm(acoustic)
+    if isinstance(scorer, Gmm):
+        scorer = tuned_gmm(scorer)
     else:
-        assert isinstance(acoustic, Hybrid)
-        sized = recipe.sized(course.hours, jax.device_count())
+        assert isinstance(scorer, Hybrid)
+        sized = data.sized(recipe)
         epochs = recipe.epochs or int(np.ceil(_FINE_TUNING * (sized.epochs or 1)))
         gentle = replace(sized, epochs=epochs, learning_rate=_FINE_TUNING * recipe.learning_rate)
-        if acoustic.stride == 1:  # The MMI loss is scaled for a TDNN's steps.
+        if scorer.stride == 1:  # The MMI loss is scaled for a TDNN's steps.
             gentle = replace(gentle, mmi=0.0)
         tuned = networks.fit(
-            acoustic,
-            course.aligned(init),
+            scorer,
+            examples,
             gentle,
             seed,
-            course.on_progress,
-            checkpoints=course.checkpoints,
+            on_progress,
+            checkpoints=data.checkpoints,
         )
-        acoustic = _between(acoustic, tuned, (course.hours + 0.5) / (course.hours + 1))
-    ngram = init.language_model.with_words(course.ngram(init.lexicon).words)
-    second = init.second_opinion and (tuned_gmm(init.second_opinion[0]), init.second_opinion[1])
-    return replace(init, acoustic=acoustic, language_model=ngram, second_opinion=second)
+        scorer = _between(scorer, tuned, (data.hours + 0.5) / (data.hours + 1))
+    ngram = init.language_model and init.language_model.with_words(data.ngram().words)
+    acoustic = replace(start, scorer=scorer, gmm=start.gmm and tuned_gmm(start.gmm))
+    return replace(init, acoustic=acoustic, language_model=ngram)
 
 
 def _between(old: Hybrid, new: Hybrid, share: float) -> Hybrid:

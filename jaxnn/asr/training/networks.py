@@ -1,4 +1,4 @@
-"""A recipe's network, made and trained: on speech, or on a user's own features and labels."""
+"""The network stage: a recipe's network, or a user's, trained on aligned frames."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,14 +7,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
 from jaxnn import nn
-from jaxnn.acoustic import Framing, Hybrid, Lesson, fit_hybrid
+from jaxnn.acoustic import Examples, Framing, Hybrid, fit_hybrid
+from jaxnn.acoustic.gmm import Gmm
 from jaxnn.acoustic.hybrid import build_network
-from jaxnn.asr.frontend import FRAMES_PER_SECOND
-from jaxnn.asr.recipes import MOST_UNITS, Recipe, as_recipe
+from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, no_progress
+from jaxnn.asr.training.alignments import tied
+from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.errors import InputError
 
 # Given the size of a window and the number of units, a network from [batch, steps, window] to
@@ -23,7 +24,36 @@ NetworkMaker = Callable[[int, int], nn.Network]
 
 _TDNN_STRIDE = 3
 _BOTTLENECK = 128
-_OWN_MARGIN = 12  # The context given to a user's network that pads its own input.
+_OWN_MARGIN = 12  # The context given to a network that pads its own input and has no lengths.
+
+
+def train_network(
+    examples: Sequence[Examples],
+    model: Model,
+    *,
+    recipe: Recipe | str = "default",
+    network: NetworkMaker | None = None,
+    seed: int = 0,
+    on_progress: Progress = no_progress,
+    **options: Any,
+) -> Model:
+    """`model` with a network as its scorer, trained on the `examples` that `align` gave for it.
+
+    `options` are those of `acoustic.fit_hybrid`, such as:
+        optimizer: An optax optimiser, or a function from the number of steps to one.
+        loss: In place of cross-entropy, a function from logits [batch, steps, units] and the
+            aligned units [batch, steps] to losses [batch, steps]. The recipe's `mmi` is added.
+    """
+    start = tied(model)
+    hours = sum(int(one.lengths.sum()) for one in examples) * start.frame_shift / 3600
+    recipe = as_recipe(recipe).sized(hours, jax.device_count())
+    hybrid = untrained(
+        recipe, network, start.frontend.bank.num_bins, start.topology.num_units, seed
+    )
+    hybrid = fit(hybrid, examples, recipe, seed, on_progress, **options)
+    gmm = start.scorer if isinstance(start.scorer, Gmm) and not start.scorer.network else start.gmm
+    gmm, weight = (gmm, recipe.gmm_weight) if gmm and recipe.gmm_weight else (None, 0.0)
+    return replace(model, acoustic=replace(start, scorer=hybrid, gmm=gmm, gmm_weight=weight))
 
 
 def own_network(make: NetworkMaker, inputs: int, num_units: int) -> nn.Network:
@@ -55,23 +85,23 @@ def untrained(
     network = own_network(make, inputs, num_units) if make else build_network(architecture)
     params = network.init(jax.random.key(seed))
 
-    probe = jax.ShapeDtypeStruct((1, 512, inputs), np.float32)
-    shape = jax.eval_shape(network.apply, params, probe).shape
+    shape = jax.eval_shape(network.apply, params, _probe(network, inputs)).shape
     if len(shape) != 3 or shape[2] != num_units or shape[1] % 2 or not 0 < shape[1] <= 512:
         raise InputError(
-            f"the network must map {list(probe.shape)} to [1, 512, {num_units}], less an equal "
+            f"the network must map [1, 512, {inputs}] to [1, 512, {num_units}], less an equal "
             f"margin of steps at each end, but it gives {list(shape)}"
         )
-    margin = (512 - shape[1]) // 2 or (_OWN_MARGIN if make else 0)
+    margin = (512 - shape[1]) // 2 or (_OWN_MARGIN if make and not network.takes_lengths else 0)
     framing = Framing(recipe.context, _TDNN_STRIDE if recipe.network == "tdnn" else 1, margin)
     even = np.full(num_units, -np.log(num_units), np.float32)
-    return Hybrid(network, params, framing, even, None if make else architecture)
+    return Hybrid(params, even, network, framing, None if make else architecture)
 
 
 def described(recipe: Recipe, make: NetworkMaker, dim: int, seed: int) -> tuple[str, nn.Params]:
     """What a user's network computes, and its first parameters. A bad one is refused now."""
     hybrid = untrained(recipe.sized(1), make, dim, 100, seed)
-    network, probe = hybrid.network, np.zeros((1, 512, (2 * recipe.context + 1) * dim), np.float32)
+    network = hybrid.network
+    probe = _probe(network, (2 * recipe.context + 1) * dim)
     if recipe.scorer == "bottleneck" and not network.hidden:
         raise InputError("bottleneck features need a network that offers `hidden`")
     if network.apply_training:
@@ -81,9 +111,14 @@ def described(recipe: Recipe, make: NetworkMaker, dim: int, seed: int) -> tuple[
     return program.as_text(), jax.tree.leaves(hybrid.params)
 
 
+def _probe(network: nn.Network, inputs: int) -> Any:
+    values = np.zeros((1, 512, inputs), np.float32)
+    return nn.Padded(values, np.full(1, 512, np.int32)) if network.takes_lengths else values
+
+
 def fit(
     hybrid: Hybrid,
-    lessons: Sequence[Lesson],
+    examples: Sequence[Examples],
     recipe: Recipe,
     seed: int,
     on_progress: Progress,
@@ -93,7 +128,7 @@ def fit(
     assert recipe.epochs and recipe.batch
     return fit_hybrid(
         hybrid,
-        lessons,
+        examples,
         epochs=recipe.epochs,
         batch_size=recipe.batch * _TDNN_STRIDE // hybrid.stride,
         learning_rate=recipe.learning_rate,
@@ -104,51 +139,3 @@ def fit(
         on_progress=partial(on_progress, "Training the network"),
         **more,
     )
-
-
-def train_on_frames(
-    features: Sequence[ArrayLike],
-    labels: Sequence[ArrayLike],
-    *,
-    recipe: Recipe | str = "default",
-    network: NetworkMaker | None = None,
-    names: Sequence[str] | None = None,
-    seed: int = 0,
-    on_progress: Progress = no_progress,
-) -> Hybrid:
-    """Train a hybrid network on your own features [frames, dim] and labels [frames], from 0.
-
-    The result's `scores` gives scaled log likelihoods. The features can be of any kind and scale,
-    so they are standardised and not augmented. `names` are for error messages.
-    """
-    recipe = as_recipe(recipe)
-    if recipe.scorer != "network":
-        raise InputError("features and labels train a network, and this recipe trains a GMM")
-    sequences = [np.asarray(rows, np.float32) for rows in features]
-    alignments = [np.asarray(units) for units in labels]
-    if not sequences or len(sequences) != len(alignments):
-        raise InputError(f"{len(sequences)} feature matrices but {len(alignments)} label vectors")
-    for index, (rows, units) in enumerate(zip(sequences, alignments, strict=True)):
-        if problem := _problem(rows, units, sequences[0].shape[-1]):
-            raise InputError(f"utterance {names[index] if names else index}: {problem}")
-    every = np.concatenate(sequences)
-    moments = np.stack([every.mean(axis=0, dtype=float), every.std(axis=0, dtype=float) + 1e-6])
-    recipe = replace(
-        recipe.sized(len(every) / FRAMES_PER_SECOND / 3600, jax.device_count()),
-        augmentation=0.0,
-        noise=0.0,
-    )
-    num_units = max(2, 1 + max(int(units.max()) for units in alignments))
-    hybrid = untrained(recipe, network, every.shape[1], num_units, seed)
-    hybrid = replace(hybrid, moments=moments.astype(np.float32))
-    return fit(hybrid, list(map(Lesson.of, sequences, alignments)), recipe, seed, on_progress)
-
-
-def _problem(rows: np.ndarray, units: np.ndarray, dim: int) -> str | None:
-    if rows.ndim != 2 or not len(rows) or rows.shape[1] != dim:
-        return f"its features must be [frames, {dim}], not {list(rows.shape)}"
-    if units.shape != (len(rows),):
-        return f"it has {len(rows)} frames but labels of shape {list(units.shape)}"
-    if units.dtype.kind not in "iu" or units.min() < 0 or units.max() >= MOST_UNITS:
-        return f"its labels must be integers from 0 to {MOST_UNITS - 1}"
-    return None if np.isfinite(rows).all() else "its features hold NaN or infinity"

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from jaxnn import features
-from jaxnn.acoustic import AcousticModel, Tree
+from jaxnn.acoustic import Scorer, TiedStates
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
-from jaxnn.asr.model import PhoneNumbers
-from jaxnn.asr.paths import Compact, batches, best_paths
-from jaxnn.asr.phone_graphs import Word, transcript_graph
-from jaxnn.asr.state_graphs import StateGraph, expand
+from jaxnn.asr.graphs.expansion import expand
+from jaxnn.asr.graphs.phone_graphs import transcript_graph
+from jaxnn.asr.graphs.states import StateGraph
+from jaxnn.asr.graphs.viterbi import Compact, batches, best_paths
+from jaxnn.asr.graphs.words import Word
 from jaxnn.errors import InputError
 
 _SCALE = 0.1  # The weight of the scores against that of a pause.
@@ -23,8 +24,7 @@ class Transcripts:
     """Graphs over one tree's units. Lists hold one item for each transcript."""
 
     words: Sequence[Sequence[Word]]
-    numbers: PhoneNumbers
-    tree: Tree
+    topology: TiedStates
 
     def even_units(self, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """A first guess: each utterance's states spread evenly between its first and last sound."""
@@ -32,7 +32,7 @@ class Transcripts:
 
     def paths(
         self,
-        acoustic: AcousticModel,
+        scorer: Scorer,
         sequences: Sequence[np.ndarray],
         on_progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> list[np.ndarray]:
@@ -40,7 +40,7 @@ class Transcripts:
         paths: dict[int, np.ndarray] = {}
         for group in batches([len(frames) for frames in sequences]):
             graphs, units = zip(*(self._compact[index] for index in group), strict=True)
-            scores = acoustic.scores([sequences[index] for index in group], units)
+            scores = scorer.scores([sequences[index] for index in group], units)
             for index, path in zip(group, best_paths([*graphs], [*scores], _SCALE), strict=True):
                 if path is None:  # Each transcript is known to fit, so the scores are to blame.
                     raise InputError("training diverged: the model's scores are no longer finite")
@@ -48,9 +48,9 @@ class Transcripts:
             on_progress(len(paths), len(sequences))
         return [paths[index] for index in range(len(paths))]
 
-    def align(self, acoustic: AcousticModel, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def align(self, scorer: Scorer, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The `units` along the best `paths`."""
-        return self.units(self.paths(acoustic, sequences))
+        return self.units(self.paths(scorer, sequences))
 
     def units(self, paths: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The unit of each frame."""
@@ -61,7 +61,7 @@ class Transcripts:
         contexts = []
         for graph, path in zip(self._graphs, paths, strict=True):
             sounds, bounds = graph.segments(path)
-            phones = [SILENCE, *(self.numbers[sound.label] for sound in sounds), SILENCE]
+            phones = [SILENCE, *(self.topology.numbers[sound.label] for sound in sounds), SILENCE]
             columns = [phones[:-2], phones[2:], [sound.place for sound in sounds], phones[1:-1]]
             frames = np.repeat(np.transpose(columns), np.diff(bounds), axis=0)
             contexts.append(np.column_stack([frames, graph.positions[path]]).astype(np.int32))
@@ -70,22 +70,26 @@ class Transcripts:
     def phones(self, index: int, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For one transcript: the phones along a path, and their bounds [phones + 1]."""
         sounds, bounds = self._graphs[index].segments(path)
-        return np.array([self.numbers[sound.label] for sound in sounds]), bounds
+        return np.array([self.topology.numbers[sound.label] for sound in sounds]), bounds
 
     @cached_property
     def _graphs(self) -> list[StateGraph]:
-        return [expand(transcript_graph(words), self.tree, self.numbers) for words in self.words]
+        return [expand(transcript_graph(words), self.topology) for words in self.words]
 
     @cached_property
     def _compact(self) -> list[Compact]:
         return [Compact.of(one.graph) for one in self._graphs]
 
     def _spread(self, frames: np.ndarray, words: Sequence[Word]) -> np.ndarray:
-        phones = [self.numbers[label] for word in words for label in word.pronunciations[0]]
+        phones = [
+            self.topology.numbers[label] for word in words for label in word.pronunciations[0]
+        ]
         loud = np.flatnonzero(features.is_loud(frames, within=1.5))
         counts = np.diff([0, loud[0], loud[-1] + 1, len(frames)])
         parts = []
         for part, count in zip(([SILENCE], phones, [SILENCE]), counts, strict=True):
-            units = np.add.outer(self.tree.first_units[part], np.arange(STATES_PER_PHONE)).ravel()
+            units = np.add.outer(
+                self.topology.tree.first_units[part], np.arange(STATES_PER_PHONE)
+            ).ravel()
             parts.append(units[np.arange(count) * len(units) // max(count, 1)])
         return np.concatenate(parts)

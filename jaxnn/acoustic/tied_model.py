@@ -1,0 +1,81 @@
+"""The acoustic model that training makes: a filterbank, fMLLR, and a GMM or a network."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from jaxnn.acoustic.clips import Clip
+from jaxnn.acoustic.emissions import Emissions
+from jaxnn.acoustic.fmllr import Fmllr
+from jaxnn.acoustic.frontend import Frontend
+from jaxnn.acoustic.gmm import Gmm
+from jaxnn.acoustic.hybrid import Hybrid
+from jaxnn.acoustic.pytrees import static
+from jaxnn.acoustic.scorer import Scorer
+from jaxnn.acoustic.topology import TiedStates
+from jaxnn.errors import InputError
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class TiedStateModel:
+    """An `AcousticModel`."""
+
+    frontend: Frontend
+    scorer: Scorer
+    topology: TiedStates = static()
+    scale: float = static()  # The acoustic scale.
+    fmllr: Fmllr | None = None
+    # A GMM whose scores are interpolated with the scorer's, and its weight beside them.
+    gmm: Gmm | None = None
+    gmm_weight: float = static(0.0)
+
+    @property
+    def frame_shift(self) -> float:
+        return self.frontend.bank.shift_ms / 1000
+
+    @property
+    def needs_samples(self) -> bool:
+        return self.frontend.needs_samples
+
+    def emissions(self, clips: Sequence[Clip], *, quick: bool = False) -> Iterator[Emissions]:
+        """`quick` leaves out adaptation, interpolation, and the frames that a network skips."""
+        sequences, shift = self.frontend.features(clips), self.frame_shift
+        if quick:
+            scores, shift = self.scorer.scores(sequences, coarse=True), shift * self.scorer.stride
+        else:
+            scores = self._scores(self.adapt(clips, sequences))
+        priors = np.asarray(self.scorer.log_priors)
+        return (
+            Emissions(rows, priors, shift, self.topology, self.scale, clip.duration, clip.id)
+            for rows, clip in zip(scores, clips, strict=True)
+        )
+
+    def adapt(self, clips: Sequence[Clip], sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The front end's frames of some clips, adapted to each speaker."""
+        adapted = dict(enumerate(sequences))
+        if self.fmllr:
+            for group in self.frontend.adaptable(clips):
+                own = self.fmllr.adapt(self.scorer, [sequences[at] for at in group])
+                adapted |= zip(group, own, strict=True)
+        return list(adapted.values())
+
+    def log_posteriors(self, frames: jax.Array) -> jax.Array:
+        """The network's log p(unit | frame) for normalised frames. Works under jit and grad."""
+        if not isinstance(self.scorer, Hybrid):
+            raise InputError("this model scores frames with a GMM, and not with a network")
+        return self.scorer.log_posteriors(frames)
+
+    def _scores(self, sequences: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        if self.gmm is None:
+            return self.scorer.scores(sequences)
+
+        def interpolated(other: np.ndarray, own: np.ndarray) -> np.ndarray:
+            other *= self.gmm_weight  # In place, since they are large.
+            other += own
+            other /= 1 + self.gmm_weight
+            return other
+
+        return map(interpolated, self.gmm.scores(sequences), self.scorer.scores(sequences))

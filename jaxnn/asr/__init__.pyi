@@ -1,0 +1,34 @@
+from . import training
+from .align.aligner import Aligner, align_emissions
+from .decode.decoder import Decoder
+from .decode.extraction import extract
+from .decode.recognizer import Recognizer
+from .model import Ctc, Emissions, Model
+from .results import Alternative, Doubt, Result, Score, Span, Utterance, score
+from .training.frames import train_on_frames
+from .training.pipeline import Training, train
+from .training.recipes import RECIPES, Recipe
+
+__all__ = [
+    "RECIPES",
+    "Aligner",
+    "Alternative",
+    "Ctc",
+    "Decoder",
+    "Doubt",
+    "Emissions",
+    "Model",
+    "Recipe",
+    "Recognizer",
+    "Result",
+    "Score",
+    "Span",
+    "Training",
+    "Utterance",
+    "align_emissions",
+    "extract",
+    "score",
+    "train",
+    "train_on_frames",
+    "training",
+]

@@ -1,0 +1,105 @@
+"""The best path through a transcript that may be wrong: which sound lies where, and how it fits.
+
+The right phones score above 0 on average, and wrong ones below it (see `Emissions`). `FILLER`
+scores 0: it loses to words where they were said, and beats them where they were not.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from jaxnn.acoustic.emissions import Emissions
+from jaxnn.acoustic.topology import FILLER, Ctc
+from jaxnn.asr.graphs.alignment import Alignment
+from jaxnn.asr.graphs.expansion import expand
+from jaxnn.asr.graphs.phone_graphs import forgiving_graph
+from jaxnn.asr.graphs.states import StateGraph
+from jaxnn.asr.graphs.viterbi import Compact, best_paths, in_batches
+from jaxnn.asr.graphs.words import Word
+from jaxnn.features.blocks import repeat_edges
+
+_FILLER_UNIT = np.iinfo(np.int32).max
+# In silence the filler scores this much less a second than a pause, once scaled. So it goes on
+# across the short pauses of other speech, and ends at a long one.
+_FILLER_IN_SILENCE = 5.5
+_OUTBID = 2.0
+_SHARPNESS = 4.0  # The log odds of a phone's confidence, for each unit of its mean scaled score.
+
+
+def force_align(pairs: Iterable[tuple[Emissions, Sequence[Word]]]) -> Iterator[Alignment]:
+    """The alignment of each utterance's emissions with its words."""
+    for batch in in_batches(pairs, lambda pair: pair[0].duration):
+        graphs = [expand(forgiving_graph(words), one.topology) for one, words in batch]
+        compact = [_compact(graph) for graph in graphs]
+        scored = [_columns(one, own.units) for (one, _), own in zip(batch, compact, strict=True)]
+        scaled = [one.scale * one.scores for one in scored]
+        paths = best_paths([one.graph for one in compact], scaled, 1.0)
+        for (_, words), graph, own, one, path in zip(
+            batch, graphs, compact, scored, paths, strict=True
+        ):
+            alignment = Alignment(one.id, one.duration, words)
+            if path is None:
+                yield alignment._replace(problem="no alignment of its words is possible")
+            else:
+                sounds, bounds = graph.segments(path)
+                sure = _confidences(one, own.graph.units[path], graph.positions[path], bounds)
+                times = one.frame_shift * bounds
+                yield alignment._replace(sounds=sounds, bounds=times, confidences=sure)
+
+
+def filler_scores(phones: np.ndarray, silence: np.ndarray, frame_shift: float) -> np.ndarray:
+    """The score of any sound at all, given those of some phones [frames, columns] and of silence.
+
+    What sounds like one phone for a whole second is a hum, a hiss or a note. The filler outbids
+    the phone there, or a word would be stretched over it.
+    """
+    scores, window = np.maximum(silence, 0), int(1.001 / frame_shift)
+    if len(scores) <= window or not phones.size:
+        return scores
+    sums = phones.cumsum(axis=0, dtype=np.float64)
+    steadiest = np.pad((sums[window:] - sums[:-window]).max(axis=1) / window, (window, window - 1))
+    return np.maximum(scores, _OUTBID * sliding_window_view(steadiest, window).max(axis=1))
+
+
+def _compact(states: StateGraph) -> Compact:
+    """The graph over its own units, of which the filler's is the last."""
+    filling = [sound.label == FILLER for sound in states.sounds]
+    units = np.where(filling, _FILLER_UNIT, states.graph.units)
+    return Compact.of(states.graph._replace(units=units))
+
+
+def _columns(emissions: Emissions, units: np.ndarray) -> Emissions:
+    """The scores of these units and the filler, at the rate that the topology's states need."""
+    scores, shift, topology = emissions.scores, emissions.frame_shift, emissions.topology
+    silent, columns = topology.silent_units, scores.take(units, axis=1, mode="clip")
+    finest = shift if isinstance(topology, Ctc) else min(shift, topology.state_shift)
+    silence = scores[:, silent].max(axis=1) - _FILLER_IN_SILENCE * finest / emissions.scale
+    spoken = np.append(~np.isin(units[:-1], silent), False)
+    columns[:, -1] = filler_scores(columns[:, spoken], silence, shift)
+    if (stride := round(shift / finest)) > 1:
+        shift /= stride
+        columns = _interpolated(columns, stride)[: int(emissions.duration / shift + 0.5 + 1e-6)]
+    priors = emissions.log_priors.take(units, mode="clip")
+    return emissions._replace(scores=columns, log_priors=priors, frame_shift=shift)
+
+
+def _interpolated(rows: np.ndarray, stride: int) -> np.ndarray:
+    """`stride` times as many rows. Each given one is the middle of those that it stands for."""
+    rows = repeat_edges(rows, 1, 1)
+    slopes, frames = np.diff(rows, axis=0), rows[:-1].repeat(stride, axis=0)
+    for phase in range(1, stride):
+        frames[phase::stride] += np.float32(phase / stride) * slopes
+    return frames[stride - stride // 2 :]
+
+
+def _confidences(
+    emissions: Emissions, units: np.ndarray, positions: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """For each sound of a path, given the unit and the position in its sound of each frame."""
+    read = emissions.scores[np.arange(len(units)), units]
+    if isinstance(emissions.topology, Ctc):  # A token's highest posterior. Blanks say nothing.
+        logs = np.where(positions == 0, read + emissions.log_priors[units], -np.inf)
+        return np.exp(np.minimum(np.maximum.reduceat(logs, bounds[:-1]), 0))
+    fits = emissions.scale * np.add.reduceat(read, bounds[:-1]) / np.diff(bounds)
+    return np.exp(-np.logaddexp(0, -_SHARPNESS * fits))

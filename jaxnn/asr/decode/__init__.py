@@ -1,0 +1,1 @@
+"""Recognition: which words were said."""

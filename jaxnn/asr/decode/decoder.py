@@ -1,0 +1,234 @@
+"""From emissions to words: greedily, or by a beam search with a language model."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from jaxnn.acoustic.emissions import Emissions
+from jaxnn.acoustic.topology import Ctc, TiedStates, Topology
+from jaxnn.asr.align.forced import force_align
+from jaxnn.asr.align.spans import result_of
+from jaxnn.asr.decode.greedy import greedy_words
+from jaxnn.asr.decode.search import WordGraph
+from jaxnn.asr.graphs.alignment import Alignment
+from jaxnn.asr.graphs.viterbi import in_batches
+from jaxnn.asr.graphs.words import Word, guesses_in, lexicon_for, vocabulary_of
+from jaxnn.asr.results import Alternative, Result
+from jaxnn.asr.segmentation import in_segments
+from jaxnn.errors import InputError
+from jaxnn.hmm.automaton import Automaton
+from jaxnn.hmm.beam import Pruning, Search
+from jaxnn.hmm.lattice import Lattice
+from jaxnn.language.lexicon import Lexicon
+from jaxnn.language.lexicon.tokens import TokenLexicon
+from jaxnn.language.model import LanguageModel
+from jaxnn.language.ngram import FIRST_WORD, NGram, word_loop
+from jaxnn.machine import usable_cores
+from jaxnn.streams import ahead
+
+_BEAM, _LATTICE_BEAM = 17.0, 6.0
+_SMALL_GRAPH = 20_000  # States. With so few, twice the beam costs little.
+_CTC_WORD_WEIGHT = 1.0
+_WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
+_RESCORED = 100
+_CORES_PER_BATCH = 4  # That the searches of one batch keep busy.
+_TIE_BREAK = np.float32(1e-3)
+# In seconds. A longer recording is cut at pauses, and each segment is a sentence. A grammar's
+# sentences may be long and cannot be cut anywhere, so its segments are longer.
+_LONGEST_SEGMENT, _LONGEST_WITH_GRAMMAR = 40.0, 300.0
+
+
+class Rescorer(Protocol):
+    def score(self, sentences: Iterable[Sequence[str]]) -> np.ndarray:
+        """The natural log of each sentence's probability."""
+
+
+class _Sentence(NamedTuple):
+    words: Sequence[Word]
+    score: float
+
+
+class Decoder:
+    """Finds the words in emissions. With no language model and no lexicon, it is greedy.
+
+    Args:
+        topology: That of the emissions, or a CTC model's tokens (see `Ctc.of`).
+        language_model: An n-gram or a grammar. With a lexicon alone, its words are equally likely.
+        lexicon: Pronunciations. CTC tokens spell the words that it lacks.
+        open_vocabulary: Whether CTC tokens may spell words outside an n-gram or a lexicon.
+        lm_weight: Multiplies the language model's usual weight against the sound.
+        word_weight: Added to a sentence's log probability for each word.
+        rescorer: A better language model, which chooses among the search's best sentences.
+        alternatives: How many sentences each result lists, the best first.
+        beam, max_tokens: The limits of the search. Wider is slower and safer.
+        tie_breaker: An n-gram whose commoner word wins where the language model rates two alike.
+
+    Attributes:
+        guessed: The words outside the lexicon, each with the likeliest of its guessed
+            pronunciations: all of a grammar's, and the 1,000 commonest of an n-gram's.
+        unpronounced: The words of an n-gram that have not even a guess, and so are never found.
+    """
+
+    def __init__(
+        self,
+        topology: Topology | Sequence[str] | Mapping[str, int],
+        language_model: LanguageModel | None = None,
+        lexicon: Lexicon | None = None,
+        *,
+        open_vocabulary: bool = True,
+        lm_weight: float = 1.0,
+        word_weight: float | None = None,
+        rescorer: Rescorer | None = None,
+        alternatives: int = 0,
+        beam: float | None = None,
+        max_tokens: int = 6000,
+        tie_breaker: NGram | None = None,
+    ) -> None:
+        if not ((beam is None or beam > 0) and max_tokens > 0 and lm_weight > 0 <= alternatives):
+            raise InputError(
+                "beam, max_tokens and lm_weight must be positive, and alternatives not negative"
+            )
+        if not isinstance(topology, TiedStates | Ctc):
+            topology = Ctc.of(topology)
+        if language_model is None and lexicon and lexicon.pronunciations:
+            language_model = word_loop(lexicon.spellings)
+        self.topology, self.language_model, self.lm_weight = topology, language_model, lm_weight
+        self.rescorer, self.alternatives = rescorer, alternatives
+        self.guessed: tuple[tuple[str, str], ...] = ()
+        self.unpronounced: list[str] = []
+        is_grammar = language_model is not None and not isinstance(language_model, NGram)
+        self.longest_segment = _LONGEST_WITH_GRAMMAR if is_grammar else _LONGEST_SEGMENT
+        is_ctc = isinstance(topology, Ctc)
+        if not isinstance(lexicon, TokenLexicon):
+            lexicon = lexicon_for(topology, lexicon)
+        if language_model is None:
+            if rescorer or alternatives > 1:
+                raise InputError("greedy decoding gives one sentence: add a language model")
+            return
+        words, self.unpronounced = vocabulary_of(language_model, lexicon)
+        self.guessed = guesses_in(words)
+        spells = (
+            open_vocabulary
+            and not is_grammar
+            and isinstance(topology, Ctc)
+            and topology.marks_words
+        )
+        self._words = WordGraph.build(
+            topology,
+            _ties_broken(language_model, tie_breaker),
+            words,
+            _CTC_WORD_WEIGHT * is_ctc if word_weight is None else word_weight,
+            lexicon if spells and isinstance(lexicon, TokenLexicon) else None,
+        )
+        beam = beam or _BEAM * (2 if len(self._words.graph.final) < _SMALL_GRAPH else 1)
+        self.pruning = Pruning(beam, max_tokens, _LATTICE_BEAM)
+        if is_ctc:  # A token lasts a frame or two, so the next frames say nothing of it.
+            self.pruning = self.pruning._replace(look_ahead=(0, 0))
+
+    def decode(self, utterances: Iterable[Emissions]) -> list[Result]:
+        """A result for each utterance, in order. One that fails costs only itself."""
+        if isinstance(utterances, Emissions):
+            raise InputError("pass a list of emissions, even for one")
+        return in_segments(
+            list(utterances),
+            self.longest_segment,
+            lambda segments: map(result_of, self.alignments(segments)),
+        )
+
+    def lattice(self, emissions: Emissions) -> Lattice | None:
+        """The likely sentences, or None if none of the language model's fits."""
+        found = self._search(emissions, self.pruning)
+        return found and found[0]
+
+    def start(self, scale: float, pruning: Pruning | None = None) -> Search:
+        """A search to `advance` by chunks of scores with that acoustic scale, and to `finish`."""
+        if self.language_model is None:
+            raise InputError("greedy decoding has no search: add a language model")
+        return Search(self._words.graph, pruning or self.pruning, scale / self.lm_weight)
+
+    def finish(self, search: Search, frame_shift: float) -> Lattice | None:
+        lattice = search.finish()
+        return lattice and self._words.in_words(lattice, frame_shift)[0]
+
+    def alignments(self, segments: Iterable[Emissions]) -> Iterator[Alignment]:
+        """The best words of each segment, aligned. Later searches run in the background."""
+        pool = ThreadPoolExecutor(usable_cores())
+        batches = in_batches(segments, lambda one: one.duration)
+        started = ((batch, pool.map(self._sentences, batch)) for batch in batches)
+        try:
+            for batch, pending in ahead(started, -(-usable_cores() // _CORES_PER_BATCH)):
+                lists = self._rescored(list(pending))
+                pairs = list(zip(batch, lists, strict=True))
+                aligned = force_align((one, found[0].words) for one, found in pairs if found)
+                for one, found in pairs:
+                    if found:
+                        yield next(aligned)._replace(alternatives=self._listed(found))
+                    else:
+                        yield Alignment(one.id, one.duration, (), problem=_problem(one))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _sentences(self, emissions: Emissions) -> list[_Sentence]:
+        if emissions.topology != self.topology:
+            raise InputError("the emissions have other tokens or units than the decoder")
+        if self.language_model is None:
+            assert isinstance(self.topology, Ctc)
+            usable = len(emissions.scores) and np.isfinite(emissions.scores).all()
+            return [_Sentence(greedy_words(emissions, self.topology), 0.0)] if usable else []
+        count = max(1, self.alternatives, _RESCORED if self.rescorer else 0)
+        pruning = self.pruning if count > 1 else self.pruning._replace(lattice_beam=0.0)
+        if not (found := self._search(emissions, pruning)):
+            return []
+        lattice, words = found
+        return [_Sentence([words[at] for at in one], score) for one, score in lattice.n_best(count)]
+
+    def _search(self, emissions: Emissions, pruning: Pruning) -> tuple[Lattice, list[Word]] | None:
+        for factor in _WIDENINGS:
+            wider = pruning._replace(
+                beam=factor * pruning.beam, max_tokens=factor * pruning.max_tokens
+            )
+            search = self.start(emissions.scale, wider)
+            search.advance(emissions.scores)
+            if lattice := search.finish():
+                return self._words.in_words(lattice, emissions.frame_shift)
+        return None
+
+    def _rescored(self, lists: list[list[_Sentence]]) -> list[list[_Sentence]]:
+        """The lists in their order once the rescorer's scores replace the language model's."""
+        if self.rescorer is None or self.language_model is None or not any(lists):
+            return lists
+        texts = [[word.label for word in one.words] for found in lists for one in found]
+        with np.errstate(invalid="ignore"):  # A spelt word may be impossible under both.
+            differences = self.rescorer.score(texts) - self.language_model.score(texts)
+        changes = iter(np.where(differences < np.inf, differences, 0))
+        changed = [[s._replace(score=s.score + next(changes)) for s in found] for found in lists]
+        return [
+            # A rescorer that allows none of the sentences has nothing to say.
+            sorted((s for s in new if s.score > -np.inf), key=lambda s: -s.score) or old
+            for new, old in zip(changed, lists, strict=True)
+        ]
+
+    def _listed(self, found: Sequence[_Sentence]) -> tuple[Alternative, ...]:
+        return tuple(
+            Alternative(" ".join(word.label for word in words), float(score - found[0].score))
+            for words, score in found[: self.alternatives]
+        )
+
+
+def _problem(emissions: Emissions) -> str:
+    if not len(emissions.scores) or np.isnan(emissions.scores).any():
+        return "its scores are empty, or hold NaN"
+    return "no sentence of the language model fits the audio"
+
+
+def _ties_broken(language_model: LanguageModel, tie_breaker: NGram | None) -> Automaton:
+    """A grammar or a flat n-gram rates homophones alike."""
+    automaton = language_model.automaton
+    if tie_breaker is None:
+        return automaton
+    unigrams = tie_breaker.tables[0].weights[FIRST_WORD:].tolist()
+    known, rarest = dict(zip(tie_breaker.words, unigrams, strict=True)), min(unigrams)
+    weights = np.array([known.get(word, rarest - 1) for word in language_model.words], np.float32)
+    return automaton._replace(weights=automaton.weights + _TIE_BREAK * weights[automaton.labels])

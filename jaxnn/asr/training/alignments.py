@@ -1,0 +1,87 @@
+"""The alignment stage: each shard is normalised, adapted and aligned once, and kept."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import jax
+import numpy as np
+
+from jaxnn.acoustic import Examples, Scorer, TiedStateModel
+from jaxnn.asr.model import Model
+from jaxnn.asr.results import Progress, no_progress
+from jaxnn.asr.training.checkpoints import digest, from_every_process
+from jaxnn.asr.training.data import TrainingSet
+from jaxnn.asr.training.shards import Shard
+from jaxnn.asr.training.transcripts import Transcripts
+from jaxnn.errors import InputError
+
+
+def align(
+    data: TrainingSet, model: Model, *, on_progress: Progress = no_progress
+) -> list[Examples]:
+    """The frames of each shard and the unit of each frame, as `model` adapts and aligns them."""
+    acoustic, name = tied(model), _name(data, model)
+    for shard in _unfinished(data, f"units-{name}", "Aligning the corpus", on_progress):
+        plain = acoustic.frontend.remove_mean(shard.clips, shard.load(data.store))
+        adapted = acoustic.adapt(shard.clips, plain)
+        units = Transcripts(shard.transcripts, acoustic.topology).align(acoustic.scorer, adapted)
+        _keep(data, name, shard, plain, adapted, units)
+    return [_examples(data, shard, f"adapted-{name}", f"units-{name}") for shard in data.shards]
+
+
+def realign(
+    data: TrainingSet, model: Model, scorer: Scorer, on_progress: Progress
+) -> list[Examples]:
+    """The examples that `align` gave, with the units that `scorer` finds. It is done only once."""
+    frames, topology = f"adapted-{_name(data, model)}", tied(model).topology
+    for shard in _unfinished(data, "realigned", "Realigning the corpus", on_progress):
+        adapted = _examples(data, shard, frames, "realigned").sequences()
+        units = Transcripts(shard.transcripts, topology).align(scorer, adapted)
+        data.checkpoints[f"realigned-{shard.key}"] = {"units": np.concatenate(units)}
+    return [_examples(data, shard, frames, "realigned") for shard in data.shards]
+
+
+def keep(data: TrainingSet, model: Model, *sequences: Sequence[np.ndarray]) -> None:
+    """Store the plain frames, adapted frames and units of `data.sample()`, for `align` to find."""
+    rows, name = zip(*sequences, strict=True), _name(data, model)
+    for shard in data.sample().shards:
+        _keep(data, name, shard, *zip(*islice(rows, len(shard.clips)), strict=True))
+
+
+def tied(model: Model) -> TiedStateModel:
+    if not isinstance(model.acoustic, TiedStateModel):
+        raise InputError("training can start only from a model of tied states, as `train` makes")
+    return model.acoustic
+
+
+def _name(data: TrainingSet, model: Model) -> str:
+    """What tells one model's alignments from another's, in the same store."""
+    words = dict.fromkeys(
+        (one.label, *one.pronunciations) for line in data.transcripts for one in line
+    )
+    return digest(jax.tree.leaves(model.acoustic), tied(model).topology, words)
+
+
+def _unfinished(data: TrainingSet, kind: str, stage: str, on_progress: Progress) -> Iterator[Shard]:
+    """This process's share of the shards that lack a checkpoint. It ends when all have one."""
+    own = data.shards[jax.process_index() :: jax.process_count()]
+    left = [shard for shard in own if f"{kind}-{shard.key}" not in data.checkpoints]
+    for done, shard in enumerate(left, 1):
+        yield shard
+        on_progress(stage, done, len(left))
+    from_every_process()
+
+
+def _keep(data: TrainingSet, name: str, shard: Shard, *sequences: Sequence[np.ndarray]) -> None:
+    plain, adapted, units = map(np.concatenate, sequences)
+    frames = np.stack([plain, adapted], axis=1, dtype=np.float16)
+    data.checkpoints[f"adapted-{name}-{shard.key}"] = {"frames": frames}
+    # The units are written second, so that a run which finds them knows that it has both.
+    data.checkpoints[f"units-{name}-{shard.key}"] = {"units": units}
+
+
+def _examples(data: TrainingSet, shard: Shard, frames: str, units: str) -> Examples:
+    def fetch(kind: str, array: str) -> Callable[[], np.ndarray]:
+        return lambda: data.checkpoints[f"{kind}-{shard.key}"][array]
+
+    return Examples(shard.lengths, fetch(frames, "frames"), fetch(units, "units"))

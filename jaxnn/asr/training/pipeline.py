@@ -1,0 +1,137 @@
+"""The stages of training in order, with checkpoints between them and shared among processes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+import jaxnn
+from jaxnn.acoustic import Frontend, Gmm, Hybrid, Store
+from jaxnn.acoustic.gmm import observations
+from jaxnn.asr.graphs.words import SPN
+from jaxnn.asr.model import Model
+from jaxnn.asr.results import Progress, Result, Utterance, no_progress
+from jaxnn.asr.training.alignments import align, realign, tied
+from jaxnn.asr.training.checkpoints import Checkpoints, digest, from_every_process
+from jaxnn.asr.training.data import Features, TrainingSet
+from jaxnn.asr.training.filtering import UNKNOWN_SHARE
+from jaxnn.asr.training.fine_tuning import fine_tuned
+from jaxnn.asr.training.gaussians import flat_start, tie_states
+from jaxnn.asr.training.networks import NetworkMaker, described, train_network
+from jaxnn.asr.training.recipes import Recipe, as_recipe
+from jaxnn.asr.training.transcripts import Transcripts
+from jaxnn.errors import InputError
+from jaxnn.language.lexicon import Lexicon
+from jaxnn.machine import release_memory
+
+
+class Training(NamedTuple):
+    model: Model
+    left_out: list[Result]  # The utterances that could not be used, each with its reason.
+    hours: float  # Of the speech that was used.
+    unknown_words: dict[str, list[str]]  # Outside the lexicon, by id. Most were guessed.
+    unheard_phones: list[str]  # Of the lexicon. The model knows nothing of their sound.
+
+
+def train(
+    utterances: Iterable[Utterance],
+    lexicon: Lexicon | None = None,
+    *,
+    recipe: Recipe | str = "default",
+    network: NetworkMaker | None = None,
+    init: Model | None = None,
+    seed: int = 0,
+    store: Store | None = None,
+    on_progress: Progress = no_progress,
+) -> Training:
+    """Train a model on transcribed utterances. Without a lexicon, letters are the phones.
+
+    Args:
+        network: Replaces the recipe's own network, and is run on the recipe's windows.
+        init: A model to fine-tune. It keeps its phones, units and kind, and `lexicon` adds to its
+            words.
+        store: Where to keep frames and checkpoints; by default, in memory. With an `io.Workspace`,
+            the corpus may be larger than memory, and a run resumes from one that had the same
+            inputs. Under `jax.distributed`, each process passes its own share of the utterances,
+            and all pass the same workspace.
+    """
+    recipe, store = as_recipe(recipe), {} if store is None else store
+    if network and (init or recipe.scorer == "gmm"):
+        raise InputError("a GMM or a model to fine-tune has no use for another network")
+    init = init and init.with_lexicon(lexicon)
+    frontend = tied(init).frontend if init else Frontend()
+    own = network and described(recipe, network, frontend.bank.num_bins, seed)
+    features = Features.of(utterances, frontend, store)
+    keys = [[shard.key for shard in share] for share in features.shares]
+    identity = digest(
+        jaxnn.__version__, keys, init or lexicon, recipe, own, seed, jax.device_count()
+    )
+    checkpoints = Checkpoints(store, identity)
+    resuming = "gaussians" in checkpoints
+    from_every_process()  # So that all have looked before one writes.
+    first = checkpoints["gaussians"] if resuming else init
+    lexicon = (
+        first.lexicon if first else features.completed(lexicon, seed, recipe.effort, on_progress)
+    )
+    tolerance = UNKNOWN_SHARE if init is None or SPN in init.phones else 0
+    data = features.transcribed(lexicon, tolerance, checkpoints)
+
+    if init:
+        model, unheard = fine_tuned(init, data, recipe, seed, on_progress), []
+    else:
+        recipe = data.sized(recipe)
+        model = first or _gaussians(data, recipe, on_progress)
+        if recipe.scorer != "gmm":
+            release_memory()
+            model = _with_network(data, model, recipe, network, seed, on_progress)
+        unheard = data.unheard(model.phones)
+    return Training(model, list(data.left_out), data.hours, data.unknown_words, unheard)
+
+
+def _gaussians(data: TrainingSet, recipe: Recipe, on_progress: Progress) -> Model:
+    model = flat_start(data, recipe=recipe, on_progress=on_progress)
+    model = tie_states(data, model, recipe=recipe, on_progress=on_progress)
+    if jax.process_index() == 0:  # The others' work may differ in its rounding.
+        data.checkpoints["gaussians"] = model
+    from_every_process()
+    return data.checkpoints["gaussians"]
+
+
+def _with_network(
+    data: TrainingSet,
+    first: Model,
+    recipe: Recipe,
+    network: NetworkMaker | None,
+    seed: int,
+    on_progress: Progress,
+) -> Model:
+    examples = align(data, first, on_progress=on_progress)
+    model = train_network(
+        examples,
+        first,
+        recipe=recipe,
+        network=network,
+        seed=seed,
+        on_progress=on_progress,
+        realign=partial(realign, data, first, on_progress=on_progress)
+        if recipe.realignment
+        else None,
+        checkpoints=data.checkpoints,
+    )
+    if recipe.scorer == "network":
+        return model
+
+    # A GMM on the network's features.
+    acoustic, sample = tied(model), data.sample()
+    hybrid, chosen = acoustic.scorer, {shard.key for shard in sample.shards}
+    assert isinstance(hybrid, Hybrid) and recipe.gaussians and recipe.scorer != "gmm"
+    pairs = zip(examples, data.shards, strict=True)
+    sequences = [rows for one, shard in pairs if shard.key in chosen for rows in one.sequences()]
+    seen = np.concatenate(observations(sequences, hybrid, recipe.scorer))
+    units = Transcripts(sample.transcripts, acoustic.topology).align(hybrid, sequences)
+    gmm = Gmm.fit(seen, np.concatenate(units), acoustic.topology.num_units, recipe.gaussians)
+    gmm = replace(gmm, network=hybrid, feature_kind=recipe.scorer)
+    return replace(model, acoustic=replace(acoustic, scorer=gmm))

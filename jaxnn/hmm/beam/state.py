@@ -1,0 +1,113 @@
+"""A search as a state that is advanced: start it, give it frames in any chunks, and finish."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.errors import InputError
+from jaxnn.hmm.beam.layout import SearchGraph
+from jaxnn.hmm.beam.lookahead import SPAN, Frames, acoustic_look_ahead, empty_cache
+from jaxnn.hmm.beam.tokens import TOKEN, pass_tokens
+from jaxnn.hmm.beam.traceback import BOUNDARY, LINK, read_lattice, with_room
+from jaxnn.hmm.lattice import Lattice
+
+_ROOM = 4  # How many times `max_tokens` a frame may make before they are pruned.
+_MOST_TOKENS = 1 << 22
+_FIRST_LINKS = 1 << 19
+
+
+class Pruning(NamedTuple):
+    """How much a search keeps. Wider is slower and safer."""
+
+    beam: float  # Tokens further than this from the best are dropped.
+    max_tokens: int
+    lattice_beam: float = 0.0  # The same for the lattice's paths. With 0 it holds only the best.
+    # The acoustic look-ahead reads between these many frames ahead. (0, 0) turns it off.
+    look_ahead: tuple[int, int] = (18, 90)
+
+
+class Search:
+    """The search of one utterance, whose scores count `scale` times.
+
+    How the frames are cut into chunks changes nothing. Searches of one graph may run in parallel
+    threads.
+    """
+
+    def __init__(self, graph: SearchGraph, pruning: Pruning, scale: float = 1.0) -> None:
+        beam, max_tokens, lattice_beam, (least, most) = pruning
+        if not (beam > 0 and max_tokens > 0 and scale > 0 and lattice_beam >= 0 <= least <= most):
+            raise InputError("the beams, max_tokens, look_ahead and scale must be positive")
+        self.graph, self._scale = graph, np.float32(scale)
+        max_tokens = min(int(max_tokens), _MOST_TOKENS)
+        self._limits = np.float32(beam), max_tokens, np.float32(lattice_beam)
+        self._block, self._horizon = max(1, (most - least) // SPAN), least // SPAN  # In spans.
+        self.frame, self._total, self._count, self._size = 0, 0.0, 1, 0
+        self._tokens = np.empty((2, _ROOM * max_tokens + 4096), TOKEN)
+        self._tokens[0, 0] = len(graph.final) - 1, graph.records.automaton.start, 0, 0, -1
+        self._slots = np.empty(1 << (2 * self._tokens.shape[1] - 1).bit_length(), np.int32)
+        self._links = np.empty(_FIRST_LINKS, LINK)
+        self._credit = np.zeros(graph.num_units, np.float32)  # The last acoustic look-ahead.
+        self._waiting = np.empty((0, graph.num_units), np.float32)  # For more frames to follow.
+        try:
+            self._cache = graph.idle_caches.pop()
+        except IndexError:
+            self._cache = empty_cache(graph.records)
+
+    def advance(self, scores: np.ndarray) -> None:
+        """Take more scores [frames, units]. The last few wait for the look-ahead."""
+        if scores.ndim != 2 or scores.shape[1] < self.graph.num_units:
+            shape = list(scores.shape)
+            raise InputError(f"scores must be [frames, {self.graph.num_units} units], not {shape}")
+        scores = scores[:, : self.graph.num_units]
+        scores = np.concatenate([self._waiting, scores]) if len(self._waiting) else scores
+        blocks = max(0, len(scores) // SPAN - self._horizon) // self._block
+        self._consume(scores, blocks * self._block * SPAN)
+
+    def finish(self) -> Lattice | None:
+        """The lattice of the paths that end where they may, or None if none was kept."""
+        self._consume(self._waiting, len(self._waiting))
+        self.graph.idle_caches.append(self._cache)
+        del self._cache
+        tokens, automaton = self._live(), self.graph.records.automaton
+        final = self.graph.final[tokens["state"]] + automaton.final[tokens["context"]]
+        tokens, final = tokens[final > -np.inf], final[final > -np.inf]
+        if not (self.frame and len(tokens)):
+            return None
+        while self._size + len(tokens) > len(self._links):
+            self._links, self._size = with_room(self._links, self._size, tokens["link"])
+        ends = self._links[self._size : self._size + len(tokens)]
+        ends["label"], ends["previous"], ends["frame"] = BOUNDARY, tokens["link"], self.frame
+        credited = self._credit[self.graph.records.states["unit"][tokens["state"]]]
+        ends["score"] = np.float64(self._total) + tokens["score"] - credited
+        numbers = self._size + np.arange(len(tokens))
+        return read_lattice(self._links, numbers, final, automaton, float(self._limits[2]))
+
+    def _live(self) -> np.ndarray:
+        return self._tokens[self.frame % 2, : self._count]
+
+    def _consume(self, scores: np.ndarray, count: int) -> None:
+        """Pass the tokens over the first `count` frames, and keep the rest waiting."""
+        self._waiting = np.array(scores[count:], np.float32)
+        if not (count and self._count):
+            return
+        scores = np.require(scores, np.float32, "C").view()
+        scores.flags.writeable = False  # Numba would compile once for each kind of array.
+        tops = scores.max(axis=1)
+        if not np.isfinite(tops).all():
+            self._count = 0
+            return
+        credits = np.zeros((1 + -(-count // SPAN), scores.shape[1]), np.float32)
+        if self._horizon:
+            sizes = self._block, self._horizon
+            ahead = Frames(scores, tops, self._scale)
+            acoustic_look_ahead(ahead, self.graph.unit_pairs, *sizes, credits[1:])
+        credits[0], self._credit = self._credit, credits[-1].copy()
+        frames, origin = Frames(scores[:count], tops[:count], self._scale), self.frame
+        while True:
+            self.frame, self._total, self._count, self._size = pass_tokens(
+                self.graph.records, self._cache, frames, credits, origin, self.frame, self._total,
+                *self._limits, self._tokens, self._count, self._slots, self._links, self._size,
+            )  # fmt: skip
+            if self.frame == origin + count:
+                return
+            self._links, self._size = with_room(self._links, self._size, self._live()["link"])

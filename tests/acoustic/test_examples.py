@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxnn.acoustic import Examples, examples
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=12), st.integers(20, 400))
+def test_an_epoch_holds_each_frame_once_with_its_unit(lengths, room):
+    numbers = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
+    shards = [Examples.of(own[:, None].astype(np.float32), own) for own in numbers]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(examples, "FRAMES_IN_MEMORY", room)
+        blocks = examples.Rounds(shards, margin=2, seed=0)
+    read = list(blocks.read_ahead(range(blocks.rounds_per_epoch), lambda rows: rows))
+    assert {len(units) for _, units, _ in read} == {blocks.size} and blocks.size <= room
+    frames, units, owners = (np.concatenate(part) for part in zip(*read, strict=True))
+    assert frames[units >= 0, 0, 0].tolist() == units[units >= 0].tolist()
+    assert sorted(units[units >= 0]) == list(range(sum(lengths)))
+    runs = np.split(units, 1 + np.flatnonzero(np.diff(owners)))
+    assert sorted(run[run >= 0].tolist() for run in runs if run.max() >= 0) == list(
+        map(list, numbers)
+    )
+
+
+def test_each_epoch_has_its_own_order():
+    shards = [Examples.of(np.zeros((1, 1)), np.array([unit])) for unit in range(20)]
+    blocks = examples.Rounds(shards, margin=0, seed=0)
+    first, second, again = (units.tolist() for _, units, _ in blocks.read_ahead([0, 1, 0], np.copy))
+    assert first == again != second
