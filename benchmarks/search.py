@@ -1,6 +1,6 @@
-"""The searches against Kaldi's `FasterDecoder`: exact Viterbi, then the beam search.
+"""The beam search against Kaldi's `FasterDecoder`.
 
-For the beam search both read the same scores on one thread, and Kaldi has the static graph of
+Both read the same scores on one thread, and Kaldi has the static graph of
 `search_graph`. Each runs a range of beams. A row compares the times at which their word errors
 come within a margin of the worse of their widest beams' errors.
 """
@@ -12,15 +12,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxnn.asr.frontend import FRAMES_PER_SECOND
-from jaxnn.asr.phone_graphs import Word
-from jaxnn.asr.searches import PrunedSearch
 from matplotlib.figure import Figure
 
-from benchmarks import search_commands, tasks, viterbi
+from benchmarks import search_commands, tasks
 from benchmarks.harness import Row, cache, corpus, peer, say
 from benchmarks.search_graph import make_graph
 from jaxnn import asr, io
+from jaxnn.asr.graphs.words import Word
+from jaxnn.hmm.beam import Pruning
 from jaxnn.language import UNKNOWN, NGram
 
 MARGIN, CONTEXT_MARGIN = 0.3, 1.0  # Points of word error.
@@ -41,17 +40,24 @@ class Task:
     def __init__(self, name: str, model: asr.Model, lm: NGram, speech: list[asr.Utterance]) -> None:
         self.words = [Word(w, () if w == UNKNOWN else model.lexicon.pronounce(w)) for w in lm.words]
         self.fst, self.graph_seconds = _cached_graph(name, model, lm, self.words)
-        self.search = PrunedSearch.build(model, lm.automaton, self.words, BEAMS[0], MAX_TOKENS, 1)
-        self.scores, self.texts = tasks.scored(model, speech), [one.text for one in speech]
-        self.seconds = sum(map(len, self.scores)) / FRAMES_PER_SECOND
+        self.decoder = asr.Decoder(
+            model.acoustic.topology, lm, model.lexicon, word_weight=model.word_weight
+        )
+        emissions, self.texts = tasks.emissions(model, speech), [one.text for one in speech]
+        self.scores = [np.float32(one.scale) * one.scores for one in emissions]
+        self.seconds = sum(one.duration for one in emissions)
 
     def jaxnn(self, beam: float) -> Point:
-        search = self.search._replace(scale=1.0, beam=beam)
-        search.sentences(self.scores[0])  # The first call compiles.
+        def best(scores: np.ndarray) -> list[str]:
+            search = self.decoder.start(1.0, Pruning(beam, MAX_TOKENS))
+            search.advance(scores)
+            lattice = self.decoder.finish(search, 0.01)
+            return [lattice.words[at] for at in lattice.n_best(1)[0].labels] if lattice else []
+
+        best(self.scores[0])  # The first call compiles.
         began = time.thread_time()
-        lists = [search.sentences(rows) for rows in self.scores]
-        seconds = time.thread_time() - began
-        return Point(beam, seconds, self._error([one[0].words if one else () for one in lists]))
+        found = list(map(best, self.scores))
+        return Point(beam, time.thread_time() - began, self._error(found))
 
     def kaldi(self, beam: float) -> Point:
         import kaldi_decoder
@@ -65,16 +71,15 @@ class Task:
             decoder.decode(decodable)
             path = decoder.get_best_path()[1]
             seconds += time.thread_time() - began
-            found.append([label - 1 for label in kaldifst.get_linear_symbol_sequence(path)[2]])
+            labels = kaldifst.get_linear_symbol_sequence(path)[2]
+            found.append([self.words[label - 1].label for label in labels])
         return Point(beam, seconds, self._error(found))
 
-    def _error(self, found: Sequence[Sequence[int]]) -> float:
-        heard = [" ".join(self.words[label].label for label in labels) for labels in found]
-        return asr.score(self.texts, heard).word_error
+    def _error(self, found: Sequence[Sequence[str]]) -> float:
+        return asr.score(self.texts, list(map(" ".join, found))).word_error
 
 
 def run() -> Iterator[Row]:
-    yield from viterbi.run()
     if not (peer("kaldi_decoder") and peer("kaldifst")):
         return
     if (folder := corpus("an4")) and (model := tasks.trained("an4")):
@@ -145,7 +150,7 @@ def _cached_graph(name: str, model: asr.Model, lm: NGram, words: list[Word]) -> 
     """Kaldi's graph, and the seconds that it took to make."""
     import kaldifst
 
-    tree = model.tree
+    tree = model.acoustic.topology.tree
     arrays = tree.roots, tree.topics, tree.questions, tree.children, *lm.automaton[:-1]
     digest = hashlib.sha256(repr((model.phones, model.word_weight, words)).encode())
     for array in arrays:

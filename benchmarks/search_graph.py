@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxnn.asr.phone_graphs import Word, transcript_graph, word_sounds
 
 from benchmarks.harness import say
 from benchmarks.search_fsts import Fst
 from jaxnn import asr
 from jaxnn.acoustic.tree import NUM_PLACES, SILENCE, STATES_PER_PHONE, Tree
+from jaxnn.asr.graphs.phone_graphs import transcript_graph, word_sounds
+from jaxnn.asr.graphs.words import Word
 from jaxnn.hmm.automaton import Automaton
 
 
@@ -32,7 +33,7 @@ def make_graph(model: asr.Model, automaton: Automaton, words: Sequence[Word]) ->
     fst = kaldifst.compose(lexicon.to_kaldi("olabel"), grammar.to_kaldi())
     kaldifst.determinize_star(fst, use_log=True)
     fst, windows = kaldifst.compose_context(marks, 3, 1, minimised("LG", fst).pushed().to_kaldi())
-    hmms, numbers, units = _hmms(model.tree, windows)
+    hmms, numbers, units = _hmms(model.acoustic.topology.tree, windows)
     fst = Fst.of_kaldi(fst).with_inputs(numbers).to_kaldi()
     fst = kaldifst.compose(hmms.to_kaldi("olabel"), fst)
     kaldifst.determinize_star(fst, use_log=True)
@@ -64,7 +65,7 @@ def _grammar(automaton: Automaton, words: Sequence[Word], word_weight: float) ->
 def _lexicon(model: asr.Model, words: Sequence[Word]) -> tuple[Fst, list[int]]:
     """L, and its disambiguation marks. A pause comes before any backing off, as in Kaldi's."""
     start, loop, pause = range(3)
-    first_mark = _label(len(model.tree.roots), 0)
+    first_mark = _label(len(model.acoustic.topology.tree.roots), 0)
     silence = _label(SILENCE, 0), 0, -transcript_graph([]).arcs[0][3]
     rows = [(source, *silence, target) for source in (start, pause) for target in (loop, pause)]
     rows += [(start, 0, 0, 0, loop), (loop, first_mark, len(words) + 1, 0, loop)]
@@ -74,7 +75,10 @@ def _lexicon(model: asr.Model, words: Sequence[Word]) -> tuple[Fst, list[int]]:
         for phones in word.pronunciations:
             sounds = word_sounds(number, phones)
             spoken.append(
-                (number, *(_label(model.phone_numbers[s.label], s.place) for s in sounds))
+                (
+                    number,
+                    *(_label(model.acoustic.topology.numbers[s.label], s.place) for s in sounds),
+                )
             )
     homophones, seen = Counter(entry[1:] for entry in spoken), Counter()
     size = 3

@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-import numpy as np
 import soundfile
-from jaxnn.asr.frontend import hear
-from jaxnn.asr.searches import ExactSearch
 
 from benchmarks.harness import cache, command, corpus, say
 from jaxnn import asr, io
@@ -38,20 +35,6 @@ def as_wav(name: str) -> Path | None:
     return folder
 
 
-def scored(model: asr.Model, speech: list[asr.Utterance]) -> list[np.ndarray]:
-    """The scores [frames, units] that the recogniser would search, times the acoustic scale."""
-    frames = [clip.frames for clip in model.prepare(hear(speech, {}))]
-    return [np.float32(model.acoustic_scale) * rows for _, rows in model.scores(frames)]
-
-
-def an4_search() -> dict[str, np.ndarray] | None:
-    """The arrays of AN4's decoding graph, with the `scores` and `lengths` of its test set."""
-    model, folder = trained("an4"), corpus("an4")
-    if not (model and folder):
-        return None
-    search = asr.Recognizer(model, io.read_arpa(folder / "lm.arpa")).search
-    assert isinstance(search, ExactSearch)
-    scores = scored(model, list(io.read_corpus(folder / "test")))
-    names = "units", "sources", "targets", "weights", "initial", "final"
-    arrays = {name: np.asarray(getattr(search.states.graph, name)) for name in names}
-    return arrays | {"scores": np.concatenate(scores), "lengths": np.array([*map(len, scores)])}
+def emissions(model: asr.Model, speech: list[asr.Utterance]) -> list[asr.Emissions]:
+    """What the recogniser would search."""
+    return list(model.acoustic.emissions(list(model.clips(speech))))

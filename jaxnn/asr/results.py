@@ -1,12 +1,15 @@
 """What goes into training, alignment and decoding, and what comes out."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jaxnn.acoustic.samples import Utterance as Utterance
 from jaxnn.errors import printable
 from jaxnn.language.text.scoring import Score as Score
 from jaxnn.language.text.scoring import score as score
+
+if TYPE_CHECKING:
+    from jaxnn.hmm.lattice import Lattice
 
 # Called with a stage's name, the work done in it and its total (0 where that is not known).
 Progress = Callable[[str, int, int], None]
@@ -53,6 +56,7 @@ class Result(NamedTuple):
     alternatives: tuple[Alternative, ...] = ()
     guessed: tuple[tuple[str, str], ...] = ()  # Words outside the lexicon, each with its phones.
     doubts: tuple[Doubt, ...] = ()  # In order of time.
+    lattices: "tuple[Lattice, ...]" = ()  # On request: one for each segment that was searched.
 
     @property
     def text(self) -> str:

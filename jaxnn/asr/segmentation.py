@@ -1,6 +1,7 @@
 """Cut long recordings and long speakers into parts, and join the results of the parts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, chain, islice, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -119,6 +120,11 @@ def joined(parts: Sequence[Result], duration: float) -> Result:
         words=moved(part.words for part in parts),
         phones=moved(part.phones for part in parts),
         doubts=moved(part.doubts for part in parts),
+        lattices=tuple(
+            replace(lattice, times=lattice.times + offset)
+            for part, offset in zip(parts, offsets, strict=False)
+            for lattice in part.lattices
+        ),
         alternatives=tuple(
             Alternative(" ".join(filter(None, [*texts[:at], text, *texts[at + 1 :]])), score)
             for at, (text, score) in changes[: max(len(part.alternatives) for part in parts)]

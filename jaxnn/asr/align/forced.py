@@ -35,17 +35,29 @@ def force_align(pairs: Iterable[tuple[Emissions, Sequence[Word]]]) -> Iterator[A
         scored = [_columns(one, own.units) for (one, _), own in zip(batch, compact, strict=True)]
         scaled = [one.scale * one.scores for one in scored]
         paths = best_paths([one.graph for one in compact], scaled, 1.0)
-        for (_, words), graph, own, one, path in zip(
-            batch, graphs, compact, scored, paths, strict=True
-        ):
-            alignment = Alignment(one.id, one.duration, words)
-            if path is None:
-                yield alignment._replace(problem="no alignment of its words is possible")
-            else:
-                sounds, bounds = graph.segments(path)
-                sure = _confidences(one, own.graph.units[path], graph.positions[path], bounds)
-                times = one.frame_shift * bounds
-                yield alignment._replace(sounds=sounds, bounds=times, confidences=sure)
+        yield from map(_along, paths, graphs, compact, scored, (words for _, words in batch))
+
+
+def _along(
+    path: np.ndarray | None,
+    states: StateGraph,
+    compact: Compact,
+    columns: Emissions,
+    words: Sequence[Word],
+) -> Alignment:
+    if path is None:
+        problem = "no alignment of its words is possible"
+        return Alignment(columns.id, columns.duration, words, problem=problem)
+    (sounds, bounds), units = states.segments(path), compact.graph.units[path]
+    read = columns.scores[np.arange(len(units)), units]
+    totals = columns.scale * np.add.reduceat(read, bounds[:-1])
+    if isinstance(columns.topology, Ctc):  # A token's highest posterior. Blanks say nothing.
+        logs = np.where(states.positions[path], -np.inf, read + columns.log_priors[units])
+        confidences = np.exp(np.minimum(np.maximum.reduceat(logs, bounds[:-1]), 0))
+    else:
+        confidences = np.exp(-np.logaddexp(0, -_SHARPNESS * totals / np.diff(bounds)))
+    times = columns.frame_shift * bounds
+    return Alignment(columns.id, columns.duration, words, sounds, times, confidences, totals)
 
 
 def filler_scores(phones: np.ndarray, silence: np.ndarray, frame_shift: float) -> np.ndarray:
@@ -91,15 +103,3 @@ def _interpolated(rows: np.ndarray, stride: int) -> np.ndarray:
     for phase in range(1, stride):
         frames[phase::stride] += np.float32(phase / stride) * slopes
     return frames[stride - stride // 2 :]
-
-
-def _confidences(
-    emissions: Emissions, units: np.ndarray, positions: np.ndarray, bounds: np.ndarray
-) -> np.ndarray:
-    """For each sound of a path, given the unit and the position in its sound of each frame."""
-    read = emissions.scores[np.arange(len(units)), units]
-    if isinstance(emissions.topology, Ctc):  # A token's highest posterior. Blanks say nothing.
-        logs = np.where(positions == 0, read + emissions.log_priors[units], -np.inf)
-        return np.exp(np.minimum(np.maximum.reduceat(logs, bounds[:-1]), 0))
-    fits = emissions.scale * np.add.reduceat(read, bounds[:-1]) / np.diff(bounds)
-    return np.exp(-np.logaddexp(0, -_SHARPNESS * fits))

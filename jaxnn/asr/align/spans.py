@@ -59,6 +59,7 @@ def result_of(alignment: Alignment) -> Result:
         alignment.alternatives,
         guessed,
         tuple(sorted([*map(_doubt, misfits), *unexplained])),
+        lattices=alignment.lattices,
     )
 
 

@@ -50,6 +50,13 @@ class _Sentence(NamedTuple):
     score: float
 
 
+class _Found(NamedTuple):
+    """What a search gave: nothing, if no sentence fits."""
+
+    sentences: Sequence[_Sentence] = ()
+    lattice: Lattice | None = None
+
+
 class Decoder:
     """Finds the words in emissions. With no language model and no lexicon, it is greedy.
 
@@ -62,6 +69,7 @@ class Decoder:
         word_weight: Added to a sentence's log probability for each word.
         rescorer: A better language model, which chooses among the search's best sentences.
         alternatives: How many sentences each result lists, the best first.
+        lattices: Whether results keep their lattices.
         beam, max_tokens: The limits of the search. Wider is slower and safer.
         tie_breaker: An n-gram whose commoner word wins where the language model rates two alike.
 
@@ -82,6 +90,7 @@ class Decoder:
         word_weight: float | None = None,
         rescorer: Rescorer | None = None,
         alternatives: int = 0,
+        lattices: bool = False,
         beam: float | None = None,
         max_tokens: int = 6000,
         tie_breaker: NGram | None = None,
@@ -95,7 +104,7 @@ class Decoder:
         if language_model is None and lexicon and lexicon.pronunciations:
             language_model = word_loop(lexicon.spellings)
         self.topology, self.language_model, self.lm_weight = topology, language_model, lm_weight
-        self.rescorer, self.alternatives = rescorer, alternatives
+        self.rescorer, self.alternatives, self.lattices = rescorer, alternatives, lattices
         self.guessed: tuple[tuple[str, str], ...] = ()
         self.unpronounced: list[str] = []
         is_grammar = language_model is not None and not isinstance(language_model, NGram)
@@ -104,7 +113,7 @@ class Decoder:
         if not isinstance(lexicon, TokenLexicon):
             lexicon = lexicon_for(topology, lexicon)
         if language_model is None:
-            if rescorer or alternatives > 1:
+            if rescorer or lattices or alternatives > 1:
                 raise InputError("greedy decoding gives one sentence: add a language model")
             return
         words, self.unpronounced = vocabulary_of(language_model, lexicon)
@@ -139,8 +148,7 @@ class Decoder:
 
     def lattice(self, emissions: Emissions) -> Lattice | None:
         """The likely sentences, or None if none of the language model's fits."""
-        found = self._search(emissions, self.pruning)
-        return found and found[0]
+        return self._search(emissions).lattice
 
     def start(self, scale: float, pruning: Pruning | None = None) -> Search:
         """A search to `advance` by chunks of scores with that acoustic scale, and to `finish`."""
@@ -152,50 +160,61 @@ class Decoder:
         lattice = search.finish()
         return lattice and self._words.in_words(lattice, frame_shift)[0]
 
+    def conclude(self, search: Search, emissions: Emissions) -> Alignment:
+        """Finish a search that was advanced over all of `emissions`, and align its best words."""
+        found = self._read(search, emissions)
+        return next(
+            self._aligned([emissions], [found if found.lattice else self._search(emissions)])
+        )
+
     def alignments(self, segments: Iterable[Emissions]) -> Iterator[Alignment]:
         """The best words of each segment, aligned. Later searches run in the background."""
         pool = ThreadPoolExecutor(usable_cores())
         batches = in_batches(segments, lambda one: one.duration)
-        started = ((batch, pool.map(self._sentences, batch)) for batch in batches)
+        started = ((batch, pool.map(self._search, batch)) for batch in batches)
         try:
             for batch, pending in ahead(started, -(-usable_cores() // _CORES_PER_BATCH)):
-                lists = self._rescored(list(pending))
-                pairs = list(zip(batch, lists, strict=True))
-                aligned = force_align((one, found[0].words) for one, found in pairs if found)
-                for one, found in pairs:
-                    if found:
-                        yield next(aligned)._replace(alternatives=self._listed(found))
-                    else:
-                        yield Alignment(one.id, one.duration, (), problem=_problem(one))
+                yield from self._aligned(batch, list(pending))
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _sentences(self, emissions: Emissions) -> list[_Sentence]:
+    def _search(self, emissions: Emissions) -> _Found:
         if emissions.topology != self.topology:
             raise InputError("the emissions have other tokens or units than the decoder")
         if self.language_model is None:
             assert isinstance(self.topology, Ctc)
             usable = len(emissions.scores) and np.isfinite(emissions.scores).all()
-            return [_Sentence(greedy_words(emissions, self.topology), 0.0)] if usable else []
-        count = max(1, self.alternatives, _RESCORED if self.rescorer else 0)
-        pruning = self.pruning if count > 1 else self.pruning._replace(lattice_beam=0.0)
-        if not (found := self._search(emissions, pruning)):
-            return []
-        lattice, words = found
-        return [_Sentence([words[at] for at in one], score) for one, score in lattice.n_best(count)]
-
-    def _search(self, emissions: Emissions, pruning: Pruning) -> tuple[Lattice, list[Word]] | None:
-        for factor in _WIDENINGS:
-            wider = pruning._replace(
-                beam=factor * pruning.beam, max_tokens=factor * pruning.max_tokens
+            return _Found(
+                [_Sentence(greedy_words(emissions, self.topology), 0.0)] if usable else []
             )
+        beam, max_tokens = self.pruning.beam, self.pruning.max_tokens
+        for factor in _WIDENINGS:
+            wider = self.pruning._replace(beam=factor * beam, max_tokens=factor * max_tokens)
             search = self.start(emissions.scale, wider)
             search.advance(emissions.scores)
-            if lattice := search.finish():
-                return self._words.in_words(lattice, emissions.frame_shift)
-        return None
+            if (found := self._read(search, emissions)).lattice:
+                break
+        return found
 
-    def _rescored(self, lists: list[list[_Sentence]]) -> list[list[_Sentence]]:
+    def _read(self, search: Search, emissions: Emissions) -> _Found:
+        if not (lattice := search.finish()):
+            return _Found()
+        lattice, words = self._words.in_words(lattice, emissions.frame_shift)
+        best = lattice.n_best(max(1, self.alternatives, _RESCORED if self.rescorer else 0))
+        return _Found([_Sentence([words[at] for at in one], score) for one, score in best], lattice)
+
+    def _aligned(self, batch: Sequence[Emissions], found: Sequence[_Found]) -> Iterator[Alignment]:
+        lists = self._rescored([one.sentences for one in found])
+        pairs = zip(batch, lists, strict=True)
+        aligned = force_align((emissions, listed[0].words) for emissions, listed in pairs if listed)
+        for emissions, listed, (_, lattice) in zip(batch, lists, found, strict=True):
+            if not listed:
+                yield Alignment(emissions.id, emissions.duration, (), problem=_problem(emissions))
+                continue
+            kept = (lattice,) if lattice and self.lattices else ()
+            yield next(aligned)._replace(alternatives=self._listed(listed), lattices=kept)
+
+    def _rescored(self, lists: Sequence[Sequence[_Sentence]]) -> Sequence[Sequence[_Sentence]]:
         """The lists in their order once the rescorer's scores replace the language model's."""
         if self.rescorer is None or self.language_model is None or not any(lists):
             return lists

@@ -1,13 +1,16 @@
 """A path through a transcript's graph, as sounds with times."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from jaxnn.asr.graphs.phone_graphs import Sound
 from jaxnn.asr.graphs.words import Word
 from jaxnn.asr.results import Alternative
+
+if TYPE_CHECKING:
+    from jaxnn.hmm.lattice import Lattice
 
 
 class Alignment(NamedTuple):
@@ -19,5 +22,8 @@ class Alignment(NamedTuple):
     sounds: Sequence[Sound] = ()  # Pauses and filler too. Words that were skipped have none.
     bounds: np.ndarray = np.zeros(1)  # [sounds + 1], in seconds.
     confidences: np.ndarray = np.zeros(0)  # [sounds]
+    scores: np.ndarray = np.zeros(0)  # [sounds]: the sum over each one's frames, scaled.
     problem: str = ""
-    alternatives: tuple[Alternative, ...] = ()  # Where the words come from a search.
+    # The rest is set where the words come from a search.
+    alternatives: tuple[Alternative, ...] = ()
+    lattices: "tuple[Lattice, ...]" = ()
