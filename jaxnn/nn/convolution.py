@@ -1,7 +1,8 @@
 """Convolutions over the steps of [..., steps, features], as matrix products.
 
 On a CPU, XLA's products are several times faster than its convolutions. The weights of a layer are
-[kernel * inputs, outputs], with the earliest tap first.
+[kernel * inputs, outputs], with the earliest tap first. Given NumPy's arrays, `windows`,
+`pad_steps` and `convolve_groups` keep to NumPy, so they also serve the layers of `nn.int8`.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 
 from jaxnn.nn.attention import project
 from jaxnn.nn.layers import Dense
+from jaxnn.nn.network import Params
 
 
 def windows(rows: jax.Array, kernel: int, stride: int = 1) -> jax.Array:
@@ -38,29 +40,34 @@ def convolve(layer: Dense, rows: jax.Array, stride: int = 1) -> jax.Array:
     return project(layer, windows(rows.astype(weights.dtype), kernel, stride))
 
 
-def split_taps(weights: Any) -> Any:
-    """Weights [groups, kernel, inputs, outputs] of each group, as `convolve_groups` takes them."""
+def grouped_layer(weights: Any, bias: Any) -> Params:
+    """The layer for `convolve_groups`, from weights [groups, kernel, inputs, outputs]."""
     groups, kernel, inputs, outputs = weights.shape
-    return weights.reshape(groups, -1, math.gcd(kernel, 8), inputs, outputs).swapaxes(2, 3)
+    sets = _sets(kernel)
+    weights = weights.reshape(groups, -1, sets, inputs, outputs).swapaxes(2, 3)
+    return {
+        "groups": [{"weights": own.reshape(-1, sets * outputs)} for own in weights],
+        "bias": bias,
+    }
 
 
-def convolve_groups(layer: Dense, rows: jax.Array) -> jax.Array:
+def convolve_groups(layer: Params, rows: jax.Array, kernel: int) -> jax.Array:
     """A long convolution of [batch, steps, features] in groups of features, with no padding.
 
     Whole windows would be too large to store. So a window holds only every eighth step, it is
     multiplied by each of eight interleaved sets of taps, and the results are shifted and added.
     """
-    weights = layer["weights"]
-    groups, taps, inputs, sets, outputs = weights.shape
-    steps = rows.shape[1] - taps * sets + 1
-    grouped = jnp.moveaxis(rows.reshape(*rows.shape[:2], groups, inputs), 2, 0)
-    places = np.add.outer(np.arange(steps + sets - 1), sets * np.arange(taps))
-    seen = grouped.astype(weights.dtype)[:, :, places].reshape(groups, -1, taps * inputs)
-    weights = weights.reshape(groups, taps * inputs, -1)
-    parts = jnp.matmul(seen, weights, preferred_element_type=rows.dtype)
-    parts = parts.reshape(groups, len(rows), -1, sets, outputs)
-    total = jnp.asarray(sum(parts[:, :, at : at + steps, at] for at in range(sets)))
-    return jnp.moveaxis(total, 0, 2).reshape(len(rows), steps, -1) + layer["bias"][None, None]
+    numpy, sets, steps = rows.__array_namespace__(), _sets(kernel), rows.shape[1] - kernel + 1
+    places = np.add.outer(np.arange(steps + sets - 1), np.arange(0, kernel, sets))
+    shape, totals = (len(rows), len(places)), []
+    for own, part in zip(layer["groups"], numpy.split(rows, len(layer["groups"]), 2), strict=True):
+        products = project(own, part[:, places].reshape(*shape, -1)).reshape(*shape, sets, -1)
+        totals.append(sum(products[:, at : at + steps, at] for at in range(sets)))
+    return numpy.concatenate(totals, axis=-1) + layer["bias"][None, None]
+
+
+def _sets(kernel: int) -> int:
+    return math.gcd(kernel, 8)
 
 
 def convolve_channels(layer: Dense, rows: jax.Array) -> jax.Array:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+from llvmlite.binding import get_host_cpu_features
 
 from jaxnn.machine import own_devices, usable_cores
 from jaxnn.nn import int8
@@ -25,3 +26,9 @@ def fastest(params: Params, integers: bool | None = None) -> Fastest:
     if on_cpu and int8.AVAILABLE if integers is None else integers:
         return Fastest(int8.quantize(params), True, usable_cores())
     return Fastest(jax.device_put(params if on_cpu else to_bfloat16(params)), False, 1)
+
+
+def fastest_floats(params: Params) -> Params:
+    """In bfloat16 where the device multiplies that faster than float32."""
+    gains = own_devices()[0].platform != "cpu" or get_host_cpu_features().get("avx512bf16")
+    return to_bfloat16(params) if gains else params

@@ -1,7 +1,8 @@
 """wav2vec 2.0 (Baevski and others, 2020), with or without a CTC head.
 
 Convolutions turn samples into a frame every 20 ms, one more adds their positions, and a Transformer
-follows. Each stage is compiled by itself, so that outside `jit` all the layers share one program.
+follows. `network` and `hidden_states` run it whole. The stages after `front_end` also take the
+layers of `nn.int8`, with NumPy's arrays.
 """
 
 import functools
@@ -16,11 +17,9 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.nn import attention
 from jaxnn.nn.attention import gelu, layer_norm, project
-from jaxnn.nn.convolution import convolve, convolve_groups, pad_steps, split_taps, windows
+from jaxnn.nn.convolution import convolve, convolve_groups, grouped_layer, pad_steps, windows
 from jaxnn.nn.layers import init_dense
 from jaxnn.nn.network import Network, Padded, Params, check_padded
-
-_stage = functools.partial(jax.jit, static_argnums=0)
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,16 @@ def _network(config: Config, freeze_front_end: bool) -> Network:
     def apply(params: Params, inputs: Padded) -> jax.Array:
         if freeze_front_end:
             params = params | {"front_end": jax.lax.stop_gradient(params["front_end"])}
-        return head(params, hidden_states(config, params, inputs)[-1])
+        last = hidden_states(config, params, inputs)[-1]
+        return project(params["head"], last) if "head" in params else last
 
     hidden = functools.partial(hidden_states, config)
-    return Network(functools.partial(init, config), apply, hidden=hidden, takes_lengths=True)
+    return Network(
+        functools.partial(init, config), jax.jit(apply), hidden=hidden, takes_lengths=True
+    )
 
 
+@functools.partial(jax.jit, static_argnames=("config", "layers"))
 def hidden_states(
     config: Config, params: Params, inputs: Padded, layers: int | None = None
 ) -> list[jax.Array]:
@@ -94,14 +97,21 @@ def hidden_states(
             f"wav2vec2 takes [batch, {config.span} samples or more], "
             f"not {list(inputs.values.shape)}"
         )
+    if layers is not None and not 0 <= layers <= config.layers:
+        raise InputError(f"the model has {config.layers} layers, not {layers}")
     samples, first = fit_to_utterances(config, params["front_end"][0], inputs)
     frames = front_end(config, [first, *params["front_end"][1:]], samples)
-    return encode(config, params, Padded(frames, config.frames(inputs.lengths)), layers)
+    mask = Padded(frames, config.frames(inputs.lengths)).mask()
+    states = [embed(config, params, frames, mask)]
+    for block in params["blocks"][:layers]:
+        states.append(transform(config, block, states[-1], mask))
+    if len(states) > config.layers:
+        states[-1] = finish(config, params, states[-1])
+    return states
 
 
-@_stage
 def fit_to_utterances(config: Config, layer: Params, inputs: Padded) -> tuple[jax.Array, Params]:
-    """The normalised samples, and the first convolution with taps and a bias for each utterance.
+    """The normalised samples, and the first convolution with weights and a bias for each utterance.
 
     The group norm is folded into those, so a frame of `front_end` depends only on its own samples.
     """
@@ -109,9 +119,9 @@ def fit_to_utterances(config: Config, layer: Params, inputs: Padded) -> tuple[ja
     if config.normalise:
         samples, count = _centred(inputs)
         samples *= jax.lax.rsqrt(jnp.sum(samples**2, axis=1, keepdims=True) / count + 1e-7)
-    taps, bias = (jax.lax.broadcast(layer[name], [len(samples)]) for name in ("taps", "bias"))
+    taps, bias = (jax.lax.broadcast(layer[name], [len(samples)]) for name in ("weights", "bias"))
     if not config.group_norm:
-        return samples, layer | {"taps": taps, "bias": bias}
+        return samples, layer | {"weights": taps, "bias": bias}
     # A channel's mean and variance follow from the mean and covariance of the windows. Neighbouring
     # samples are so alike that this loses precision, unless it is done in a cosine basis.
     kernel, stride = config.kernels[0], config.strides[0]
@@ -120,13 +130,13 @@ def fit_to_utterances(config: Config, layer: Params, inputs: Padded) -> tuple[ja
     with jax.default_matmul_precision("highest"):
         seen = windows(samples[..., None], kernel, stride) @ basis
         real = Padded(seen, (inputs.lengths - kernel) // stride + 1)
-        (centred, count), filters = _centred(real), basis.T @ layer["taps"]
+        (centred, count), filters = _centred(real), basis.T @ layer["weights"]
         mean = (real.zeroed().sum(axis=1) / count[:, 0]) @ filters
         covariance = jnp.einsum("bti,btj->bij", centred, centred) / count
         variance = jnp.einsum("bij,ic,jc->bc", covariance, filters, filters)
     scale = layer["norm"]["scale"][None] * jax.lax.rsqrt(jnp.maximum(variance, 0) + 1e-5)
     bias = layer["norm"]["bias"][None] - mean * scale
-    return samples, {"taps": taps * scale[:, None], "bias": bias}
+    return samples, {"weights": taps * scale[:, None], "bias": bias}
 
 
 def _centred(inputs: Padded) -> tuple[jax.Array, jax.Array]:
@@ -136,64 +146,53 @@ def _centred(inputs: Padded) -> tuple[jax.Array, jax.Array]:
     return Padded(inputs.values - mean, inputs.lengths).zeroed(), count
 
 
-@_stage
 def front_end(config: Config, layers: list[Params], samples: jax.Array) -> jax.Array:
     """[batch, frames, channels], given the samples and the first layer of `fit_to_utterances`."""
 
-    def finish(layer: Params, rows: jax.Array) -> jax.Array:
-        return gelu(layer_norm(layer["norm"], rows) if "norm" in layer else rows)
+    def activate(layer: Params, rows: jax.Array) -> jax.Array:
+        return gelu(rows if config.group_norm else layer_norm(layer["norm"], rows))
 
     rows = windows(samples[..., None], config.kernels[0], config.strides[0])
-    rows = finish(layers[0], rows @ layers[0]["taps"] + layers[0]["bias"][:, None])
+    rows = jnp.matmul(rows, layers[0]["weights"], precision="highest") + layers[0]["bias"][:, None]
+    rows = activate(layers[0], rows)
     for layer, stride in zip(layers[1:], config.strides[1:], strict=True):
-        rows = finish(layer, convolve(layer, rows, stride))
+        rows = activate(layer, convolve(layer, rows, stride))
     return rows
 
 
-def encode(
-    config: Config, params: Params, frames: Padded, layers: int | None = None
-) -> list[jax.Array]:
-    """`hidden_states`, from the frames of `front_end`."""
-    if layers is not None and not 0 <= layers <= config.layers:
-        raise InputError(f"the model has {config.layers} layers, not {layers}")
-    states = [_embed(config, params | {"front_end": None, "blocks": None}, frames)]
-    for block in params["blocks"][:layers]:
-        states.append(_layer(config, block, Padded(states[-1], frames.lengths)))
-    if config.pre_norm and len(states) > config.layers:
-        states[-1] = layer_norm(params["norm"], states[-1], config.epsilon)
-    return states
-
-
-def head(params: Params, hidden: jax.Array) -> jax.Array:
-    """The logits for the last hidden state or, if there is no head, that state itself."""
-    return jax.jit(project)(params["head"], hidden) if "head" in params else hidden
-
-
-@_stage
-def _embed(config: Config, params: Params, frames: Padded) -> jax.Array:
-    rows = layer_norm(params["projection_norm"], frames.values, config.epsilon)
-    rows = Padded(project(params["projection"], rows), frames.lengths).zeroed()
-    padded = pad_steps(rows, config.position_kernel // 2, (config.position_kernel - 1) // 2)
-    rows += gelu(convolve_groups(params["positions"], padded))
+def embed(config: Config, params: Params, frames: jax.Array, mask: jax.Array) -> jax.Array:
+    """The Transformer's input. `mask` [batch, frames] is false for padding."""
+    rows = layer_norm(params["projection_norm"], frames, config.epsilon)
+    rows, kernel = project(params["projection"], rows) * mask[..., None], config.position_kernel
+    padded = pad_steps(rows, kernel // 2, (kernel - 1) // 2)
+    rows = rows + _gelu(convolve_groups(params["positions"], padded, kernel))
     return rows if config.pre_norm else layer_norm(params["norm"], rows, config.epsilon)
 
 
-@_stage
-def _layer(config: Config, block: Params, inputs: Padded) -> jax.Array:
+def transform(config: Config, block: Params, rows: jax.Array, mask: jax.Array) -> jax.Array:
+    """One layer of the Transformer."""
     rows = attention.transformer_block(
-        block,
-        inputs.values,
-        config.heads,
-        inputs.mask()[:, None],
-        pre_norm=config.pre_norm,
-        epsilon=config.epsilon,
+        block, rows, config.heads, mask[:, None], pre_norm=config.pre_norm, epsilon=config.epsilon
     )
     if adapter := block.get("adapter"):  # The part of an MMS model that is one language's own.
-        rows += attention.feed_forward(adapter, layer_norm(adapter["norm"], rows), jax.nn.relu)
+        normalised = layer_norm(adapter["norm"], rows)
+        rows = rows + attention.feed_forward(adapter, normalised, lambda x: x * (x > 0))
     return rows
 
 
-@_stage
+def finish(config: Config, params: Params, rows: jax.Array) -> jax.Array:
+    """The last hidden state, from the last layer's output."""
+    return layer_norm(params["norm"], rows, config.epsilon) if config.pre_norm else rows
+
+
+def _gelu(rows: Any) -> Any:
+    """NumPy has no erf. Its arrays come from int8 products, which are far less exact than this."""
+    if isinstance(rows, np.ndarray):
+        return 0.5 * rows * (1 + np.tanh(rows * (0.7978846 + 0.0356774 * rows * rows)))
+    return gelu(rows)
+
+
+@functools.partial(jax.jit, static_argnames="config")
 def init(config: Config, key: jax.Array) -> Params:
     """Random parameters. To fine-tune on new tokens, take the "head" from these."""
     keys, width = jax.random.split(key, config.layers + 1), config.width
@@ -202,16 +201,14 @@ def init(config: Config, key: jax.Array) -> Params:
     shapes += [(config.channels[-1], width), (config.position_kernel * group, width)]
     shapes += [(width, config.tokens)]
     *front, projection, positions, output = init_dense(keys[0], shapes, [1.0] * len(shapes))
-    front[0]["taps"] = front[0].pop("weights")
     grouped = positions["weights"].reshape(config.position_groups, -1, group, group)
-    positions["weights"] = split_taps(grouped)
-    for layer in front[: 1 if config.group_norm else None]:
-        layer["norm"] = attention.init_norm(len(layer["bias"]))  # type: ignore[assignment]
+    norms = [{"norm": attention.init_norm(count)} for count in config.channels]
+    norms[1:] = [{} if config.group_norm else norm for norm in norms[1:]]
     return {
-        "front_end": front,
+        "front_end": [layer | norm for layer, norm in zip(front, norms, strict=True)],
         "projection_norm": attention.init_norm(config.channels[-1]),
         "projection": projection,
-        "positions": positions,
+        "positions": grouped_layer(grouped, positions["bias"]),
         "norm": attention.init_norm(width),
         "blocks": [attention.init_block(key, width, config.inner) for key in keys[1:]],
     } | ({"head": output} if config.tokens else {})

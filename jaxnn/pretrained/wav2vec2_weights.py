@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.nn.convolution import split_taps
+from jaxnn.nn.convolution import grouped_layer
 from jaxnn.nn.network import Params
 from jaxnn.pretrained.wav2vec2 import Config
 from jaxnn.pretrained.weights import Weights
@@ -72,10 +72,8 @@ def _front_end(config: Config, weights: Weights) -> list[Params]:
     for index, (outputs, kernel) in enumerate(zip(config.channels, config.kernels, strict=True)):
         own = weights.under(str(index))
         taps = own.array("conv.weight", outputs, inputs, kernel).T.reshape(-1, outputs)
-        # Only "weights" are rounded for speed, and samples need all their precision.
-        layer: dict[str, Any] = {"weights" if index else "taps": taps}
-        biased = own.has("conv.bias")
-        layer["bias"] = own.array("conv.bias", outputs) if biased else np.zeros_like(taps[0])
+        bias = own.array("conv.bias", outputs) if own.has("conv.bias") else np.zeros_like(taps[0])
+        layer: dict[str, Any] = {"weights": taps, "bias": bias}
         if index == 0 or not config.group_norm:
             layer["norm"] = own.norm("layer_norm", outputs)
         layers.append(layer)
@@ -93,7 +91,7 @@ def _positions(config: Config, weights: Weights) -> Params:
     direction = weights.array(names[1], width, width // groups, kernel)
     norm = np.sqrt(np.square(direction).sum(axis=(0, 1), dtype=np.float64)).astype(np.float32)
     taps = (direction * (length / norm)).reshape(groups, -1, *direction.shape[1:])
-    return {"weights": split_taps(taps.transpose(0, 3, 2, 1)), "bias": weights.array("bias", width)}
+    return grouped_layer(taps.transpose(0, 3, 2, 1), weights.array("bias", width))
 
 
 def _block(config: Config, weights: Weights, adapter: int | None) -> Params:

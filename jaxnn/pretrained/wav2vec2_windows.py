@@ -4,18 +4,23 @@ A recording is cut into overlapping windows, and each runs alone, so that its ou
 on what else is being scored. The front end runs on short tiles that stay in the processor's cache.
 """
 
+import functools
 import itertools
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxnn.nn.attention import project
 from jaxnn.nn.network import Padded, Params
+from jaxnn.nn.threads import map_in_threads
 from jaxnn.pretrained import wav2vec2
 from jaxnn.pretrained.wav2vec2 import Config
 
-# In frames. A window is padded to the next of these sizes. Attention costs the square of the size.
-_SIZES = (32, 64, 96, 128, 160, 192, 224, 256, 320, 384, 448, 512, 640, 768, 896, 1024, 1280)
+# In frames. Under `jit`, a window is padded to the next of these sizes.
+_SIZES = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1280)
 _CONTEXT = 100  # What a window hears, and does not score, on each side of a cut.
 _TILE = 32
 
@@ -44,24 +49,65 @@ def cut(config: Config, samples: np.ndarray) -> list[Window]:
     return windows
 
 
-def logits(config: Config, params: Params, window: Window) -> np.ndarray:
-    """The outputs [kept frames, tokens] for one window."""
-    count = config.frames(len(window.samples))
-    size = next(size for size in _SIZES if size >= count)
-    padded = np.zeros((1, _samples(config, _SIZES[-1] + 1)), np.float32)
-    padded[0, : len(window.samples)] = window.samples
-    first, *rest = params["front_end"]
-    inputs = Padded(padded, np.array([len(window.samples)]))
-    normalised, first = wav2vec2.fit_to_utterances(config, first, inputs)
-    samples, length = np.asarray(normalised), _samples(config, _TILE)
-    tiles = [
-        wav2vec2.front_end(config, [first, *rest], samples[:, at : at + length])
-        for at in range(0, count * config.shift, _TILE * config.shift)
-    ]
-    empty = np.zeros((1, size - _TILE * len(tiles), config.channels[-1]), np.float32)
-    frames = Padded(np.concatenate([*jax.device_get(tiles), empty], axis=1), np.array([count]))
-    hidden = wav2vec2.encode(config, params, frames)[-1]
-    return np.asarray(wav2vec2.head(params, hidden))[0, window.kept]
+class Runner:
+    """A model with a head, in its fastest form on this machine or, if `exact`, in float32."""
+
+    def __init__(self, config: Config, params: Params, *, exact: bool = False) -> None:
+        (first, *later), rest = params["front_end"], params | {"front_end": []}
+        if exact:
+            self._params, self._integers, self._threads = jax.device_put(rest), False, 1
+        else:
+            from jaxnn.nn import precision  # It imports Numba, which is slow.
+
+            self._params, self._integers, self._threads = precision.fastest(rest)
+            # The convolutions magnify rounding errors tenfold, so int8 is too coarse for them.
+            later = precision.fastest_floats(later)
+        self.config, (self._first, self._later) = config, jax.device_put((first, later))
+
+    def logits(self, recordings: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """Those of each recording's samples in turn, [frames, tokens]."""
+        each = [cut(self.config, samples) for samples in recordings]
+        windows = list(itertools.chain.from_iterable(each))
+        with closing(map_in_threads(self._window, windows, self._threads)) as parts:
+            for own in each:
+                yield np.concatenate(list(itertools.islice(parts, len(own))))
+
+    def _window(self, window: Window) -> np.ndarray:
+        config, params = self.config, self._params
+        if not (count := config.frames(len(window.samples))):
+            return np.zeros((0, config.tokens), np.float32)
+        size = count if self._integers else next(size for size in _SIZES if size >= count)
+        frames = np.pad(
+            self._frames(window.samples)[:, :count], [(0, 0), (0, size - count), (0, 0)]
+        )
+        mask = np.arange(size)[None] < count
+        rows = self._call(wav2vec2.embed, params, frames, mask)
+        for block in params["blocks"]:
+            rows = self._call(wav2vec2.transform, block, rows, mask)
+        return np.asarray(self._call(_head, params, rows))[0, window.kept]
+
+    def _frames(self, samples: np.ndarray) -> np.ndarray:
+        """The front end's output [1, frames, channels], in whole tiles."""
+        config, length = self.config, _samples(self.config, _TILE)
+        padded = np.pad(samples, (0, _samples(config, _SIZES[-1] + 1) - len(samples)))
+        inputs = Padded(padded[None], np.array([len(samples)]))
+        normalised, first = _compiled(wav2vec2.fit_to_utterances)(config, self._first, inputs)
+        padded, run = np.asarray(normalised), _compiled(wav2vec2.front_end)
+        starts = config.shift * np.arange(0, config.frames(len(samples)), _TILE)
+        tiles = [run(config, [first, *self._later], padded[:, at : at + length]) for at in starts]
+        return np.concatenate(jax.device_get(tiles), axis=1)
+
+    def _call(self, stage: Callable[..., Any], *arguments: Any) -> Any:
+        return (stage if self._integers else _compiled(stage))(self.config, *arguments)
+
+
+@functools.cache
+def _compiled(stage: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(stage, static_argnums=0)
+
+
+def _head(config: Config, params: Params, rows: jax.Array) -> jax.Array:
+    return project(params["head"], wav2vec2.finish(config, params, rows))
 
 
 def _samples(config: Config, frames: int) -> int:

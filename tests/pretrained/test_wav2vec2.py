@@ -26,6 +26,12 @@ LARGE = {"do_stable_layer_norm": True, "feat_extract_norm": "layer", "conv_bias"
 TINY = wav2vec2.Config((8, 8), (10, 2), (5, 2), True, 8, 16, 2, 1, False, 4, 2, tokens=3)
 
 
+def random_params():
+    shapes = jax.eval_shape(wav2vec2.network(TINY).init, jax.random.key(0))
+    rng = np.random.default_rng(1)
+    return jax.tree.map(lambda leaf: 0.4 * rng.standard_normal(leaf.shape, np.float32), shapes)
+
+
 def reference(kind, **settings):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     torch.manual_seed(0)
@@ -81,11 +87,14 @@ def test_fine_tuning_by_ctc_learns_and_spares_the_front_end():
     )
 
 
-def test_windows_give_what_the_whole_network_gives():
-    params, samples = wav2vec2.init(TINY, jax.random.key(0)), RNG.standard_normal(777, np.float32)
+@pytest.mark.parametrize(("exact", "tolerance"), [(True, 1e-4), (False, 0.1)])
+def test_the_runner_gives_what_the_whole_network_gives(exact, tolerance):
+    params, samples = random_params(), RNG.standard_normal(777, np.float32)
     whole = wav2vec2.network(TINY).apply(params, nn.Padded(samples[None], np.array([777])))
-    (window,) = wav2vec2_windows.cut(TINY, samples)
-    assert_allclose(wav2vec2_windows.logits(TINY, params, window), whole[0], atol=1e-4)
+    runner = wav2vec2_windows.Runner(TINY, params, exact=exact)
+    empty, logits = runner.logits([samples[:9], samples])
+    assert empty.shape == (0, 3)
+    assert_allclose(logits, whole[0], atol=tolerance)
 
 
 @pytest.mark.parametrize("length", [0, 14, 15, 12_814, 12_815, 23_614, 23_615, 99_999])
