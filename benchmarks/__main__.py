@@ -8,7 +8,17 @@ import sys
 
 from benchmarks.harness import Row
 
-NAMES = ["features", "search", "training", "inference", "kernels", "lm", "scaling", "alignment"]
+NAMES = [
+    "features",
+    "search",
+    "training",
+    "inference",
+    "kernels",
+    "lm",
+    "scaling",
+    "alignment",
+    "pretrained",
+]
 
 
 def describe(row: Row) -> str:

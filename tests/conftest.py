@@ -1,10 +1,12 @@
 """A made-up language of tones, in which every boundary is known, and small models of it."""
 
+import json
 from random import Random
 
 import numpy as np
 import pytest
 import soundfile
+from safetensors.numpy import save_file
 
 from jaxnn import asr, io
 from jaxnn.language.lexicon import Lexicon
@@ -122,3 +124,40 @@ def damaged():
 def folder(tones, tmp_path):
     """A corpus of six utterances on disk."""
     return tones.write(tmp_path / "corpus", tones.corpus(6, seed=2))
+
+
+@pytest.fixture
+def whisper_folder(tmp_path):
+    """A Whisper with random weights, a token for each byte and a window of 2 s."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({letter: at for at, letter in enumerate(letters)}, []))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
+    special = "endoftext startoftranscript en es transcribe startofprev nospeech notimestamps"
+    tokenizer.add_special_tokens([f"<|{name}|>" for name in special.split()])
+    config = {"model_type": "whisper", "d_model": 16, "num_mel_bins": 8, "vocab_size": 264}
+    config |= {"encoder_ffn_dim": 24, "encoder_attention_heads": 2, "encoder_layers": 1}
+    config |= {"decoder_layers": 1, "max_source_positions": 100, "max_target_positions": 32}
+    layers = {"encoder.conv1": (16, 8, 3), "encoder.conv2": (16, 16, 3)}
+    layers |= {"encoder.embed_positions": (100, 16), "decoder.embed_positions": (32, 16)}
+    layers |= {"decoder.embed_tokens": (264, 16)}
+    for part in "encoder", "decoder":
+        block = {"fc1": (24, 16), "fc2": (16, 24), "final_layer_norm": (16,)}
+        for kind in "self_attn", "encoder_attn":
+            block |= {f"{kind}.{name}_proj": (16, 16) for name in ("q", "k", "v", "out")}
+            block[f"{kind}_layer_norm"] = (16,)
+        layers |= {f"{part}.layers.0.{name}": shape for name, shape in block.items()}
+        layers[f"{part}.layer_norm"] = (16,)
+    random, folder = np.random.default_rng(0), tmp_path / "whisper"
+    tensors = {
+        f"model.{name}.{kind}": 0.5 * random.standard_normal(size, np.float32)
+        for name, shape in layers.items()
+        for kind, size in (("weight", shape), ("bias", shape[:1]))
+    }
+    folder.mkdir()
+    save_file(tensors, folder / "model.safetensors")
+    tokenizer.save(str(folder / "tokenizer.json"))
+    for name, settings in ("config", config), ("generation_config", {}):
+        (folder / f"{name}.json").write_text(json.dumps(settings))
+    return folder

@@ -3,6 +3,7 @@ from .align.aligner import Aligner, align_emissions
 from .decode.decoder import Decoder
 from .decode.extraction import extract
 from .decode.recognizer import Recognizer
+from .decode.transcriber import Transcriber
 from .model import Ctc, Emissions, Model
 from .results import Alternative, Doubt, Result, Score, Span, Utterance, score
 from .training.frames import train_on_frames
@@ -24,6 +25,7 @@ __all__ = [
     "Score",
     "Span",
     "Training",
+    "Transcriber",
     "Utterance",
     "align_emissions",
     "extract",

@@ -57,6 +57,8 @@ class Result(NamedTuple):
     guessed: tuple[tuple[str, str], ...] = ()  # Words outside the lexicon, each with its phones.
     doubts: tuple[Doubt, ...] = ()  # In order of time.
     lattices: "tuple[Lattice, ...]" = ()  # On request: one for each segment that was searched.
+    language: str = ""  # From Whisper: the code of the language in which most words are.
+    timing: str = ""  # From Whisper: "aligner", or "attention" for rougher times and no phones.
 
     @property
     def text(self) -> str:

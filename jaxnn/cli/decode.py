@@ -1,7 +1,7 @@
 """The `decode` command."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -10,7 +10,6 @@ from jaxnn.cli.options import (
     AllowCommands,
     Channel,
     Corpus,
-    Model,
     MoreWords,
     Out,
     Overwrite,
@@ -24,7 +23,22 @@ from jaxnn.cli.terminal import progress
 def decode(
     corpus: Corpus,
     out: Out,
-    model: Model = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="english, a file, a folder or a hub id. The default is Whisper small, a download "
+            "of 967 MB; or english, with any option for a lexicon, a language model or the search."
+        ),
+    ] = None,
+    language: Annotated[
+        str | None, Option(help="For Whisper: a code such as es. By default it is detected.")
+    ] = None,
+    terms: Annotated[
+        str, Option(help="For Whisper: names and terms to favour, with commas between them.")
+    ] = "",
+    aligner: Annotated[
+        str | None, Option(help="For Whisper: a model to time and check the words of --language.")
+    ] = None,
     lexicon: MoreWords = None,
     lm: Annotated[Path | None, Option(help="An ARPA n-gram, in place of the model's own.")] = None,
     grammar: Annotated[Path | None, Option(help="JSGF, or phrases one a line.")] = None,
@@ -48,19 +62,21 @@ def decode(
 ) -> None:
     """Recognise speech."""
     from jaxnn import jobs
+    from jaxnn.jobs.decoding import default_model
 
     if alternatives and format not in ("text", "json"):
         raise typer.BadParameter(f"--alternatives are written as JSON, not as {format}")
-    limits = {"beam": beam, "max_tokens": max_tokens}
+    limits = {"alternatives": alternatives or None, "beam": beam, "max_tokens": max_tokens}
+    search: dict[str, Any] = {"lexicon": lexicon, "lm": lm, "grammar": grammar, "rescore": rescore}
+    search |= {name: value for name, value in limits.items() if value is not None}
     with progress() as on_progress:
         results = jobs.decode(
             corpus,
             out,
             model,
-            lexicon=lexicon,
-            lm=lm,
-            grammar=grammar,
-            rescore=rescore,
+            language=language,
+            terms=[term.strip() for term in terms.split(",") if term.strip()],
+            aligner=aligner,
             format="json" if alternatives else format,
             keep_spans=False,
             tiers=tiers or (),
@@ -69,7 +85,6 @@ def decode(
             allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
-            alternatives=alternatives,
-            **{name: value for name, value in limits.items() if value is not None},
+            **search,
         )
-    finish("Decoded", results, out, model_name(model))
+    finish("Decoded", results, out, model_name(model or default_model(**search)))

@@ -11,7 +11,8 @@ Corpus = Annotated[
 ]
 Out = Annotated[Path, Argument(help="The folder to write to.")]
 Model = Annotated[
-    Path | None, Option(help="A model from `jaxnn train`, in place of the English one.")
+    str | None,
+    Option(help="A file from `jaxnn train`, a folder or a hub id. The default is english."),
 ]
 MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]
 Tiers = Annotated[

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from jaxnn.asr import Result
 
 
-def model_name(model: Path | None) -> str:
-    return str(model or "the English model (--model gives another)")
+def model_name(model: str | None) -> str:
+    return "the English model (--model gives another)" if model in (None, "english") else str(model)
 
 
 def finish(verb: str, results: Sequence["Result"], out: Path, model: str) -> None:

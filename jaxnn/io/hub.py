@@ -6,7 +6,7 @@ its own cache, and one that is there is used without the network.
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,16 +27,21 @@ _PINNED = {
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
+Progress = Callable[[str, int, int], None]  # Gets a stage's name, the bytes done and all of them.
+
 
 def is_hub_id(name: StrPath) -> bool:
     """Whether a name is `owner/model` or `owner/model@revision`, and no path on this machine.
 
-    A name that begins with an existing folder is a path, so a mistyped one is not sent to the hub.
+    One that begins with an existing folder or ends in `.model` is a path, so that a mistyped path
+    is not sent to the hub.
 
     >>> is_hub_id("openai/whisper-base"), is_hub_id("./whisper-base")
     (True, False)
     """
-    return bool(_HUB_ID.fullmatch(str(name))) and not Path(Path(name).parts[0]).is_dir()
+    if not _HUB_ID.fullmatch(str(name)) or Path(name).suffix == ".model":
+        return False
+    return not Path(Path(name).parts[0]).is_dir()
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class ModelFiles:
     name: str  # The folder, or the hub's id.
     on_hub: bool
     revision: str | None = None
+    on_progress: Progress | None = None  # Without it, the hub's client shows its own bar.
 
     @property
     def config(self) -> dict[str, Any]:
@@ -54,7 +60,7 @@ class ModelFiles:
     def find(self, file: str) -> Path | None:
         """Where one of the model's files is, or None if it has no such file."""
         if self.on_hub:
-            return _fetch(self.name, file, self.revision)
+            return _fetch(self.name, file, self.revision, self.on_progress)
         return Path(self.name, file) if Path(self.name, file).is_file() else None
 
     def path(self, file: str) -> Path:
@@ -92,18 +98,22 @@ class ModelFiles:
         try:
             yield
         except InputError as error:
-            raise InputError(f"{self.name}: {str(error).removeprefix(f'{self.name}: ')}") from error
+            if str(error).startswith(self.name):
+                raise
+            raise InputError(f"{self.name}: {error}") from error
         except KeyError as error:
             raise InputError(f"{self.name}: its settings lack {error}") from error
         except (TypeError, ValueError, AttributeError, ArithmeticError) as error:
             raise InputError(f"{self.name}: its settings cannot be used ({error})") from error
 
 
-def open_pretrained(name: StrPath, kinds: Collection[str]) -> ModelFiles:
+def open_pretrained(
+    name: StrPath, kinds: Collection[str], on_progress: Progress | None = None
+) -> ModelFiles:
     """A model whose `model_type` is one of `kinds`. Only its config.json is fetched so far."""
     if is_hub_id(name):
         model, _, revision = str(name).partition("@")
-        files = ModelFiles(model, True, revision or _PINNED.get(model))
+        files = ModelFiles(model, True, revision or _PINNED.get(model), on_progress)
         # The cache names a folder after its commit, from which the other files must come too.
         files = replace(files, revision=files.path("config.json").parent.name)
     elif Path(name).is_dir():
@@ -117,7 +127,9 @@ def open_pretrained(name: StrPath, kinds: Collection[str]) -> ModelFiles:
     return files
 
 
-def _fetch(model: str, file: str, revision: str | None) -> Path | None:
+def _fetch(
+    model: str, file: str, revision: str | None, on_progress: Progress | None
+) -> Path | None:
     import huggingface_hub as hub
     from huggingface_hub import errors
 
@@ -125,7 +137,8 @@ def _fetch(model: str, file: str, revision: str | None) -> Path | None:
         cached = hub.try_to_load_from_cache(model, file, revision=revision)
         if cached is not None:  # A path, or a mark that the model has no such file.
             return Path(cached) if isinstance(cached, str) else None
-        return Path(hub.hf_hub_download(model, file, revision=revision))
+        bar = _reporting(model, file, on_progress) if on_progress else None
+        return Path(hub.hf_hub_download(model, file, revision=revision, tqdm_class=bar))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
         raise InputError(
             f"{model}: not on the hub, or not open to you; check the name, or run `hf auth login`"
@@ -141,6 +154,24 @@ def _fetch(model: str, file: str, revision: str | None) -> Path | None:
             f"{model}: could not download {file} from huggingface.co ({cause}); "
             "connect to the network, or name a folder that holds the model"
         ) from error
+
+
+def _reporting(model: str, file: str, on_progress: Progress) -> Any:
+    """A bar for the hub's client that shows nothing itself, and reports on the weights alone."""
+    from huggingface_hub.utils import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, *, total: int | None = None, initial: int = 0, **_: Any) -> None:
+            super().__init__(total=total, initial=initial, disable=True)
+
+        def update(self, n: Any = 1) -> None:
+            self.n += n
+            if file.endswith(".safetensors"):
+                size = f" ({self.total / 1e6:,.0f} MB)" if self.total else ""
+                stage = f"Downloading {model}{size} from huggingface.co, once"
+                on_progress(stage, int(self.n), self.total or 0)
+
+    return Bar
 
 
 class _Tensors(Mapping[str, np.ndarray]):

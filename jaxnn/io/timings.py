@@ -181,6 +181,11 @@ def listed_doubts(result: Result) -> list[dict[str, object]]:
     ]
 
 
+def origin(result: Result) -> dict[str, str]:
+    """The language that Whisper heard, and where its word times came from."""
+    return {"language": result.language, "timing": result.timing} if result.language else {}
+
+
 def as_json(
     result: Result, details: Mapping[str, Any] = {}, speakers: Sequence[str | None] = ()
 ) -> str:
@@ -203,6 +208,7 @@ def as_json(
     content = {
         "id": result.id,
         **details,
+        **origin(result),
         "duration": result.duration,
         "text": result.text,
         "words": words,

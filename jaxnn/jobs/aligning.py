@@ -44,7 +44,7 @@ def align(
     )
     reading = Reading(entries, True, channel, on_progress)
     folder = output_folder(out, {format}, overwrite, corpus, reading, lexicon)
-    aligner = asr.Aligner(*model_and_lexicon(model, lexicon))
+    aligner = asr.Aligner(*model_and_lexicon(model, lexicon, on_progress))
     by_id = {entry.id: entry for entry in reading.entries}
     shown: dict[str, Utterance] = {}
 

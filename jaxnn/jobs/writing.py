@@ -87,7 +87,9 @@ class Writer(ExitStack):
                     self._spool.seek(at)
                     file.write(self._spool.read(size))
         results = sorted(self._done.values(), key=lambda one: one.id)
-        details = {one.id: self._place(one) | _listed(one.guessed) for one in results}
+        details = {
+            one.id: self._place(one) | timings.origin(one) | _listed(one.guessed) for one in results
+        }
         used = {pair for result in results for pair in result.guessed}
         words = {word for word, _ in used}
         if unused := [pair for pair in guessed if pair[0] not in words]:

@@ -73,7 +73,9 @@ def log_mel(samples: Array, num_bins: int = 80) -> Array:
     taper = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
     spectrum = xp.fft.rfft(cut * taper.reshape(*[1] * samples.ndim, -1))
     with jax.default_matmul_precision("highest"):
-        energies = (spectrum.real**2 + spectrum.imag**2) @ _mel_filters(num_bins)
+        # Unlike `@`, this wakes none of BLAS's threads, which would then spin on the busy cores.
+        power = spectrum.real**2 + spectrum.imag**2
+        energies = xp.einsum("...l,bl->...b", power, _mel_filters(num_bins))
     logs = xp.log10(xp.maximum(energies, 1e-10))
     return (xp.maximum(logs, logs.max(axis=(-2, -1), keepdims=True) - 8) + 4) / 4
 
@@ -269,11 +271,11 @@ def _appended(kept: Array, new: Array, length: Any) -> tuple[Array, Array]:
 
 @functools.cache
 def _mel_filters(num_bins: int) -> np.ndarray:
-    """[spectral lines, bins]: triangles of unit area on Slaney's scale, linear up to 1 kHz."""
+    """[bins, spectral lines]: triangles of unit area on Slaney's scale, linear up to 1 kHz."""
     per_mel = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2000) / per_mel, num_bins + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * per_mel))
     lines = np.fft.rfftfreq(_WINDOW, 1 / SAMPLE_RATE)
     corners = np.lib.stride_tricks.sliding_window_view(edges, 3)
     triangles = [np.interp(lines, own, [0, 2 / (own[2] - own[0]), 0]) for own in corners]
-    return np.stack(triangles, axis=1).astype(np.float32)
+    return np.array(triangles, np.float32)
