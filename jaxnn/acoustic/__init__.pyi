@@ -12,6 +12,7 @@ from .tied_model import TiedStateModel
 from .topology import Ctc, TiedStates, Topology
 from .tree import Tree
 from .tying import grow_tree
+from .wav2vec2 import Wav2Vec2
 
 __all__ = [
     "AcousticModel",
@@ -32,6 +33,7 @@ __all__ = [
     "Topology",
     "Tree",
     "Unusable",
+    "Wav2Vec2",
     "clips_of",
     "fit_hybrid",
     "fit_mixtures",

@@ -8,6 +8,7 @@ from .lexicon import read_lexicon
 from .matrices import read_features, read_labels
 from .model import load_hybrid, load_model, save_hybrid, save_model
 from .recipes import read_recipe
+from .wav2vec2 import load_wav2vec2, load_wav2vec2_network
 from .whisper import load_whisper
 from .workspace import Workspace
 
@@ -16,6 +17,8 @@ __all__ = [
     "load_checkpoint",
     "load_hybrid",
     "load_model",
+    "load_wav2vec2",
+    "load_wav2vec2_network",
     "load_whisper",
     "read_arpa",
     "read_audio",

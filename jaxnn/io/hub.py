@@ -77,10 +77,11 @@ class ModelFiles:
             raise InputError(f"{self.name}: {file} is not a JSON object")
         return content
 
-    def tensors(self) -> Mapping[str, np.ndarray]:
-        """The weights by name. Each is read from its file when it is looked up."""
+    def tensors(self, *overriding: str) -> Mapping[str, np.ndarray]:
+        """The weights by name, with those of any more files. Each is read when it is looked up."""
+        more = [self.path(file) for file in overriding]
         if whole := self.find(_WEIGHTS):
-            return _Tensors([whole])
+            return _Tensors([whole, *more])
         if not self.find(_INDEX):
             raise InputError(
                 f"{self.name}: has no {_WEIGHTS}, and other formats can run code; convert it with "
@@ -90,7 +91,7 @@ class ModelFiles:
             shards = sorted(
                 {Path(shard).name for shard in self.json(_INDEX)["weight_map"].values()}
             )
-        return _Tensors([self.path(shard) for shard in shards])
+        return _Tensors([*map(self.path, shards), *more])
 
     @contextmanager
     def blaming(self) -> Iterator[None]:

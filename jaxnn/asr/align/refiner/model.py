@@ -9,7 +9,7 @@ over all paths near the first one, which is finer than a frame.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -83,20 +83,11 @@ class BoundaryRefiner:
     def refine(
         self, clips: Sequence[Clip], alignments: Iterable[Alignment], topology: Topology
     ) -> Iterator[Alignment]:
-        """A filler or a noise tag keeps the bounds that it has."""
-        shift = self.frontend.bank.shift_ms / 1000
-
-        def phone(sound: Sound) -> int:
-            noise = sound.label == FILLER or (sound.label == PAUSE and sound.word != NO_WORD)
-            return UNMODELLED if noise else topology.numbers[sound.label]
-
-        def segments(alignment: Alignment, frames: np.ndarray) -> Segments:
-            bounds = np.append(np.rint(alignment.bounds[:-1] / shift).astype(int), len(frames))
-            return Segments(frames, np.array([*map(phone, alignment.sounds)]), bounds)
-
+        shift, numbers = self.frontend.bank.shift_ms / 1000, topology.numbers
         pairs = zip(alignments, self.frontend.features(clips), strict=True)
         for batch in in_batches(pairs, lambda pair: pair[0].duration):
-            bounds = iter(self.place([segments(*pair) for pair in batch if not pair[0].problem]))
+            usable = [segments_of(*pair, shift, numbers) for pair in batch if not pair[0].problem]
+            bounds = iter(self.place(usable))
             for one, _ in batch:
                 yield one if one.problem else one._replace(bounds=shift * next(bounds))
 
@@ -110,6 +101,19 @@ class BoundaryRefiner:
         for at, posteriors in _posteriors(self, chains, self.sharpness):
             bounds[at] = chains[at].medians(posteriors)[chains[at].bounds].round(1)
         return [bounds[at] for at in range(len(chains))]
+
+
+def segments_of(
+    alignment: Alignment, frames: np.ndarray, shift: float, numbers: Mapping[str, int]
+) -> Segments:
+    """An alignment in frames of `shift` seconds. A filler or a noise tag will keep its bounds."""
+
+    def phone(sound: Sound) -> int:
+        noise = sound.label == FILLER or (sound.label == PAUSE and sound.word != NO_WORD)
+        return UNMODELLED if noise else numbers[sound.label]
+
+    bounds = np.append(np.rint(alignment.bounds[:-1] / shift).astype(int), len(frames))
+    return Segments(frames, np.array([*map(phone, alignment.sounds)]), bounds)
 
 
 def trust_for(frames_per_phone: float) -> float:
