@@ -16,7 +16,7 @@ from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.viterbi import in_batches
 from jaxnn.asr.graphs.words import Word, guesses_in, lexicon_for, vocabulary_of
 from jaxnn.asr.results import Alternative, Result
-from jaxnn.asr.segmentation import in_segments
+from jaxnn.asr.segmentation import cut_at_pauses, in_segments
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.hmm.beam import Pruning, Search
@@ -146,6 +146,21 @@ class Decoder:
             lambda segments: map(result_of, self.alignments(segments)),
         )
 
+    def transcribe(self, utterances: Iterable[Emissions]) -> list[str | None]:
+        """The words of `decode` alone, in a fraction of its time. None stands for a failure."""
+        if isinstance(utterances, Emissions):
+            raise InputError("pass a list of emissions, even for one")
+
+        def text(emissions: Emissions) -> str | None:
+            segments = [emissions]
+            if emissions.duration > self.longest_segment:
+                segments = cut_at_pauses(emissions, self.longest_segment)
+            found = [words for words in map(self._best_words, segments) if words is not None]
+            return " ".join(word.label for words in found for word in words) if found else None
+
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(pool.map(text, utterances))
+
     def lattice(self, emissions: Emissions) -> Lattice | None:
         """The likely sentences, or None if none of the language model's fits."""
         return self._search(emissions).lattice
@@ -179,22 +194,39 @@ class Decoder:
             pool.shutdown(cancel_futures=True)
 
     def _search(self, emissions: Emissions) -> _Found:
-        if emissions.topology != self.topology:
-            raise InputError("the emissions have other tokens or units than the decoder")
+        self._check(emissions)
         if self.language_model is None:
             assert isinstance(self.topology, Ctc)
             usable = len(emissions.scores) and np.isfinite(emissions.scores).all()
             return _Found(
                 [_Sentence(greedy_words(emissions, self.topology), 0.0)] if usable else []
             )
-        beam, max_tokens = self.pruning.beam, self.pruning.max_tokens
-        for factor in _WIDENINGS:
-            wider = self.pruning._replace(beam=factor * beam, max_tokens=factor * max_tokens)
-            search = self.start(emissions.scale, wider)
-            search.advance(emissions.scores)
+        for search in self._attempts(emissions, self.pruning):
             if (found := self._read(search, emissions)).lattice:
                 break
         return found
+
+    def _best_words(self, emissions: Emissions) -> Sequence[Word] | None:
+        if self.language_model is None or self.rescorer:
+            (sentences,) = self._rescored([self._search(emissions).sentences])
+            return sentences[0].words if sentences else None
+        self._check(emissions)
+        for search in self._attempts(emissions, self.pruning._replace(lattice_beam=0.0)):
+            if (path := search.finish_best()) is not None:
+                return self._words.words_of(path)
+        return None
+
+    def _attempts(self, emissions: Emissions, pruning: Pruning) -> Iterator[Search]:
+        """Ever wider searches, each advanced over all of the frames."""
+        for factor in _WIDENINGS:
+            beam, max_tokens = factor * pruning.beam, factor * pruning.max_tokens
+            search = self.start(emissions.scale, pruning._replace(beam=beam, max_tokens=max_tokens))
+            search.advance(emissions.scores)
+            yield search
+
+    def _check(self, emissions: Emissions) -> None:
+        if emissions.topology != self.topology:
+            raise InputError("the emissions have other tokens or units than the decoder")
 
     def _read(self, search: Search, emissions: Emissions) -> _Found:
         if not (lattice := search.finish()):

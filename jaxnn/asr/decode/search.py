@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.acoustic.topology import PAUSE, Ctc, Topology
-from jaxnn.acoustic.tree import FIRST
+from jaxnn.acoustic.tree import FIRST, LAST
 from jaxnn.asr.decode.open_vocabulary import opened, with_whole_words
 from jaxnn.asr.graphs.expansion import expand
 from jaxnn.asr.graphs.phone_graphs import WORD_PART, Entry, prefix_tree
@@ -91,6 +91,20 @@ class WordGraph(NamedTuple):
         listed = [word for _, word in words.values()]
         names, times = tuple(word.label for word in listed), frame_shift * lattice.times
         return replace(lattice.relabelled(numbers), times=times, words=names), listed
+
+    def words_of(self, path: np.ndarray) -> list[Word]:
+        """The words that the labels of one path of a search stand for."""
+        words: list[Word] = []
+        spelt: Pronunciation = ()
+        for label in self.labels[path].tolist():
+            if label < len(self.words):
+                words.append(self.words[label])
+                continue
+            tokens, place = self.parts[label - len(self.words)]
+            spelt = tokens if place & FIRST else spelt + tokens
+            if place & LAST:
+                words.append(self._spelt(spelt))
+        return words
 
     def _spelt(self, tokens: Pronunciation) -> Word:
         assert self.speller

@@ -8,7 +8,7 @@ from jaxnn.errors import InputError
 from jaxnn.hmm.beam.layout import SearchGraph
 from jaxnn.hmm.beam.lookahead import SPAN, Frames, acoustic_look_ahead, empty_cache
 from jaxnn.hmm.beam.tokens import TOKEN, pass_tokens
-from jaxnn.hmm.beam.traceback import BOUNDARY, LINK, read_lattice, with_room
+from jaxnn.hmm.beam.traceback import BOUNDARY, LINK, read_labels, read_lattice, with_room
 from jaxnn.hmm.lattice import Lattice
 
 _ROOM = 4  # How many times `max_tokens` a frame may make before they are pruned.
@@ -65,22 +65,34 @@ class Search:
 
     def finish(self) -> Lattice | None:
         """The lattice of the paths that end where they may, or None if none was kept."""
-        self._consume(self._waiting, len(self._waiting))
-        self.graph.idle_caches.append(self._cache)
-        del self._cache
-        tokens, automaton = self._live(), self.graph.records.automaton
-        final = self.graph.final[tokens["state"]] + automaton.final[tokens["context"]]
-        tokens, final = tokens[final > -np.inf], final[final > -np.inf]
+        tokens, final, scores = self._ended()
         if not (self.frame and len(tokens)):
             return None
         while self._size + len(tokens) > len(self._links):
             self._links, self._size = with_room(self._links, self._size, tokens["link"])
         ends = self._links[self._size : self._size + len(tokens)]
         ends["label"], ends["previous"], ends["frame"] = BOUNDARY, tokens["link"], self.frame
-        credited = self._credit[self.graph.records.states["unit"][tokens["state"]]]
-        ends["score"] = np.float64(self._total) + tokens["score"] - credited
-        numbers = self._size + np.arange(len(tokens))
+        ends["score"], numbers = scores, self._size + np.arange(len(tokens))
+        automaton = self.graph.records.automaton
         return read_lattice(self._links, numbers, final, automaton, float(self._limits[2]))
+
+    def finish_best(self) -> np.ndarray | None:
+        """`finish`, but much quicker, for only the labels of the best path."""
+        tokens, final, scores = self._ended()
+        if not (self.frame and len(tokens)):
+            return None
+        return read_labels(self._links, tokens["link"][(scores + final).argmax()])
+
+    def _ended(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """After the last frame: the tokens that may end, their final weights and their scores."""
+        self._consume(self._waiting, len(self._waiting))
+        self.graph.idle_caches.append(self._cache)
+        del self._cache
+        tokens, records = self._live(), self.graph.records
+        final = self.graph.final[tokens["state"]] + records.automaton.final[tokens["context"]]
+        tokens, final = tokens[final > -np.inf], final[final > -np.inf]
+        credited = self._credit[records.states["unit"][tokens["state"]]]
+        return tokens, final, np.float64(self._total) + tokens["score"] - credited
 
     def _live(self) -> np.ndarray:
         return self._tokens[self.frame % 2, : self._count]

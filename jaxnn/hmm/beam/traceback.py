@@ -77,6 +77,17 @@ def read_lattice(
 
 
 @kernel
+def read_labels(links: np.ndarray, last: int) -> np.ndarray:
+    """The labels of the best history that ends with link `last`."""
+    labels = []
+    while last >= 0:
+        if links[last].label >= 0:
+            labels.append(links[last].label)
+        last = links[last].previous
+    return np.array(labels[::-1])
+
+
+@kernel
 def _mark_histories(links: np.ndarray, kept: np.ndarray) -> None:
     for at in range(len(kept) - 2, -1, -1):
         if kept[at]:
