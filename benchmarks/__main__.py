@@ -18,6 +18,7 @@ NAMES = [
     "scaling",
     "alignment",
     "pretrained",
+    "ctc",
 ]
 
 

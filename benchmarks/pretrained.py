@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from benchmarks import wav2vec2
 from benchmarks.harness import Row, cache, corpus, peer, race, row
 from jaxnn import asr, io
 from jaxnn.io.hub import open_pretrained
@@ -108,3 +109,4 @@ def run() -> Iterator[Row]:
         for name in list(contenders)[1:]:
             own = {"word_error": errors["ours"], "peer_word_error": errors[name]}
             yield row(case, name, timings["ours"], timings[name], **own)
+    yield from wav2vec2.run()

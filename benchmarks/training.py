@@ -21,6 +21,7 @@ import jax
 import numpy as np
 import optax
 
+from benchmarks import sequences
 from benchmarks import training_peers as peers
 from benchmarks.harness import Row, Timing, race, row
 from benchmarks.training_peers import LEARNING_RATE, ON_GPU, Calls, Task
@@ -53,6 +54,7 @@ def run() -> Iterator[Row]:
     yield from sweep(rate)
     with nn.fast_products():
         yield from tdnn(matrix_product_rate() if ON_GPU else rate)
+    yield from sequences.run()
 
 
 def rested_race(calls: Calls) -> dict[str, Timing]:

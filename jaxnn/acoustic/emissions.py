@@ -13,7 +13,7 @@ from jaxnn.errors import InputError
 if TYPE_CHECKING:
     from jaxnn.acoustic.clips import Clip
 
-_CTC_SCALE = 1.5
+_CTC_SCALE = 3.0  # The best for wav2vec2 with a trigram, on LibriSpeech and on TIMIT.
 _LEAST_LOG = -40.0  # Under this, `exp` gives subnormal numbers, which are slow.
 
 

@@ -8,6 +8,7 @@ from jaxnn.cli.options import (
     AllowCommands,
     Channel,
     Corpus,
+    Language,
     Model,
     MoreWords,
     Out,
@@ -23,6 +24,7 @@ def align(
     corpus: Corpus,
     out: Out,
     model: Model = None,
+    language: Language = None,
     lexicon: MoreWords = None,
     text: Annotated[
         str | None, Option(help="The transcript of a single audio file, or a file that holds it.")
@@ -45,6 +47,7 @@ def align(
             corpus,
             out,
             model,
+            language=language,
             lexicon=lexicon,
             text=text,
             format=format,

@@ -31,7 +31,8 @@ def decode(
         ),
     ] = None,
     language: Annotated[
-        str | None, Option(help="For Whisper: a code such as es. By default it is detected.")
+        str | None,
+        Option(help="A code: es for Whisper, which by default detects it, or spa for MMS."),
     ] = None,
     terms: Annotated[
         str, Option(help="For Whisper: names and terms to favour, with commas between them.")

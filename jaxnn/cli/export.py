@@ -8,6 +8,7 @@ from jaxnn.cli.options import (
     AllowCommands,
     Channel,
     Corpus,
+    Language,
     Model,
     Out,
     Overwrite,
@@ -25,6 +26,7 @@ def export(
         Literal["posteriors", "loglikes", "bottleneck", "tandem", "fbank", "mfcc"], Option()
     ],
     model: Model = None,
+    language: Language = None,
     format: Annotated[Literal["npz", "ark"], Option()] = "npz",
     tiers: Tiers = None,
     channel: Channel = None,
@@ -41,6 +43,7 @@ def export(
             out,
             what,
             model,
+            language=language,
             format=format,
             tiers=tiers or (),
             channel=channel,

@@ -14,6 +14,7 @@ Model = Annotated[
     str | None,
     Option(help="A file from `jaxnn train`, a folder or a hub id. The default is english."),
 ]
+Language = Annotated[str | None, Option(help="For an MMS model: a code such as spa.")]
 MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]
 Tiers = Annotated[
     list[str] | None,

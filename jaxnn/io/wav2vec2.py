@@ -35,7 +35,7 @@ def load_wav2vec2(name: StrPath, language: str | None = None, *, exact: bool = F
             if files.config.get("adapter_attn_dim"):
                 adapters.append(f"adapter.{language}.safetensors")
         elif language:
-            raise InputError("has no languages to choose among")
+            raise InputError("has no languages to choose among, so name none")
         config, params = _network(files, *adapters)
         if not config.tokens:
             raise InputError("has no CTC head; name a model that was fine-tuned with one")

@@ -11,7 +11,7 @@ from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry, Part
 from jaxnn.io.files import StrPath
 from jaxnn.io.turns import Turn
-from jaxnn.jobs.models import model_and_lexicon
+from jaxnn.jobs.models import as_model, model_and_lexicon
 from jaxnn.jobs.reading import Reading
 from jaxnn.jobs.turns import guided, moved
 from jaxnn.jobs.writing import Writer, output_folder
@@ -22,6 +22,7 @@ def align(
     out: StrPath,
     model: Model | StrPath | None = None,
     *,
+    language: str | None = None,
     lexicon: StrPath | None = None,
     text: StrPath | None = None,
     tiers: Sequence[str] = (),
@@ -44,7 +45,7 @@ def align(
     )
     reading = Reading(entries, True, channel, on_progress)
     folder = output_folder(out, {format}, overwrite, corpus, reading, lexicon)
-    aligner = asr.Aligner(*model_and_lexicon(model, lexicon, on_progress))
+    aligner = asr.Aligner(*model_and_lexicon(as_model(model, on_progress, language), lexicon))
     by_id = {entry.id: entry for entry in reading.entries}
     shown: dict[str, Utterance] = {}
 

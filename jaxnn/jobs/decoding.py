@@ -44,8 +44,9 @@ def decode(
     """Decode a corpus, and write `text`, any times that `format` asks for and a report to `out`.
 
     With no `model` it uses Whisper, which it may download, or else the English model if an option
-    needs that. `language`, `terms` and `aligner`, the model that times that language's words, are
-    for Whisper. `search` holds further options of `Recognizer`. `keep_spans` is as for `align`.
+    needs that. `language` is for Whisper or MMS. `terms` and `aligner`, the model that times that
+    language's words, are for Whisper. `search` holds further options of `Recognizer`.
+    `keep_spans` is as for `align`.
     """
     entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers)
     reading = Reading(entries, False, channel, on_progress)
@@ -56,7 +57,7 @@ def decode(
     searching: dict[str, Any] = {"lm": lm, "grammar": grammar, "rescore": rescore, **search}
     name = default_model(lexicon=lexicon, **searching) if model is None else model
     try:
-        loaded = named_model(name, on_progress)
+        loaded = named_model(name, on_progress, language)
     except InputError as error:
         if model is None and name == DEFAULT_WHISPER:
             raise InputError(f"{error}. Or use --model english, which needs no download") from error
@@ -68,7 +69,7 @@ def decode(
         _refuse("cannot be used with Whisper; try --model english", **searching)
         recognizer, guessed = _transcriber(loaded, language, terms, aligner, lexicon), ()
     else:
-        _refuse("can be used only with Whisper", language=language, terms=terms, aligner=aligner)
+        _refuse("can be used only with Whisper", terms=terms, aligner=aligner)
         recognizer = _recognizer(loaded, lexicon, **searching)
         guessed = recognizer.guessed
     del loaded  # A transcriber keeps a smaller copy of the weights.

@@ -27,6 +27,7 @@ def export(
     what: Kind,
     model: Model | StrPath | None = None,
     *,
+    language: str | None = None,
     format: str = "npz",
     tiers: Sequence[str] = (),
     channel: int | None = None,
@@ -55,7 +56,7 @@ def export(
         reading = Reading(entries, False, channel, on_progress)
         if not reading.entries:
             raise InputError(f"{corpus}: holds no audio files")
-        loaded = None if what in SPECTRA else as_model(model)
+        loaded = None if what in SPECTRA else as_model(model, on_progress, language)
 
         def extract(speech: Iterable[asr.Utterance], report: Progress) -> Iterator[Extracted]:
             for result, matrix in asr.extract(speech, what, loaded, report):

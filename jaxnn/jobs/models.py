@@ -15,24 +15,36 @@ ENGLISH_MODEL = "english"  # The one in the package.
 
 
 def named_model(
-    model: Model | Whisper | StrPath | None, on_progress: Progress = no_progress
+    model: Model | Whisper | StrPath | None,
+    on_progress: Progress = no_progress,
+    language: str | None = None,
 ) -> Model | Whisper:
-    """A model of any kind, by default the English one. Only a hub id can use the network."""
+    """A model of any kind, by default the English one. Only a hub id can use the network.
+
+    `language` chooses the adapter of an MMS model. Whisper is told it later, and others have none.
+    """
     if isinstance(model, Model | Whisper):
-        return model
-    if model is None or model == ENGLISH_MODEL:
-        return io.load_model()
-    if not (is_hub_id(model) or Path(model, "config.json").is_file()):
-        return io.load_model(model)
-    loaders = {"whisper": io.load_whisper}
-    files = open_pretrained(model, loaders, on_progress)
-    files.tensors()  # The long download, here so that it shows in `on_progress`.
-    return loaders[files.config["model_type"]](model)
+        found = model
+    elif model is None or model == ENGLISH_MODEL:
+        found = io.load_model()
+    elif not (is_hub_id(model) or Path(model, "config.json").is_file()):
+        found = io.load_model(model)
+    else:
+        files = open_pretrained(model, ["whisper", "wav2vec2"], on_progress)
+        files.tensors()  # The long download, here so that it shows in `on_progress`.
+        if files.config["model_type"] == "wav2vec2":
+            return io.load_wav2vec2(model, language)
+        found = io.load_whisper(model)
+    if language and not isinstance(found, Whisper):
+        raise InputError("--language can be used only with Whisper or an MMS model")
+    return found
 
 
-def as_model(model: Model | StrPath | None, on_progress: Progress = no_progress) -> Model:
+def as_model(
+    model: Model | StrPath | None, on_progress: Progress = no_progress, language: str | None = None
+) -> Model:
     """`named_model`, for a job that needs scores for each frame."""
-    found = named_model(model, on_progress)
+    found = named_model(model, on_progress, language)
     if isinstance(found, Whisper):
         raise InputError(
             "Whisper writes text and scores no frames, so it can only decode: name another model"

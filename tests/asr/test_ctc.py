@@ -171,3 +171,15 @@ def test_bad_emissions_cost_only_themselves(language_model):
 def test_bad_arguments_are_named(logits, tokens, shift, cause):
     with pytest.raises(InputError, match=cause):
         asr.Emissions.from_ctc(logits, tokens, shift)
+
+
+@pytest.mark.parametrize("language_model", [None, NGRAM])
+def test_transcribing_gives_the_words_of_decoding(language_model):
+    texts = "the zebra sat on a mut", "call", "the cat sat on the gnu " * 36
+    speech = [letters(text, seed=seed)[0] for seed, text in enumerate(texts)]
+    noise = np.random.default_rng(0).normal(0, 3, speech[0].scores.shape).astype(np.float32)
+    speech += [speech[0]._replace(scores=speech[0].scores + change) for change in (noise, np.nan)]
+    decoder = asr.Decoder(LETTERS, language_model)
+    assert speech[2].duration > decoder.longest_segment
+    expected = [None if one.status == "failed" else one.text for one in decoder.decode(speech)]
+    assert decoder.transcribe(speech) == expected and expected[-1] is None

@@ -24,6 +24,7 @@ _FILLER_UNIT = np.iinfo(np.int32).max
 # across the short pauses of other speech, and ends at a long one.
 _FILLER_IN_SILENCE = 5.5
 _OUTBID = 2.0
+_MOST_CTC_SCALE = 0.7  # CTC is so sure of itself that at more, words it misheard would be skipped.
 _SHARPNESS = 4.0  # The log odds of a phone's confidence, for each unit of its mean scaled score.
 
 
@@ -85,7 +86,10 @@ def _columns(emissions: Emissions, units: np.ndarray) -> Emissions:
     """The scores of these units and the filler, at the rate that the topology's states need."""
     scores, shift, topology = emissions.scores, emissions.frame_shift, emissions.topology
     silent, columns = topology.silent_units, scores.take(units, axis=1, mode="clip")
-    finest = shift if isinstance(topology, Ctc) else min(shift, topology.state_shift)
+    if isinstance(topology, Ctc):
+        finest, emissions = shift, emissions._replace(scale=min(emissions.scale, _MOST_CTC_SCALE))
+    else:
+        finest = min(shift, topology.state_shift)
     silence = scores[:, silent].max(axis=1) - _FILLER_IN_SILENCE * finest / emissions.scale
     spoken = np.append(~np.isin(units[:-1], silent), False)
     columns[:, -1] = filler_scores(columns[:, spoken], silence, shift)
