@@ -30,7 +30,6 @@ from jaxnn.streams import ahead
 
 _BEAM, _LATTICE_BEAM = 17.0, 6.0
 _SMALL_GRAPH = 20_000  # States. With so few, twice the beam costs little.
-_CLOSED_CTC = 4  # Times the beam. In a closed vocabulary, a path must outlast misheard tokens.
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 _RESCORED = 100
 _CORES_PER_BATCH = 4  # That the searches of one batch keep busy.
@@ -131,8 +130,9 @@ class Decoder:
             word_weight or 0.0,
             lexicon if spells and isinstance(lexicon, TokenLexicon) else None,
         )
-        wider = 2 if len(self._words.graph.final) < _SMALL_GRAPH else 1
-        beam = beam or _BEAM * wider * (_CLOSED_CTC if is_ctc and not spells else 1)
+        # A CTC path that may not spell must outlast the tokens that were misheard.
+        wide = len(self._words.graph.final) < _SMALL_GRAPH or (is_ctc and not spells)
+        beam = beam or _BEAM * (2 if wide else 1)
         self.pruning = Pruning(beam, max_tokens, _LATTICE_BEAM)
         if is_ctc:  # A token lasts a frame or two, so the next frames say nothing of it.
             self.pruning = self.pruning._replace(look_ahead=(0, 0))
