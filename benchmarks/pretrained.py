@@ -2,18 +2,21 @@
 
 All three are loaded beforehand, get the same samples and use every core. The peers decode greedily,
 are told the language and give no word times. jaxnn's time includes detecting the language, its
-second tries and aligning every word. JAXNN_MINUTES sets how much audio each case has.
+second tries and aligning every word. JAXNN_MINUTES sets the length of the clips together, and the
+long file has five times as much.
 """
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from benchmarks import wav2vec2
-from benchmarks.harness import Row, cache, corpus, peer, race, row
+from benchmarks.harness import Row, Timing, cache, corpus, peer, race, row
 from jaxnn import asr, io
 from jaxnn.io.hub import open_pretrained
 from jaxnn.machine import usable_cores
@@ -80,13 +83,13 @@ def transformers(long: bool) -> Contender | None:
 
 
 def cases() -> Iterator[tuple[str, list[asr.Utterance], bool]]:
-    seconds = 60 * float(os.environ.get("JAXNN_MINUTES", 3))
+    seconds = 60 * float(os.environ.get("JAXNN_MINUTES", 2))
     for name, long in ("commonvoice", False), ("librispeech", True):
         if folder := corpus(f"{name}/dev"):
             speech = list(io.read_corpus(folder))
             ends = np.cumsum([len(one.samples) / RATE for one in speech])
             if long:
-                speech = speech[: 1 + np.searchsorted(ends, seconds)]
+                speech = speech[: 1 + np.searchsorted(ends, 5 * seconds)]
                 samples = np.concatenate([one.samples for one in speech])
                 speech = [asr.Utterance(samples, RATE, " ".join(one.text for one in speech))]
             else:
@@ -96,17 +99,21 @@ def cases() -> Iterator[tuple[str, list[asr.Utterance], bool]]:
             yield f"Whisper base, {kind} of {name}, {minutes:.1f} min", speech, long
 
 
+def timed(contender: Contender, speech: Sequence[asr.Utterance]) -> Timing:
+    """A peer compiles nothing and is slow, so it warms up on a few seconds and then runs once."""
+    contender([speech[0]._replace(samples=speech[0].samples[: 3 * RATE])])
+    began = time.perf_counter()
+    texts = contender(speech)
+    return Timing(texts, *[time.perf_counter() - began] * 2)
+
+
 def run() -> Iterator[Row]:
-    ours = jaxnn()
+    transcribe = jaxnn()
     for case, speech, long in cases():
-        peers = {"faster-whisper": faster_whisper(long), "transformers": transformers(long)}
-        contenders = {"ours": ours} | {name: one for name, one in peers.items() if one}
-        calls = {
-            name: lambda one=one, speech=speech: one(speech) for name, one in contenders.items()
-        }
-        timings = race(calls, rounds=1)
-        errors = {name: word_error(speech, timing.result) for name, timing in timings.items()}
-        for name in list(contenders)[1:]:
-            own = {"word_error": errors["ours"], "peer_word_error": errors[name]}
-            yield row(case, name, timings["ours"], timings[name], **own)
+        ours = race({"ours": partial(transcribe, speech)}, rounds=1)["ours"]
+        for name, make in {"faster-whisper": faster_whisper, "transformers": transformers}.items():
+            if contender := make(long):
+                theirs = timed(contender, speech)
+                mine, its = (word_error(speech, one.result) for one in (ours, theirs))
+                yield row(case, name, ours, theirs, word_error=mine, peer_word_error=its)
     yield from wav2vec2.run()

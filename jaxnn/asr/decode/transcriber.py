@@ -20,12 +20,14 @@ from jaxnn.asr.decode.whisper_timing import timed_by_attention
 from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.asr.segmentation import cut_at_pauses, in_segments, joined, with_progress
 from jaxnn.errors import InputError
+from jaxnn.features import is_steady
 from jaxnn.nn.threads import map_in_threads
 from jaxnn.pretrained.whisper import SAMPLE_RATE, SHIFT
 from jaxnn.pretrained.whisper_weights import Whisper
 
 _BATCH, _BEAMS = 12, 6
 _UNSURE = 0.85  # Under this mean probability of its tokens, a text is searched for with a beam.
+_NOISE = 0.5  # Over this probability of no speech, it is not.
 _ENGLISH_ODDS = 4.0  # Whisper often takes English in a foreign accent for the speaker's language.
 _OTHER_LANGUAGE = 0.05  # The chance of a language that a speaker has not used elsewhere.
 _TELLING_SECONDS = 12.0  # A shorter segment says less about its language than Whisper believes.
@@ -77,17 +79,25 @@ class Transcriber:
         """A result for each utterance, in order. One that fails costs only itself."""
         spoken: dict[int, Counter[str]] = defaultdict(Counter)
 
-        def transcribed(segments: Sequence[Clip]) -> list[Result]:
+        def transcribed(every: Sequence[Clip]) -> list[Result]:
+            steady = [is_steady(one.spectrum) for one in every]  # Silence, hum or hiss.
+            segments = [one for one, flat in zip(every, steady, strict=True) if not flat]
             heard = self._in_their_languages(segments, on_progress)
             results = list(map(checked, self._best_drafts(segments, heard)))
             for segment, one, result in zip(segments, heard, results, strict=True):
                 spoken[segment.number][one.language] += len(result.words)
-            return self._with_gaps_filled(segments, heard, results)
+            filled = iter(self._with_gaps_filled(segments, heard, results))
+            return [
+                Result(one.id, duration=one.duration) if flat else next(filled)
+                for one, flat in zip(every, steady, strict=True)
+            ]
 
         def labelled(clip: Clip, result: Result) -> Result:
+            if not result.words:
+                return result
             ((language, _),) = spoken[clip.number].most_common(1)
             timing = "aligner" if language in self.aligners else "attention"
-            return result._replace(language=language, timing=timing) if result.words else result
+            return result._replace(language=language, timing=timing)
 
         outcomes = list(clips_of(utterances, keep_samples=True))
         clips = [one for one in outcomes if isinstance(one, Clip)]
@@ -152,7 +162,7 @@ class Transcriber:
         heard = []
         for at, found in enumerate(search.run(memory, languages, seconds, beams=1)):
             language, timed = languages[at], None
-            if no_speech[at] < 0.5 and found[0].probability < _UNSURE:
+            if no_speech[at] < _NOISE and found[0].probability < _UNSURE:
                 own = runner.remember([encoded[at]])
                 (beams,) = search.run(own, [language], [seconds[at]], _BEAMS)
                 found = contenders(beams + found)

@@ -11,6 +11,7 @@ from jaxnn.features.normalise import LOUD_RANGE
 from jaxnn.pretrained.whisper import SAMPLE_RATE, SHIFT
 
 _STEP = 2 * SHIFT / SAMPLE_RATE
+_LEAD = 0.05  # The seconds by which attention reaches a word before it begins.
 # Punctuation that stands alone joins a word. In a script without spaces, a clause is one word.
 _WORD = regex.compile(r"(?:[^\w\s]+\s*)*\w[^\s，。、！？]*(?:[，。、！？]|\s+[^\w\s]+(?!\S))*")
 
@@ -34,6 +35,7 @@ def timed_by_attention(clip: Clip, hypothesis: Hypothesis, weights: np.ndarray) 
     (states,) = hmm.viterbi(hmm.chain(np.arange(count)), scores.mean(axis=0).T[None]).states
     bounds = np.searchsorted(np.asarray(states), np.arange(count + 1)) * _STEP
     bounds *= min(1.0, clip.duration / (count * _STEP))  # There may be more tokens than steps.
+    bounds[1:] = np.minimum(bounds[1:] + _LEAD, clip.duration)
     activity = clip.activity()
     floor, peak = np.quantile(activity, [0.05, 0.95])
     loud = np.flatnonzero(activity > max(peak - LOUD_RANGE, (3 * floor + peak) / 4))
