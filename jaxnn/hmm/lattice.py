@@ -4,11 +4,16 @@
 # mypy: disable-error-code="assignment, return-value, var-annotated"
 
 import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxnn.errors import InputError
+from jaxnn.hmm.consensus import Slot, TimedWord, confusion_network, merged, to_graphviz
 from jaxnn.kernels import kernel
 
 NO_LABEL = -1  # That of a pause, and of the arcs that end a sentence.
@@ -20,15 +25,24 @@ class Hypothesis(NamedTuple):
     score: float
 
 
+class Sentence(NamedTuple):
+    text: str
+    score: float
+
+
 @dataclass(frozen=True, eq=False)
 class Lattice:
     """An acyclic graph from its first node to its last. Nodes are in order of time.
 
-    A path's score is the sum of its arcs' `acoustic` and `language` scores, as natural logs.
+    A path's score is the sum of its arcs' `acoustic` and `language` scores, as natural logs. Where
+    a method takes a `scale`, scores count so many times: under 1, the posteriors are flatter.
 
-    >>> lattice = Lattice.of([0, 4, 9], [0, 0, 1], [1, 1, 2], [7, 8, 9], [-1, -3, -2], [0, 0, -1])
-    >>> lattice.n_best(5)
-    [Hypothesis(labels=(7, 9), score=-4.0), Hypothesis(labels=(8, 9), score=-6.0)]
+    >>> arcs = [0, 0, 1], [1, 1, 2], [0, 1, 2], [-1, -3, -2], [0, 0, -1]
+    >>> lattice = Lattice.of([0, 0.4, 0.9], *arcs, words=("wait", "weight", "here"))
+    >>> lattice.sentences(5)
+    [Sentence(text='wait here', score=-4.0), Sentence(text='weight here', score=-6.0)]
+    >>> [(hit.start, hit.end, round(hit.posterior, 2)) for hit in lattice.find("weight here")]
+    [(0.0, 0.9, 0.12)]
     """
 
     times: np.ndarray  # [nodes]
@@ -59,6 +73,27 @@ class Lattice:
         return cls(
             np.asarray(times), sources, targets, labels, scores[0, order], scores[1, order], words
         )
+
+    @classmethod
+    def joined(cls, lattices: Iterable["Lattice"]) -> "Lattice":
+        """The lattices of an utterance's segments, one after another. None give no words."""
+        numbers: dict[str, int] = {}
+        times, arcs, size = [np.zeros(1)], [], 1
+        for one in lattices:
+            own = [numbers.setdefault(word, len(numbers)) for word in one.words]
+            labels = np.array([*own, NO_LABEL])[one.labels]
+            arcs.append(_empty_arc(size - 1))
+            arcs.append(
+                (one.sources + size, one.targets + size, labels, one.acoustic, one.language)
+            )
+            times.append(one.times)
+            size += len(one.times)
+        columns = map(np.concatenate, zip(*arcs, _empty_arc(size - 1), strict=True))
+        return cls(np.concatenate([*times, times[-1][-1:]]), *columns, words=tuple(numbers))
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.times)} nodes, {len(self.labels)} arcs, {len(self.words)} words"
+        return f"Lattice({sizes}, from {self.times[0]:g} to {self.times[-1]:g})"
 
     def relabelled(self, labels: np.ndarray) -> "Lattice":
         """The lattice in which label `i` has become `labels[i]`."""
@@ -93,16 +128,125 @@ class Lattice:
 
     def posteriors(self, scale: float = 1.0) -> np.ndarray:
         """For each arc, the probability of the paths through it. Scores count `scale` times."""
+        scores, forward, backward = self._totals(scale)
+        return np.exp(forward[self.sources] + scores + backward[self.targets])
+
+    def sentences(self, count: int) -> list[Sentence]:
+        """The N-best list: up to `count` different texts, the best first."""
+        return [
+            Sentence(" ".join(self.words[label] for label in labels), score)
+            for labels, score in self.n_best(count)
+        ]
+
+    def best_words(self, scale: float = 1.0) -> list[TimedWord]:
+        """The best path. A word's posterior is that of all paths that say it at its midpoint."""
+        posteriors, path = self.posteriors(scale), self.best_path()
+        starts, ends, found = self.times[self.sources], self.times[self.targets], []
+        for arc in path[self.labels[path] != NO_LABEL]:
+            word, middle = self.words[self.labels[arc]], (starts[arc] + ends[arc]) / 2
+            same = self._arcs_of[word.casefold()]
+            total = posteriors[same[(starts[same] <= middle) & (middle < ends[same])]].sum()
+            found.append(
+                TimedWord(word, float(starts[arc]), float(ends[arc]), min(float(total), 1))
+            )
+        return found
+
+    def word_posteriors(self, scale: float = 1.0) -> list[TimedWord]:
+        """Every word that some path says, once for each place, in order of time."""
+        return merged(arc for arc in self._timed_arcs(scale) if arc.word)
+
+    def find(self, *phrases: str, scale: float = 1.0) -> list[TimedWord]:
+        """Each place where some path says one of the words or phrases, in order of time.
+
+        Letter case does not count, and a phrase may have pauses in it.
+        """
+        split = {phrase: phrase.casefold().split() for phrase in phrases}
+        possible = [one for one, own in split.items() if own and self._arcs_of.keys() >= set(own)]
+        if not possible:
+            return []
+        totals = self._totals(scale)
+        return merged(
+            TimedWord(phrase, *place)
+            for phrase in possible
+            for place in self._places(split[phrase], *totals)
+        )
+
+    def confusion_network(self, scale: float = 1.0) -> list[Slot]:
+        """The words that compete for each place. Every path is one choice from each slot."""
+        ends = self.sources.tolist(), self.targets.tolist()
+        return confusion_network(self.times, *ends, self._timed_arcs(scale))
+
+    def oracle_errors(self, reference: str | Sequence[str]) -> int:
+        """The fewest word errors of any path against these words. Letter case does not count."""
+        words = reference.split() if isinstance(reference, str) else reference
+        wanted = np.array([word.casefold() for word in words], str)
+        steps, last_use = np.arange(len(wanted) + 1), np.zeros(len(self.times), int)
+        np.maximum.at(last_use, self.sources, np.arange(len(self.sources)))
+        rows = {0: steps}  # For a node: the fewest errors against each prefix of the reference.
+        columns = self.sources.tolist(), self.targets.tolist(), self.labels.tolist()
+        for arc, (source, target, label) in enumerate(zip(*columns, strict=True)):
+            row = rows.pop(source) if last_use[source] == arc else rows[source]
+            if label != NO_LABEL:
+                paired = row[:-1] + (wanted != self.words[label].casefold())
+                row = np.append(row[0] + 1, np.minimum(row[1:] + 1, paired))
+                row = np.minimum.accumulate(row - steps) + steps  # Deletions.
+            rows[target] = np.minimum(rows.get(target, row), row)
+        return int(rows[len(self.times) - 1][-1])
+
+    def to_graphviz(self, least: float = 0.01, scale: float = 1.0) -> str:
+        """A drawing in the DOT language, of the words whose posterior is `least` or more."""
+        return to_graphviz(self._timed_arcs(scale), least)
+
+    def _totals(self, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The arcs' scores, and the nodes' forward and backward sums. All paths sum to log 1."""
+        if not scale > 0:
+            raise InputError(f"the scale must be positive, not {scale}")
         scores, last = scale * (self.acoustic + self.language), len(self.times) - 1
         forward = _forward(self.sources, self.targets, scores, True)
         order = np.argsort(-self.sources, kind="stable")
         turned = last - self.targets[order], last - self.sources[order], scores[order]
-        backward = _forward(*turned, True)[::-1]
-        return np.exp(forward[self.sources] + scores + backward[self.targets] - forward[-1])
+        return scores, forward, _forward(*turned, True)[::-1] - forward[-1]
+
+    def _timed_arcs(self, scale: float) -> list[TimedWord]:
+        """One for each arc. A pause's word is empty."""
+        words = np.array([*self.words, ""], object)[self.labels]
+        columns = words, self.times[self.sources], self.times[self.targets], self.posteriors(scale)
+        return list(map(TimedWord, *(column.tolist() for column in columns)))
+
+    @cached_property
+    def _arcs_of(self) -> dict[str, np.ndarray]:
+        """The arcs of each word, by its case-folded spelling. Pauses are under the empty one."""
+        names, arcs = [*(word.casefold() for word in self.words), ""], {"": []}
+        for arc, label in enumerate(self.labels.tolist()):
+            arcs.setdefault(names[label], []).append(arc)
+        return {name: np.array(own, int) for name, own in arcs.items()}
+
+    def _places(
+        self, words: list[str], scores: np.ndarray, forward: np.ndarray, backward: np.ndarray
+    ) -> Iterable[tuple[float, float, float]]:
+        """The start, end and posterior of each way to say `words`."""
+        names = {*words, ""} if len(words) > 1 else words
+        # For a node: the log sum of the paths into it, by their start and the words said since.
+        begun: dict[int, dict[tuple[float, int], float]] = defaultdict(dict)
+        for arc, name in sorted((arc, one) for one in names for arc in self._arcs_of[one]):
+            source, target = self.sources[arc], self.targets[arc]
+            fresh = {(float(self.times[source]), 0): forward[source]} if name == words[0] else {}
+            for (start, said), score in (begun[source] | fresh).items():
+                if name and name != words[said]:
+                    continue
+                key, total = (start, said + bool(name)), score + scores[arc]
+                if key[1] == len(words):
+                    yield start, float(self.times[target]), float(np.exp(total + backward[target]))
+                else:
+                    begun[target][key] = np.logaddexp(begun[target].get(key, -np.inf), total)
 
     def _is_one_path(self) -> bool:
         """Such a lattice needs no kernel, which spares a first run their compilation."""
         return len(self.targets) == len(self.times) - 1
+
+
+def _empty_arc(source: int) -> tuple[list[int], list[int], list[int], list[float], list[float]]:
+    return [source], [source + 1], [NO_LABEL], [0.0], [0.0]
 
 
 @kernel
