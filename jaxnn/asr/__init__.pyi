@@ -3,6 +3,7 @@ from .align.aligner import Aligner, align_emissions
 from .decode.decoder import Decoder
 from .decode.extraction import extract
 from .decode.recognizer import Recognizer
+from .decode.spotter import Spotter
 from .decode.transcriber import Transcriber
 from .model import Ctc, Emissions, Model
 from .results import Alternative, Doubt, Result, Score, Span, Utterance, score
@@ -24,6 +25,7 @@ __all__ = [
     "Result",
     "Score",
     "Span",
+    "Spotter",
     "Training",
     "Transcriber",
     "Utterance",

@@ -8,7 +8,18 @@ import warnings
 
 import typer
 
-from jaxnn.cli import align, compilation_cache, decode, demo, export, lm, score, training, validate
+from jaxnn.cli import (
+    align,
+    compilation_cache,
+    decode,
+    demo,
+    export,
+    lm,
+    score,
+    spot,
+    training,
+    validate,
+)
 from jaxnn.cli.terminal import say
 from jaxnn.errors import InputError
 
@@ -25,6 +36,7 @@ for command in (
     training.train,
     align.align,
     decode.decode,
+    spot.spot,
     export.export,
     score.score,
     validate.validate,

@@ -47,7 +47,7 @@ def decode(
         Path | None, Option(help="A neural or larger language model, to rescore N-best lists.")
     ] = None,
     format: Annotated[
-        Literal["text", "textgrid", "ctm", "json", "srt", "vtt", "csv", "eaf"],
+        Literal["text", "textgrid", "ctm", "json", "srt", "vtt", "csv", "eaf", "lattice"],
         Option(help="What to write beside OUT/text."),
     ] = "text",
     alternatives: Annotated[
@@ -88,4 +88,4 @@ def decode(
             on_progress=on_progress,
             **search,
         )
-    finish("Decoded", results, out, model_name(model or default_model(**search)))
+    finish("Decoded", results, out, model_name(model or default_model(format, **search)))

@@ -3,7 +3,9 @@ from .audio import read_audio
 from .checkpoints import load_checkpoint, save_checkpoint
 from .corpus import read_corpus
 from .grammars import read_grammar
+from .keywords import read_keywords
 from .language_models import read_language_model, write_language_model
+from .lattices import read_lattice, write_lattice
 from .lexicon import read_lexicon
 from .matrices import read_features, read_labels
 from .model import load_hybrid, load_model, save_hybrid, save_model
@@ -25,8 +27,10 @@ __all__ = [
     "read_corpus",
     "read_features",
     "read_grammar",
+    "read_keywords",
     "read_labels",
     "read_language_model",
+    "read_lattice",
     "read_lexicon",
     "read_recipe",
     "save_checkpoint",
@@ -34,4 +38,5 @@ __all__ = [
     "save_model",
     "write_arpa",
     "write_language_model",
+    "write_lattice",
 ]

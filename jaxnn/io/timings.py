@@ -18,6 +18,7 @@ _FORMULA = re.compile(
 )  # How a cell starts that a spreadsheet would run.
 _WORDS_OUT_OF_ORDER = 20  # How far to look for the word of a phone, where turns overlap.
 CSV_HEADER = "file,speaker,word,phone,start,end,confidence\n"
+HITS_HEADER = "file,speaker,keyword,start,end,confidence\n"
 
 T = TypeVar("T")
 
@@ -131,6 +132,15 @@ def as_csv(recording: str, utterances: Sequence[Placed]) -> str:
         [recording, speaker, word.label, label, *_figures(span)]
         for word, phones, speaker in sorted(words, key=lambda row: row[0].start)
         for label, span in [("", word), *((phone.label, phone) for phone in phones)]
+    )
+
+
+def as_hits_csv(recording: str, utterances: Sequence[Placed]) -> str:
+    """The rows under `HITS_HEADER`, in order of time."""
+    hits = [(hit, one.speaker or "") for one in utterances for hit in one.result.words]
+    return _csv(
+        [recording, speaker, hit.label, *_figures(hit)]
+        for hit, speaker in sorted(hits, key=lambda row: row[0].start)
     )
 
 

@@ -5,6 +5,7 @@ from .demo import DEMO_CORPUS, demo
 from .exporting import export
 from .saving import write
 from .scoring import score
+from .spotting import spot
 from .training import train, train_on_frames
 from .validating import validate
 
@@ -16,6 +17,7 @@ __all__ = [
     "export",
     "lm",
     "score",
+    "spot",
     "train",
     "train_on_frames",
     "validate",

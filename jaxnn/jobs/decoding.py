@@ -14,7 +14,7 @@ from jaxnn.io.files import StrPath
 from jaxnn.io.whisper import DEFAULT_WHISPER
 from jaxnn.jobs.models import ENGLISH_MODEL, model_and_lexicon, named_model
 from jaxnn.jobs.reading import Reading
-from jaxnn.jobs.writing import Writer, output_folder
+from jaxnn.jobs.writing import LATTICE, Writer, output_folder
 from jaxnn.language import LanguageModel, NGram
 from jaxnn.pretrained.whisper_weights import Whisper
 
@@ -55,7 +55,7 @@ def decode(
     formats = {"text", format}
     folder = output_folder(out, formats, overwrite, corpus, reading, lexicon, lm, grammar)
     searching: dict[str, Any] = {"lm": lm, "grammar": grammar, "rescore": rescore, **search}
-    name = default_model(lexicon=lexicon, **searching) if model is None else model
+    name = default_model(format, lexicon=lexicon, **searching) if model is None else model
     try:
         loaded = named_model(name, on_progress, language)
     except InputError as error:
@@ -66,10 +66,13 @@ def decode(
     recognizer: asr.Recognizer | asr.Transcriber
     guessed: Sequence[tuple[str, str]]
     if isinstance(loaded, Whisper):
+        if format == LATTICE:
+            raise InputError("Whisper gives no lattice; try --model english")
         _refuse("cannot be used with Whisper; try --model english", **searching)
         recognizer, guessed = _transcriber(loaded, language, terms, aligner, lexicon), ()
     else:
         _refuse("can be used only with Whisper", terms=terms, aligner=aligner)
+        searching |= {"lattices": True} if format == LATTICE else {}
         recognizer = _recognizer(loaded, lexicon, **searching)
         guessed = recognizer.guessed
     del loaded  # A transcriber keeps a smaller copy of the weights.
@@ -80,9 +83,10 @@ def decode(
         return writer.finish(guessed)
 
 
-def default_model(**search: object) -> str:
-    """Whisper, unless an option is set that steers a search through a lexicon."""
-    return ENGLISH_MODEL if any(one is not None for one in search.values()) else DEFAULT_WHISPER
+def default_model(format: str = "text", **search: object) -> str:
+    """Whisper, unless an option is set that steers a search through a lexicon, or needs one."""
+    searches = format == LATTICE or any(one is not None for one in search.values())
+    return ENGLISH_MODEL if searches else DEFAULT_WHISPER
 
 
 def _refuse(why: str, **options: object) -> None:

@@ -24,6 +24,7 @@ from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
 from jaxnn.jobs.turns import by_speaker, moved
 
+HITS, LATTICE = "hits", "lattice"
 # Each format, with the files that all utterances share.
 FORMATS = {
     "text": ["text"],
@@ -34,7 +35,11 @@ FORMATS = {
     "vtt": [],
     "eaf": [],
     "csv": ["times.csv"],
+    LATTICE: [],
+    HITS: ["hits.csv"],
 }
+_COMMAND_OF = {HITS: "spot", LATTICE: "decode"}  # The formats that only one command writes.
+_HEADERS = {"times.csv": timings.CSV_HEADER, "hits.csv": timings.HITS_HEADER}
 
 
 class Writer(ExitStack):
@@ -82,7 +87,7 @@ class Writer(ExitStack):
         """Write the shared files and the report. `guessed` adds to the results' own guesses."""
         for name, chunks in self._spooled.items():
             with self.folder.writing(name) as scratch, scratch.open("wb") as file:
-                file.write(timings.CSV_HEADER.encode() if name in FORMATS["csv"] else b"")
+                file.write(_HEADERS.get(name, "").encode())
                 for _, at, size in sorted(chunks):
                     self._spool.seek(at)
                     file.write(self._spool.read(size))
@@ -116,7 +121,7 @@ class Writer(ExitStack):
                 with self._failing(usable):
                     self._write(entry.recording, usable)
             for one in results:
-                brief = one if self._keep_spans else one._replace(words=(), phones=())
+                brief = one if self._keep_spans else one._replace(words=(), phones=(), lattices=())
                 self._done.setdefault(one.id, brief)
 
     def _write(self, recording: str, results: list[Result]) -> None:
@@ -156,6 +161,10 @@ class Writer(ExitStack):
                 self._defer(name, recording, lines)
         if "csv" in self.formats:
             self._defer("times.csv", recording, timings.as_csv(recording, placed))
+        if HITS in self.formats:
+            self._defer("hits.csv", recording, timings.as_hits_csv(recording, placed))
+        for result in results if LATTICE in self.formats else ():
+            self.folder.put(self._name(result.id, ".slf"), _as_slf(result), result.id)
 
     def _name(self, stem: str, suffix: str) -> str:
         """The corpus may be the output folder, and then a transcript has the plain name."""
@@ -207,6 +216,13 @@ class Writer(ExitStack):
             self._done |= {result.id: Result.failure(result.id, error) for result in results}
 
 
+def _as_slf(result: Result) -> str:
+    from jaxnn.hmm.lattice import Lattice  # These import Numba, which is slow.
+    from jaxnn.io.lattices import as_slf
+
+    return as_slf(Lattice.joined(result.lattices), result.id)
+
+
 def _listed(guessed: Sequence[tuple[str, str]]) -> dict[str, Any]:
     pairs = [{"word": word, "phones": phones} for word, phones in guessed]
     return {"guessed": pairs} if pairs else {}
@@ -242,10 +258,13 @@ def output_folder(
     corpus: StrPath | None,
     reading: Reading,
     *others: StrPath | None,
+    command: str = "",
 ) -> OutputFolder:
     """The folder for these `formats`. The corpus's files and `others` are never replaced."""
-    if unknown := set(formats) - FORMATS.keys():
-        raise InputError(f"there is no format {unknown.pop()!r}; there are {', '.join(FORMATS)}")
+    command = command or ("write" if corpus is None else "align" if reading.with_text else "decode")
+    known = [format for format in FORMATS if _COMMAND_OF.get(format, command) == command]
+    if unknown := set(formats) - set(known):
+        raise InputError(f"there is no format {unknown.pop()!r}; there are {', '.join(known)}")
     inputs = [*filter(None, others), *(path for entry in reading.entries for path in entry.sources)]
     if not reading.with_text:  # Subtitles that an earlier decoding left in the corpus may go.
         outputs = {path.resolve() for path in reported_files(Path(out)) if path.suffix in TIMED}
@@ -253,5 +272,4 @@ def output_folder(
     if corpus and Path(corpus, kaldi.RECORDINGS).exists():
         inputs.append(Path(corpus, "text"))
     names = [name for format in formats for name in FORMATS[format]]
-    command = "write" if corpus is None else "align" if reading.with_text else "decode"
     return OutputFolder(out, command, names, overwrite=overwrite, inputs=inputs)

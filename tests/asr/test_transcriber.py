@@ -121,6 +121,7 @@ def test_the_job_runs_a_folders_model_and_refuses_what_whisper_cannot_do(
     assert len(results) == 6 and all(one.status != "failed" for one in results)
     for options, message in [
         ({"beam": 9.0}, "--beam cannot be used with Whisper"),
+        ({"format": "lattice"}, "Whisper gives no lattice"),
         ({"language": "xx"}, "no language 'xx'; its codes are en es"),
         ({"language": "es", "terms": ["long"] * 9}, "room for 16: give fewer"),
         ({"aligner": "english"}, "--aligner needs --language"),
