@@ -87,6 +87,9 @@ if __name__ == "__main__":
     folder, model = Path(sys.argv[1], "librispeech"), io.load_model(*sys.argv[2:])
     said, speech = occurrences(folder), io.read_corpus(folder / "dev")
     emissions = list(model.acoustic.emissions(list(model.clips(speech)), quick=True))
-    for name, keywords in keyword_sets(said, model.lexicon).items():
-        spotter = asr.Spotter(model, keywords, threshold=min(THRESHOLDS))
-        report(name, keywords, spotter.spot_emissions(emissions), said)
+    sets = keyword_sets(said, model.lexicon)
+    for names in ["test"], [name for name in sets if name != "test"]:  # A search for each group.
+        keywords = [keyword for name in names for keyword in sets[name]]
+        results = asr.Spotter(model, keywords, threshold=min(THRESHOLDS)).spot_emissions(emissions)
+        for name in names:
+            report(name, sets[name], results, said)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_SAME_TIME = 0.045  # In seconds.
+
 
 class TimedWord(NamedTuple):
     """A word or a phrase, its times in seconds, and the probability of the paths that say it."""
@@ -85,10 +87,16 @@ def confusion_network(
 
 
 def to_graphviz(arcs: Iterable[TimedWord], least: float) -> str:
-    """Nodes of one time are drawn as one. A likelier arc is thicker, and a pause is dashed."""
+    """Nodes of about one time are drawn as one. A likelier arc is thicker, a pause dashed."""
+    arcs, drawn = _summed(arcs), dict[float, float]()  # For each time, that of its node.
+    times = np.unique([(arc.start, arc.end) for arc in arcs])
+    for time in (time for arc in arcs for time in (arc.start, arc.end)):
+        if time not in drawn:
+            drawn |= {one: drawn.get(one, time) for one in times[abs(times - time) < _SAME_TIME]}
+    arcs = (arc._replace(start=drawn[arc.start], end=drawn[arc.end]) for arc in arcs)
     lines = ["digraph {", "rankdir=LR", "node [shape=plain, fontcolor=gray40]"]
     for word, start, end, posterior in _summed(arcs):
-        if posterior >= least and start < end:
+        if posterior >= least and (word or start < end):
             label = word.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
             look = f'label="{label} {posterior:.2f}"' if word else "style=dashed"
             width = 0.5 + 3 * posterior

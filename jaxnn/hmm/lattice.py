@@ -131,6 +131,30 @@ class Lattice:
         scores, forward, backward = self._totals(scale)
         return np.exp(forward[self.sources] + scores + backward[self.targets])
 
+    def thinned(self, seconds: float = 0.2) -> "Lattice":
+        """A smaller lattice with the same best path, and fewer timings of the same words.
+
+        For each word and each stretch of so many `seconds`, the nodes of its best path stay.
+        """
+        scores, forward, backward = self._totals(1.0, summed=False)
+        order = np.argsort(-(forward[self.sources] + scores + backward[self.targets]))
+        stretches = (self.times[self.sources] + self.times[self.targets]) // (2 * seconds)
+        keys = stretches.astype(np.int64) << 32 | self.labels + 1
+        best = np.append(order[np.unique(keys[order], return_index=True)[1]], self.best_path())
+        kept = np.zeros(len(self.times), bool)
+        for near, far in (self.sources, self.targets), (self.targets, self.sources):
+            # Each node's neighbour on its best path, first forwards and then backwards.
+            nodes, firsts = np.unique(near[order], return_index=True)
+            onward = dict(zip(nodes.tolist(), far[order[firsts]].tolist(), strict=True))
+            for node in far[best].tolist():
+                kept[node] = True
+                while (node := onward.pop(node, None)) is not None:
+                    kept[node] = True
+        arcs, numbers = kept[self.sources] & kept[self.targets], kept.cumsum() - 1
+        ends = numbers[self.sources[arcs]], numbers[self.targets[arcs]]
+        rest = (column[arcs] for column in (self.labels, self.acoustic, self.language))
+        return Lattice(self.times[kept], *ends, *rest, words=self.words)
+
     def sentences(self, count: int) -> list[Sentence]:
         """The N-best list: up to `count` different texts, the best first."""
         return [
@@ -141,7 +165,7 @@ class Lattice:
     def best_words(self, scale: float = 1.0) -> list[TimedWord]:
         """The best path. A word's posterior is that of all paths that say it at its midpoint."""
         posteriors, path = self.posteriors(scale), self.best_path()
-        starts, ends, found = self.times[self.sources], self.times[self.targets], []
+        (starts, ends), found = self.times.round(6)[[self.sources, self.targets]], []
         for arc in path[self.labels[path] != NO_LABEL]:
             word, middle = self.words[self.labels[arc]], (starts[arc] + ends[arc]) / 2
             same = self._arcs_of[word.casefold()]
@@ -166,9 +190,9 @@ class Lattice:
             return []
         totals = self._totals(scale)
         return merged(
-            TimedWord(phrase, *place)
+            TimedWord(phrase, round(start, 6), round(end, 6), posterior)
             for phrase in possible
-            for place in self._places(split[phrase], *totals)
+            for start, end, posterior in self._places(split[phrase], *totals)
         )
 
     def confusion_network(self, scale: float = 1.0) -> list[Slot]:
@@ -197,20 +221,22 @@ class Lattice:
         """A drawing in the DOT language, of the words whose posterior is `least` or more."""
         return to_graphviz(self._timed_arcs(scale), least)
 
-    def _totals(self, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _totals(
+        self, scale: float, summed: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The arcs' scores, and the nodes' forward and backward sums. All paths sum to log 1."""
         if not scale > 0:
             raise InputError(f"the scale must be positive, not {scale}")
         scores, last = scale * (self.acoustic + self.language), len(self.times) - 1
-        forward = _forward(self.sources, self.targets, scores, True)
+        forward = _forward(self.sources, self.targets, scores, summed)
         order = np.argsort(-self.sources, kind="stable")
         turned = last - self.targets[order], last - self.sources[order], scores[order]
-        return scores, forward, _forward(*turned, True)[::-1] - forward[-1]
+        return scores, forward, _forward(*turned, summed)[::-1] - forward[-1]
 
     def _timed_arcs(self, scale: float) -> list[TimedWord]:
         """One for each arc. A pause's word is empty."""
         words = np.array([*self.words, ""], object)[self.labels]
-        columns = words, self.times[self.sources], self.times[self.targets], self.posteriors(scale)
+        columns = words, *self.times.round(6)[[self.sources, self.targets]], self.posteriors(scale)
         return list(map(TimedWord, *(column.tolist() for column in columns)))
 
     @cached_property

@@ -220,7 +220,7 @@ def _as_slf(result: Result) -> str:
     from jaxnn.hmm.lattice import Lattice  # These import Numba, which is slow.
     from jaxnn.io.lattices import as_slf
 
-    return as_slf(Lattice.joined(result.lattices), result.id)
+    return as_slf(Lattice.joined(one.thinned() for one in result.lattices), result.id)
 
 
 def _listed(guessed: Sequence[tuple[str, str]]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def random_lattice(seed, nodes=7):
     sources = np.append(np.arange(nodes - 1), random.integers(nodes - 1, size=10))
     steps = np.append(np.ones(nodes - 1, int), random.integers(1, 4, 10))
     labels, scores = random.integers(-1, 3, len(sources)), random.normal(size=(2, len(sources)))
-    times = random.uniform(0.1, 0.3, nodes).cumsum()
+    times = random.uniform(0.1, 0.3, nodes).cumsum().round(3)
     return Lattice.of(
         times, sources, np.minimum(sources + steps, nodes - 1), labels, *scores, WORDS
     )
@@ -113,6 +113,21 @@ def test_oracle_errors(seed):
             for words, _ in paths(lattice)
         ]
         assert lattice.oracle_errors(reference) == min(errors)
+
+
+@seeds
+def test_thinning_keeps_the_best_path_through_each_word(seed):
+    lattice = random_lattice(seed, nodes=10)
+    every, left = paths(lattice), paths(lattice.thinned(seconds=99))
+    kept = [words for words, _ in left]
+    assert kept[0] == every[0][0] and all(one in [words for words, _ in every] for one in kept)
+    for word in WORDS:
+        assert next((words for words, _ in every if word in text(words)), kept[0]) in kept
+
+
+def test_thinning_drops_a_second_timing_of_the_same_words():
+    arcs = [0, 0, 1, 2], [1, 2, 3, 3], [0, 0, 1, 1], [-1, 0, 0, 0], [0] * 4
+    assert Lattice.of([0, 0.5, 0.51, 1], *arcs, WORDS).thinned().times.tolist() == [0, 0.51, 1]
 
 
 def test_joined_lattices_say_one_after_the_other():

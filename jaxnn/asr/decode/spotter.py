@@ -1,12 +1,13 @@
 """Keyword search: where in the audio are these words and phrases said?
 
 The keywords compete with a filler, which is the model's own n-gram and a loop of its phones. Each
-word of a keyword is made likelier than the n-gram would have it, so that the search keeps it in the
-lattice wherever it may have been said. A hit's confidence is its posterior there.
+keyword is made likelier than the n-gram would have it, so that the search keeps it in the lattice
+wherever it may have been said. A hit's confidence is its posterior there.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,10 +21,11 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, Result, Span, Utterance, no_progress
 from jaxnn.asr.segmentation import in_segments, with_progress
 from jaxnn.errors import InputError, some_of
+from jaxnn.hmm.automaton import Automaton
 from jaxnn.hmm.beam import Pruning, Search
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.lexicon.tokens import TokenLexicon
-from jaxnn.language.ngram import FIRST_WORD, UNKNOWN, NGram, word_loop
+from jaxnn.language.ngram import UNKNOWN, word_loop
 from jaxnn.language.text import fold, strip
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead
@@ -31,8 +33,9 @@ from jaxnn.streams import ahead
 MAX_KEYWORDS, MAX_WORDS = 10_000, 32  # The second is for one phrase.
 THRESHOLD = 0.5
 
-_KEYWORD_WEIGHT, _PHONE_WEIGHT = -5.0, -8.0  # Log probabilities, as unigrams.
-_LONG_WORD, _PER_MISSING_PHONE = 6, 1.0
+# The log probabilities of a keyword's first word, of each later word, and of a phone of the filler.
+_KEYWORD_WEIGHT, _NEXT_WEIGHT, _PHONE_WEIGHT = -5.0, -0.5, -8.0
+_ENOUGH_PHONES, _PER_MISSING_PHONE = 6, 1.0
 _PRUNING = Pruning(beam=12.0, max_tokens=1500, lattice_beam=6.0)
 _POSTERIOR_SCALE = 0.7
 _LONGEST_SEGMENT = 40.0
@@ -67,20 +70,16 @@ class Spotter:
         for keyword, phrase in phrases.items():
             self._keywords.setdefault(" ".join(fold(word.label) for word in phrase), keyword)
 
-        own = model.language_model
-        ngram = own or word_loop([UNKNOWN])
-        known = vocabulary_of(own, lexicon)[0] if own else [Word(UNKNOWN, ())]
-        favoured = {fold(word.label): word for phrase in phrases.values() for word in phrase}
-        floors = {name: _floor(word) for name, word in favoured.items()}
+        ngram = model.language_model or word_loop([UNKNOWN])
+        words = vocabulary_of(ngram, lexicon)[0] if model.language_model else [Word(UNKNOWN, ())]
+        added = [(phrase, _first_weight(phrase)) for phrase in phrases.values()]
         spells = isinstance(topology, Ctc) and topology.marks_words
         speller = lexicon if spells and isinstance(lexicon, TokenLexicon) else None
-        for number, phone in enumerate(() if speller else topology.phones):
-            name = f"<{number}>"
-            favoured[name], floors[name] = Word(name, [(phone,)]), _PHONE_WEIGHT
-        by_name = dict(zip(ngram.words, known, strict=True)) | favoured
-        ngram = _raised(ngram, floors)
-        words, word_weight = [by_name[name] for name in ngram.words], model.word_weight or 0.0
-        self._graph = WordGraph.build(topology, ngram.automaton, words, word_weight, speller)
+        if not speller:
+            added += [([Word(f"<{one}>", [(one,)])], _PHONE_WEIGHT) for one in topology.phones]
+        automaton = _with_phrases(ngram.automaton, len(words), added)
+        words += [word for phrase, _ in added for word in phrase]
+        self._graph = WordGraph.build(topology, automaton, words, model.word_weight or 0.0, speller)
 
     def spot(
         self, utterances: Iterable[Utterance], on_progress: Progress = no_progress
@@ -149,7 +148,7 @@ class KeywordSearch:
         lattice, _ = spotter._graph.in_words(lattice, self._shift)
         found = lattice.find(*spotter._keywords, scale=_POSTERIOR_SCALE)
         return [
-            Span(spotter._keywords[words], round(start, 6), round(end, 6), posterior)
+            Span(spotter._keywords[words], start, end, posterior)
             for words, start, end, posterior in found
             if posterior >= spotter.threshold
         ]
@@ -174,15 +173,36 @@ def _pronounced(keywords: Iterable[str], lexicon: Lexicon) -> dict[str, list[Wor
     return phrases
 
 
-def _floor(word: Word) -> float:
-    """A short word is favoured less, since much else sounds like it."""
-    missing = max(0, _LONG_WORD - min(map(len, word.pronunciations)))
-    return _KEYWORD_WEIGHT - _PER_MISSING_PHONE * missing
+def _first_weight(phrase: Sequence[Word]) -> float:
+    """A short keyword is favoured less, since much else sounds like it."""
+    phones = sum(min(map(len, word.pronunciations)) for word in phrase)
+    return _KEYWORD_WEIGHT - _PER_MISSING_PHONE * max(0, _ENOUGH_PHONES - phones)
 
 
-def _raised(ngram: NGram, floors: Mapping[str, float]) -> NGram:
-    """The n-gram in which each of these words has at least that log probability as a unigram."""
-    ngram = ngram.with_words(floors, np.finfo(np.float32).tiny.item())
-    least = [-np.inf] * FIRST_WORD + [floors.get(word, -np.inf) for word in ngram.words]
-    weights = np.maximum(ngram.tables[0].weights, least, dtype=np.float32)
-    return NGram(ngram.words, [ngram.tables[0]._replace(weights=weights), *ngram.tables[1:]])
+def _with_phrases(
+    automaton: Automaton, first_label: int, phrases: Sequence[tuple[Sequence[Word], float]]
+) -> Automaton:
+    """An n-gram's automaton with a loop for each phrase, whose first word has the given weight.
+
+    The loops are at state 0, which has no history, and each word takes a new label. A path may
+    back off from the middle of a phrase, so a near miss gains as much from the shared words.
+    """
+    arcs, size = [], automaton.num_states
+    for words, first in phrases:
+        states = [0, *range(size, size + len(words) - 1), 0]
+        arcs += [(*pair, _NEXT_WEIGHT if pair[0] else first) for pair in pairwise(states)]
+        size += len(words) - 1
+    sources, targets, weights = map(np.array, zip(*arcs, strict=True))
+    old = np.repeat(np.arange(automaton.num_states), np.diff(automaton.offsets))
+    sources = np.append(old, sources)
+    order, more = np.argsort(sources, kind="stable"), (0, size - automaton.num_states)
+    return Automaton(
+        np.searchsorted(sources[order], np.arange(size + 1)).astype(np.int32),
+        np.append(automaton.labels, first_label + np.arange(len(arcs)))[order].astype(np.int32),
+        np.append(automaton.targets, targets)[order].astype(np.int32),
+        np.append(automaton.weights, weights)[order].astype(np.float32),
+        np.pad(automaton.backoff, more),
+        np.pad(automaton.backoff_weights, more),
+        np.pad(automaton.final, more, constant_values=automaton.final[0]),
+        automaton.start,
+    )
