@@ -25,7 +25,7 @@ CASES = [  # Name, network, and what the peer must be told of it.
 
 def run() -> Iterator[Row]:
     for name, network, options in CASES if peer("torch") else ():
-        ours, theirs = race(_calls(name, network, options), rounds=3).values()
+        ours, theirs = race(_calls(name, network, options), rounds=5).values()
         if not abs(ours.result - theirs.result) < 1e-2:
             raise AssertionError(f"{name}: the losses are {ours.result} and {theirs.result}")
         yield row(f"train {name}, {BATCH} × {FRAMES} frames", "PyTorch", ours, theirs)

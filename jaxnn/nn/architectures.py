@@ -158,7 +158,7 @@ def _tdnn(
             if rows.shape == middle.shape:
                 rows += middle
             outputs.append(by_item(rows))
-        # Back in order before the widest layer.
+        # The output layer is the widest, so the rows are put back in order of item before it.
         rows = outputs[-1] if is_split(inputs) else outputs[-1].reshape(rows.shape)
         for layer in params[depth:]:
             rows = dense(layer, rows)

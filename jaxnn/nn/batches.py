@@ -70,7 +70,7 @@ def _aligned(leaf: Any) -> Any:
 class Stream:
     """Batches that the user makes. Neighbours of the same shape travel together."""
 
-    steps = None  # Unknown.
+    steps = None  # The steps in an epoch are not known in advance.
 
     def __init__(self, batches: Callable[[int], Iterable[Any]], devices: Devices) -> None:
         self.batches, self.devices = batches, devices
@@ -188,7 +188,7 @@ def _pack(batches: Iterator[Any]) -> Iterator[Block]:
             if filled == capacity:
                 break
             for target, leaf in zip(jax.tree.leaves(room), jax.tree.leaves(batch), strict=True):
-                target[filled : filled + size] = leaf  # At once, as a loader may reuse its buffer.
+                target[filled : filled + size] = leaf  # Copied now: a loader may reuse its buffer.
             places = np.arange(width)
             order.append(filled + places % size - capacity * (places >= size))
             batch, filled = next(batches, None), filled + width

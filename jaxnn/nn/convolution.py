@@ -79,6 +79,7 @@ def convolve_channels(layer: Dense, rows: jax.Array) -> jax.Array:
     steps = rows.shape[1] - len(weights) + 1
 
     # On a CPU, the gradient of a loop is four times as fast as that of the same sum written out.
+    @jax.checkpoint  # Otherwise each slice would be stored for the gradient.
     def add(at: jax.Array, total: jax.Array) -> jax.Array:
         tap = jax.lax.dynamic_slice_in_dim(weights, at, 1)[None]
         return total + tap * jax.lax.dynamic_slice_in_dim(rows, at, steps, axis=1)

@@ -119,7 +119,7 @@ class Devices:
 
     @contextlib.contextmanager
     def agreeing(self, subject: str) -> Iterator[list[Any]]:
-        """A list for facts that every process must share, lest one wait for another for ever.
+        """A list for facts that every process must share, or one could wait for ever.
 
         If they differ, or the body raises an `InputError` in one process, all of them raise one.
         """

@@ -17,7 +17,7 @@ from jaxnn.nn.network import Network, Params
 from jaxnn.nn.steps import Job, Prepare
 from jaxnn.nn.threads import map_in_threads
 
-# Small batches go several to a call, but large buffers are slow to allocate and miss the cache.
+# A compiled call takes several batches, up to these limits. Larger buffers would miss the cache.
 _CALL_EXAMPLES, _CALL_BYTES = 4096, 2**21
 
 
@@ -73,7 +73,7 @@ def posteriors(
     def run(index: int) -> np.ndarray:
         return jax.device_get(_run(network.apply, log, copies[index % len(copies)], groups[index]))
 
-    # With several calls under way, one computes while another waits for its threads or is copied.
+    # Several calls run at once, so that one computes while another's result is being copied.
     parts = map_in_threads(run, range(len(groups)), 2 + 2 * len(copies))
     first, start = next(parts), 0
     result = np.empty((size, *first.shape[1:]), first.dtype)

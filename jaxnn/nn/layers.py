@@ -9,7 +9,7 @@ import numpy as np
 
 Dense = dict[str, jax.Array]  # "weights" [inputs, outputs] and "bias" [outputs].
 
-# At these sizes, storing a transpose costs a tenth more than its faster kernel saves.
+# With so many weights and at most so many rows, a plain product trains faster than `_product`.
 _MIDDLING_WEIGHTS, _MIDDLING_ROWS = range(2**14, 2**18), 512
 
 

@@ -58,14 +58,15 @@ def run_epochs(
     devices, first, together, total = job.devices, _count(state.epoch), 1, None
     if source.steps is not None:
         total = source.steps * epochs
-        if not every_epoch and devices.processes == 1:  # One process alone may have a callback.
+        # Processes must all make the same calls, and may differ in `every_epoch`.
+        if not every_epoch and devices.processes == 1:
             together = max(1, _call_steps(source.batch_size) // source.steps)
     # Each process draws its own dropout and augmentation.
     own_seed = devices.put_own(np.uint32((seed + 0x9E3779B1 * devices.process) % 2**32))
     done, stride = 0, 16
     for start in range(first, first + epochs, together):
         span, tallies = range(start, min(start + together, first + epochs)), []
-        # The caller may hold on to the state before.
+        # Steps overwrite their state, and the caller may still hold the last one yielded.
         state = copy_state(state, devices.put_common(np.int32(len(span))))
         for examples, order in source.blocks(span, seed if shuffle else None):
             while len(order):
@@ -111,8 +112,8 @@ def _call(
     if failed.any():
         row = int(failed.argmax())
         step = _count(state.step) - count + row
-        # Looking for the cause is no part of a step. One process alone may find it, in its own
-        # examples, and the others must not go on without it.
+        # Looking for the cause copies arrays to the host. If one process finds it in its own
+        # examples, all of them must raise the error.
         with jax.transfer_guard("allow"), job.devices.agreeing("their data"):
             examples, shared, seed = job.devices.get_own((block.examples, shared, seed))
             batch, key = gather(examples, order[row]), step_keys(job, seed, step)[0]

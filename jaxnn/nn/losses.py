@@ -33,7 +33,7 @@ def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
     if not _are_classes(targets, logits):
         hits = jnp.where(targets != 0, shifted, 0) * targets
         return log_total * targets.sum(axis=-1) - hits.sum(axis=-1)
-    # A comparison, since its gradient fuses with the softmax's and a gather's does not.
+    # The target's logit is picked by a mask, whose gradient is faster than that of indexing.
     hits = jnp.where(_one_hot(targets, logits), shifted, 0)
     return jnp.where(in_range(targets, logits.shape[-1]), log_total - hits.sum(axis=-1), jnp.nan)
 

@@ -52,7 +52,7 @@ def splice_for_training(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:
     large = outputs >= 256 and min(rows.shape[1], len(layer["bias"])) >= 128
     if not (large and padded <= 1.4 * outputs and rows.ndim == 2 and rows.dtype.itemsize >= 4):
         return splice(layer, rows, shift)
-    # Accelerators multiply in fewer bits than the transforms need.
+    # Accelerators round their products too coarsely for Winograd's transforms.
     cpu, default = (functools.partial(way, shift=shift) for way in (winograd, splice))
     return jax.lax.platform_dependent(layer, rows, cpu=cpu, default=default)
 

@@ -27,7 +27,7 @@ Batch = tuple[Any, Any, jax.Array]  # Inputs, targets and mask.
 _GROUP_STEPS = 256  # The most steps whose batches one gather takes.
 _UNROLLED_STEPS = 16
 _CPU_GROUP_BYTES, _ACCELERATOR_GROUP_BYTES = 2**19, 2**24
-_FEW_WEIGHTS = 2**19  # An accelerator takes a step with these in about the time of a launch.
+_FEW_WEIGHTS = 2**19  # With fewer, a step on an accelerator is mostly launch overhead.
 
 
 class TrainState(NamedTuple):
@@ -145,7 +145,7 @@ def run_steps(
             return devices.whole((state, tallies))
 
         def lone_step(offset: jax.Array, carry: _Carry) -> _Carry:
-            """Not fused with its neighbours, so that it rounds as it does in the other loop."""
+            """Not fused with other steps, so that unrolling does not change its rounding."""
             return jax.lax.optimization_barrier(step(offset, carry))
 
         if whole:
@@ -289,7 +289,7 @@ def _all_at_once(gradient: Params) -> Params:
     An optimisation barrier does not prevent that on a CPU, but a true dependency does.
     """
     leaves = jax.tree.leaves(gradient)
-    if all(leaf.size < 2**16 for leaf in leaves):  # Then the copies cost less than the cure.
+    if all(leaf.size < 2**16 for leaf in leaves):  # Small copies cost almost nothing.
         return gradient
     # One reduction. XLA would copy a chain of sums into every update, and take minutes to compile.
     firsts = jnp.concatenate([leaf.ravel()[:1].real for leaf in leaves]).sum()

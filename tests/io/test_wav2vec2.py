@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from jaxnn import asr, io
 from jaxnn.errors import InputError
+from jaxnn.jobs import DEMO_CORPUS
 
 VOCABULARY = {"a": 0, "b": 1, "|": 2, "[UNK]": 3, "[PAD]": 4}
 RNG = np.random.default_rng(0)
@@ -77,3 +79,14 @@ def test_a_model_with_no_tokens_is_only_a_network(saved):
     assert io.load_wav2vec2_network(folder)[0].layers == 1
     with pytest.raises(InputError, match="fine-tuned with a CTC head"):
         io.load_wav2vec2(folder)
+
+
+@pytest.mark.skipif(not os.environ.get("JAXNN_DOWNLOADS"), reason="set JAXNN_DOWNLOADS to download")
+def test_the_real_base_model_hears_and_times_words_as_the_english_model_does():
+    samples, rate = io.read_audio(DEMO_CORPUS / "test/allison/conf-hasjoin.opus")
+    speech = [asr.Utterance(samples, rate, "is now in the conference")]
+    (heard,) = asr.Recognizer(io.load_wav2vec2("facebook/wav2vec2-base-960h")).recognize(speech)
+    (aligned,) = asr.Aligner(io.load_model()).align(speech)
+    assert heard.text.startswith("IS NOW IN THE CO")
+    times = [[(word.start, word.end) for word in one.words] for one in (heard, aligned)]
+    assert np.abs(np.subtract(*times)).mean() < 0.05
