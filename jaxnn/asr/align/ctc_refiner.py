@@ -7,7 +7,7 @@ speaker's own tokens, and moves each boundary to where the sound changes.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import compress, groupby
 
 import jax
 import numpy as np
@@ -62,7 +62,7 @@ def _widened(alignment: Alignment) -> Alignment:
             starts[first] = bounds[first] + min(_TAIL, gap)
     starts[0] = 0
     return alignment._replace(
-        sounds=[sounds[at] for at in np.flatnonzero(kept)],
+        sounds=list(compress(sounds, kept)),
         bounds=np.append(np.maximum.accumulate(starts[kept]), alignment.duration),
         confidences=alignment.confidences[kept],
     )
