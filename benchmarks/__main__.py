@@ -11,6 +11,7 @@ from benchmarks.harness import Row
 NAMES = [
     "features",
     "search",
+    "streaming",
     "training",
     "inference",
     "kernels",

@@ -107,8 +107,22 @@ def _read(number: int, utterance: Utterance, keep_samples: bool) -> Clip | Unusa
         samples.check_not_short(count, rate)
     except InputError as error:
         return Unusable(number, name, str(error))
-    band = BANK.sample_rate / 2 if rate >= BANK.sample_rate else _RESAMPLED_BAND * rate / 2
-    return Clip(number, name, text, speaker, count / rate, band, spectrum, sound)
+    return Clip(number, name, text, speaker, count / rate, band_of(rate), spectrum, sound)
+
+
+def band_of(rate: int) -> float:
+    """The bandwidth that is left of audio at this rate, once it is at the filterbank's."""
+    return BANK.sample_rate / 2 if rate >= BANK.sample_rate else _RESAMPLED_BAND * rate / 2
+
+
+def heard_band(spectrum: np.ndarray, band: float) -> float:
+    """`band`, or the telephone's if the spectrum shows that the audio was once at 8 kHz."""
+    return TELEPHONE_BAND if _cliff(spectrum) > _CLIFF else band
+
+
+def is_silent(spectrum: np.ndarray) -> bool:
+    """Whether it holds only silence or steady noise."""
+    return features.is_steady(spectrum[:, :_TELEPHONE_BINS])
 
 
 def _analysed(
@@ -120,13 +134,13 @@ def _analysed(
     for one in group:
         if isinstance(one, Clip):
             spectrum = one.spectrum if len(one.spectrum) else next(spectra)
-            if not keep_silent and features.is_steady(spectrum[:, :_TELEPHONE_BINS]):
+            if not keep_silent and is_silent(spectrum):
                 reason = "the audio holds no speech, only silence or steady noise"
                 one = Unusable(one.number, one.id, reason, one.duration)
             else:
                 one = one._replace(
                     spectrum=spectrum,
-                    bandwidth=TELEPHONE_BAND if _cliff(spectrum) > _CLIFF else one.bandwidth,
+                    bandwidth=heard_band(spectrum, one.bandwidth),
                     samples=one.samples if keep_samples else None,
                 )
         yield one

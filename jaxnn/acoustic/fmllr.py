@@ -6,7 +6,7 @@ belongs to comes from the acoustic model's own posteriors, so no transcript and 
 The result is log-mel frames again, and a speaker who says little is left almost as they were.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -71,29 +71,40 @@ class Fmllr:
 
     def apply(self, matrix: np.ndarray, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Sequences under a speaker's map [components, components + 1]."""
+        return list(map(self.transform(matrix), sequences))
+
+    def transform(self, matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A speaker's map, as a function of log-mel frames."""
         back = np.linalg.pinv(self.basis)
         change = (matrix - np.eye(*matrix.shape)).T.astype(np.float32) @ back
         linear, shift = self.basis @ change[:-1], change[-1]
-        return [frames + frames @ linear + shift for frames in sequences]
+        return lambda frames: frames + frames @ linear + shift
 
     def adapt(self, scorer: Scorer, sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """One speaker's sequences, as they suit the model best."""
         lengths = np.array([len(frames) for frames in sequences])
         if lengths.sum() < self.fewest_frames:
             return list(sequences)
-        table = np.column_stack([self.targets.reshape(len(self.weights), -1), self.weights])
         matrix = np.eye(_COMPONENTS, _COMPONENTS + 1)
         for most in self.pass_frames:
             room = most - (lengths.cumsum() - lengths)
             sample = [one[:left] for one, left in zip(sequences, room, strict=True) if left > 0]
             scores, expected = scorer.scores(self.apply(matrix, sample), coarse=True), []
             for frames, rows in zip(sample, scores, strict=True):
-                steps = _sharpened(rows + scorer.log_priors, self.sharpness) @ table
+                steps = self.expected(rows + scorer.log_priors)
                 expected.append(steps.repeat(scorer.stride, axis=0)[: len(frames)])
-            rows, seen = np.concatenate(expected), _observe(sample, self.basis)
-            targets = rows[:, :-1].reshape(-1, *self.targets.shape[1:])
-            matrix = _solve(seen, targets, rows[:, -1], self.prior_frames)
+            matrix = self.estimate(sample, np.concatenate(expected))
         return self.apply(matrix, sequences)
+
+    def expected(self, log_posteriors: np.ndarray) -> np.ndarray:
+        """For each frame's posteriors of the units: its expected targets and, last, its weight."""
+        table = np.column_stack([self.targets.reshape(len(self.weights), -1), self.weights])
+        return _sharpened(log_posteriors, self.sharpness) @ table
+
+    def estimate(self, sequences: Sequence[np.ndarray], expected: np.ndarray) -> np.ndarray:
+        """The map for these sequences, given what is `expected` of all their frames."""
+        targets = expected[:, :-1].reshape(-1, *self.targets.shape[1:])
+        return _solve(_observe(sequences, self.basis), targets, expected[:, -1], self.prior_frames)
 
     def _map(self, seen: np.ndarray, units: np.ndarray, most: int) -> np.ndarray:
         """The map for frames whose units are known, from `most` of them at most."""

@@ -58,11 +58,15 @@ class Frontend:
         for group in self._speakers(clips):
             spoken = [sequences[at][_speech(clips[at])] for at in group]
             mean = features.speech_mean(spoken, self.mean, self.prior_frames)
-            unheard = min(self.num_bins, self._bins(clips[group[0]]))
             for at in group:
-                normalised[at] = (sequences[at] - mean) * np.float32(self.scale)
-                normalised[at][:, unheard:] = 0
+                normalised[at] = self.centred(sequences[at], mean, clips[group[0]].bandwidth)
         return normalised
+
+    def centred(self, frames: np.ndarray, mean: np.ndarray, bandwidth: float) -> np.ndarray:
+        """Frames less a mean and scaled, with 0 in the bins above the band."""
+        frames = (frames - mean) * np.float32(self.scale)
+        frames[:, min(self.num_bins, self.bank.bins_below(bandwidth)) :] = 0
+        return frames
 
     def adaptable(self, clips: Sequence[Clip]) -> list[list[int]]:
         """The indices of each speaker's clips, for the speakers whose audio fills the band."""

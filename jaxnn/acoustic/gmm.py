@@ -19,6 +19,7 @@ from jaxnn.features.spectra import cosines
 from jaxnn.machine import own_devices
 
 NUM_CEPSTRA = 13
+DELTA_REACH = 4  # The frames on each side that a second delta reads.
 _TILE_FRAMES, _TILE_UNITS, _TILES_PER_CALL = 128, 32, 64
 
 
@@ -67,6 +68,11 @@ class Gmm:
             compute = partial(_scaled, self._by_component, self.log_priors)
             return blockwise(compute, seen, [len(rows) for rows in seen], span=1)
         return iter(_chosen(self._by_unit, seen, units))
+
+    def inner_scores(self, frames: np.ndarray) -> jax.Array:
+        """Without neural features: the scores of all but `DELTA_REACH` frames at each end."""
+        seen = cepstra_of(frames)[DELTA_REACH:-DELTA_REACH]
+        return _scaled(self._by_component, self.log_priors, seen)
 
     @cached_property
     def _by_unit(self) -> Callable[[jax.Device], jax.Array]:

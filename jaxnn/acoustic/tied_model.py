@@ -53,6 +53,12 @@ class TiedStateModel:
             for rows, clip in zip(scores, clips, strict=True)
         )
 
+    def emissions_of(self, scores: np.ndarray) -> Emissions:
+        """For its scores [frames, units] of a part of a stream."""
+        priors, shift = np.asarray(self.scorer.log_priors), self.frame_shift
+        duration = round(len(scores) * shift, 6)
+        return Emissions(scores, priors, shift, self.topology, self.scale, duration)
+
     def adapt(self, clips: Sequence[Clip], sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The front end's frames of some clips, adapted to each speaker."""
         adapted = dict(enumerate(sequences))
@@ -71,11 +77,11 @@ class TiedStateModel:
     def _scores(self, sequences: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
         if self.gmm is None:
             return self.scorer.scores(sequences)
+        return map(self.interpolated, self.gmm.scores(sequences), self.scorer.scores(sequences))
 
-        def interpolated(other: np.ndarray, own: np.ndarray) -> np.ndarray:
-            other *= self.gmm_weight  # In place, since they are large.
-            other += own
-            other /= 1 + self.gmm_weight
-            return other
-
-        return map(interpolated, self.gmm.scores(sequences), self.scorer.scores(sequences))
+    def interpolated(self, other: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """The GMM's scores with the scorer's. The first are overwritten, since they are large."""
+        other *= self.gmm_weight
+        other += own
+        other /= 1 + self.gmm_weight
+        return other

@@ -67,3 +67,25 @@ class Result(NamedTuple):
     @classmethod
     def failure(cls, id: str, cause: object) -> "Result":
         return cls(id, "failed", printable(str(cause)))
+
+
+class Event(NamedTuple):
+    """The words of the utterance in progress or, if `final`, its result.
+
+    All times are seconds from the start of the stream. Partial words may yet change, and their
+    confidence is 0. A final result has no words if the speech was turned down.
+    """
+
+    final: bool
+    result: Result
+    start: float  # Of the utterance's audio.
+    end: float
+    hits: tuple[Span, ...] = ()  # In a final event: the keywords that were spotted.
+
+    @property
+    def text(self) -> str:
+        return self.result.text
+
+    @property
+    def words(self) -> tuple[Span, ...]:
+        return self.result.words

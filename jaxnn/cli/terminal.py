@@ -1,6 +1,7 @@
 """Results, messages and progress bars. Users' text is shown as it is, and never as markup."""
 
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,18 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 def show(line: str) -> None:
     """A line of a command's result, on standard output."""
     typer.echo(_plain(line))
+
+
+def redraw(line: str) -> None:
+    """Replace the current line of standard output with the end of `line`, if that is a terminal."""
+    if sys.stdout.isatty():
+        from rich.cells import cell_len
+
+        room = shutil.get_terminal_size().columns - 1
+        line = _plain(line)[-room:]
+        while cell_len(line) > room:
+            line = line[1:]
+        print(f"\r\x1b[K{line}", end="", flush=True)
 
 
 def say(message: str, colour: str | None = None) -> None:

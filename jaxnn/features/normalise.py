@@ -51,12 +51,34 @@ def level(
     >>> bool(np.allclose(level(frames), level(frames + 7.0)))
     True
     """
-    dead = frames.max(axis=1) < LOG_FLOOR + 1
-    near = np.convolve(dead, np.ones(5))[2:-2] > 0  # Windows that overlap it.
-    if dead.any() and not near.all():
-        frames = np.maximum(frames, np.where(near[:, None], _background(frames[~near]), -np.inf))
-    reference = frames[among, :reference_bins]
-    return np.maximum(frames - reference[is_loud(reference)].mean(), -dynamic_range)
+    frames = fill_silence(frames)
+    return remove_gain(frames, gain_of(frames[among, :reference_bins]), dynamic_range)
+
+
+def gain_of(frames: np.ndarray) -> np.floating:
+    """The mean log energy of the loud frames."""
+    return frames[is_loud(frames)].mean()
+
+
+def remove_gain(frames: np.ndarray, gain: np.floating, dynamic_range: float) -> np.ndarray:
+    return np.maximum(frames - gain, -dynamic_range)
+
+
+def fill_silence(frames: np.ndarray, background: np.ndarray | None = None) -> np.ndarray:
+    """Frames in which digital silence has become a background [1, bins], by default their own."""
+    near = _near_silence(frames)
+    if not near.any() or (background is None and near.all()):
+        return frames
+    background = background_of(frames) if background is None else background
+    return np.maximum(frames, np.where(near[:, None], background, -np.inf))
+
+
+def background_of(frames: np.ndarray) -> np.ndarray:
+    """The mean [1, bins] of the quietest frames, other than digital silence if there are others."""
+    near = _near_silence(frames)
+    frames = frames if near.all() else frames[~near]
+    quietest = np.argsort(frames.mean(axis=1))[: 1 + len(frames) // 20]
+    return frames[quietest].mean(axis=0, keepdims=True)
 
 
 def speech_mean(
@@ -75,6 +97,6 @@ def speech_mean(
     return (total / count).astype(np.float32)
 
 
-def _background(frames: np.ndarray) -> np.ndarray:
-    quietest = np.argsort(frames.mean(axis=1))[: 1 + len(frames) // 20]
-    return frames[quietest].mean(axis=0, keepdims=True)
+def _near_silence(frames: np.ndarray) -> np.ndarray:
+    """Which frames have a window that overlaps digital silence."""
+    return np.convolve(frames.max(axis=1) < LOG_FLOOR + 1, np.ones(5))[2:-2] > 0

@@ -107,6 +107,50 @@ def extract_long(
     return np.concatenate([*done, frames[skipped:]])
 
 
+class FilterbankStream:
+    """`log_mel` of samples as they come, computed `block` frames at a time.
+
+    A block is due each time that `block` more shifts of samples have come. A window reaches past
+    its shift, so the frames lag behind, and the first block is that much shorter.
+
+    >>> stream = FilterbankStream(block=10)
+    >>> [len(frames) for frames in stream.advance(np.zeros(4000))], len(stream.finish())
+    ([9, 10], 6)
+    """
+
+    def __init__(self, block: int, bank: Filterbank = Filterbank()) -> None:
+        self._block, self._bank = block, bank
+        self._before = _margins((0,), bank)[0]
+        self._lag = -(-(bank.window - bank.shift - self._before) // bank.shift)  # In frames.
+        self._width = (block - 1) * bank.shift + bank.window
+        self._held = np.zeros(self._lag * bank.shift + self._before, np.float32)
+        self._samples, self._next = 0, -self._lag  # Those heard, and the next block's first frame.
+
+    def advance(self, samples: np.ndarray) -> list[np.ndarray]:
+        """The blocks [frames, bins] that these samples complete."""
+        self._held = np.concatenate([self._held, samples], dtype=np.float32)
+        self._samples += len(samples)
+        return self._blocks()
+
+    def finish(self) -> np.ndarray:
+        """The last frames."""
+        count = self._bank.num_frames(self._samples) - max(0, self._next)
+        after = _margins((self._samples,), self._bank)[1]
+        self._held = np.pad(np.pad(self._held, (0, after), "symmetric"), (0, self._width))
+        return np.concatenate(self._blocks())[:count]
+
+    def _blocks(self) -> list[np.ndarray]:
+        blocks, shift, before = [], self._bank.shift, self._before
+        while len(self._held) >= self._width:
+            if self._next == -self._lag:  # Mirror the start of the signal.
+                start = self._lag * shift + before
+                self._held[start - before : start] = self._held[start : start + before][::-1]
+            frames = np.asarray(_block(self._held[: self._width], self._bank))
+            blocks.append(frames[max(0, -self._next) :])
+            self._held, self._next = self._held[self._block * shift :], self._next + self._block
+        return blocks
+
+
 def mfcc(frames: ArrayLike, num_cepstra: int = 13, lifter: float = 22.0) -> jax.Array:
     """Cepstra [..., num_cepstra] of log-mel frames [..., bins], from the zeroth up.
 

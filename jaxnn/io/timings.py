@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
-from jaxnn.asr.results import Doubt, Result, Span
+from jaxnn.asr.results import Doubt, Event, Result, Span
 from jaxnn.io import elan, subtitles, textgrids
 from jaxnn.io.entries import distinct
 
@@ -200,19 +200,7 @@ def as_json(
     result: Result, details: Mapping[str, Any] = {}, speakers: Sequence[str | None] = ()
 ) -> str:
     """`speakers` has one for each word, if the utterance has several."""
-
-    def listed(spans: Sequence[Span]) -> list[dict[str, object]]:
-        return [
-            {
-                "label": label,
-                "start": round(start, 6),
-                "end": end if end == result.duration else round(end, 6),
-                "confidence": round(confidence, 3),
-            }
-            for label, start, end, confidence in spans
-        ]
-
-    words = listed(result.words)
+    words = _listed(result.words, result.duration)
     for word, speaker in zip(words, speakers, strict=False):
         word["speaker"] = speaker
     content = {
@@ -222,11 +210,34 @@ def as_json(
         "duration": result.duration,
         "text": result.text,
         "words": words,
-        "phones": listed(result.phones),
+        "phones": _listed(result.phones, result.duration),
         "alternatives": [{"text": t, "score": round(s, 3)} for t, s in result.alternatives],
         "doubts": listed_doubts(result),
     }
     return json.dumps(content, ensure_ascii=False, indent=1) + "\n"
+
+
+def event_as_json(event: Event) -> str:
+    """One line, in ASCII. Only a final event has a `status`, a `reason` and `hits`."""
+    result = event.result
+    content = {"final": event.final, "text": event.text, "words": _listed(event.words, event.end)}
+    content |= {"start": event.start, "end": event.end}
+    if event.final:
+        hits = _listed(event.hits, event.end)
+        content |= {"status": result.status, "reason": result.reason, "hits": hits}
+    return json.dumps(content)
+
+
+def _listed(spans: Sequence[Span], duration: float) -> list[dict[str, object]]:
+    return [
+        {
+            "label": label,
+            "start": round(start, 6),
+            "end": end if end == duration else round(end, 6),
+            "confidence": round(confidence, 3),
+        }
+        for label, start, end, confidence in spans
+    ]
 
 
 def escaped(name: str) -> str:

@@ -3,6 +3,7 @@ from .aligning import align
 from .decoding import decode
 from .demo import DEMO_CORPUS, demo
 from .exporting import export
+from .listening import listen
 from .saving import write
 from .scoring import score
 from .spotting import spot
@@ -15,6 +16,7 @@ __all__ = [
     "decode",
     "demo",
     "export",
+    "listen",
     "lm",
     "score",
     "spot",

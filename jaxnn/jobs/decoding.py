@@ -68,12 +68,12 @@ def decode(
     if isinstance(loaded, Whisper):
         if format == LATTICE:
             raise InputError("Whisper gives no lattice; try --model english")
-        _refuse("cannot be used with Whisper; try --model english", **searching)
-        recognizer, guessed = _transcriber(loaded, language, terms, aligner, lexicon), ()
+        refuse("cannot be used with Whisper; try --model english", **searching)
+        recognizer, guessed = make_transcriber(loaded, language, terms, aligner, lexicon), ()
     else:
-        _refuse("can be used only with Whisper", terms=terms, aligner=aligner)
+        refuse("can be used only with Whisper", terms=terms, aligner=aligner)
         searching |= {"lattices": True} if format == LATTICE else {}
-        recognizer = _recognizer(loaded, lexicon, **searching)
+        recognizer = make_recognizer(loaded, lexicon, **searching)
         guessed = recognizer.guessed
     del loaded  # A transcriber keeps a smaller copy of the weights.
     on_progress("Preparing the search", 1, 1)
@@ -89,12 +89,12 @@ def default_model(format: str = "text", **search: object) -> str:
     return ENGLISH_MODEL if searches else DEFAULT_WHISPER
 
 
-def _refuse(why: str, **options: object) -> None:
+def refuse(why: str, **options: object) -> None:
     if given := [f"--{name.replace('_', '-')}" for name, value in options.items() if value]:
         raise InputError(f"{' and '.join(given)} {why}")
 
 
-def _transcriber(
+def make_transcriber(
     model: Whisper,
     language: str | None,
     terms: Sequence[str],
@@ -111,7 +111,7 @@ def _transcriber(
     return asr.Transcriber(model, aligners, language=language, terms=terms)
 
 
-def _recognizer(
+def make_recognizer(
     model: Model,
     lexicon: StrPath | None,
     lm: StrPath | None,

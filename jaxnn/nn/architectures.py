@@ -132,15 +132,22 @@ def _tdnn(
             terms = terms + 1 if inputs == outputs else 1
         return init_dense(key, shapes, [*scales, 1 / terms, 1.0][: len(shapes)])
 
+    def finish(rows: jax.Array, index: int, key: jax.Array | None) -> jax.Array:
+        return drop(rms_normalise(activation(rows)), dropout, key, index)
+
+    def splicing(
+        params: list[Dense], rows: jax.Array, index: int, shift: int, key: jax.Array | None
+    ) -> jax.Array:
+        spliced = splice if key is None else splice_for_training
+        middle, rows = rows[shift:-shift], finish(spliced(params[index], rows, shift), index, key)
+        return rows + middle if rows.shape == middle.shape else rows
+
     def forward(params: list[Dense], inputs: jax.Array, key: jax.Array | None) -> list[jax.Array]:
         if inputs.ndim < 2 or inputs.shape[-1] != widths[0] or inputs.shape[-2] < span:
             raise InputError(
                 f"the TDNN takes [..., {span} steps or more, {widths[0]}], not {list(inputs.shape)}"
             )
         leading = inputs.shape[:-2]
-
-        def finish(rows: jax.Array, index: int) -> jax.Array:
-            return drop(rms_normalise(activation(rows)), dropout, key, index)
 
         def by_item(rows: jax.Array) -> jax.Array:
             return jnp.moveaxis(rows.reshape(-1, *leading, rows.shape[-1]), 0, -2)
@@ -150,13 +157,10 @@ def _tdnn(
         rows = jnp.moveaxis(inputs, -2, 0)
         rows = rows if is_split(inputs) else rows.reshape(-1, widths[0])
         items = len(rows) // inputs.shape[-2]
-        rows = finish(dense(params[0], rows), 0)
+        rows = finish(dense(params[0], rows), 0, key)
         outputs = [by_item(rows)]
         for index, dilation in enumerate(dilations, 1):
-            shift, spliced = dilation * items, splice if key is None else splice_for_training
-            middle, rows = rows[shift:-shift], finish(spliced(params[index], rows, shift), index)
-            if rows.shape == middle.shape:
-                rows += middle
+            rows = splicing(params, rows, index, dilation * items, key)
             outputs.append(by_item(rows))
         # The output layer is the widest, so the rows are put back in order of item before it.
         rows = outputs[-1] if is_split(inputs) else outputs[-1].reshape(rows.shape)
@@ -165,7 +169,21 @@ def _tdnn(
             outputs.append(rows.reshape(*leading, -1, rows.shape[-1]))
         return outputs
 
-    return _network(init, forward, len(widths) - 1)
+    def advance(
+        params: list[Dense], rows: jax.Array, past: list[jax.Array] | None, spacing: int
+    ) -> tuple[jax.Array, list[jax.Array]]:
+        rows, kept = finish(dense(params[0], rows), 0, None), []
+        for index, dilation in enumerate(dilations, 1):
+            shift = dilation * spacing
+            before = past[index - 1] if past else jnp.zeros((2 * shift, rows.shape[1]), rows.dtype)
+            rows = jnp.concatenate([before, rows])
+            kept.append(rows[-2 * shift :])
+            rows = splicing(params, rows, index, shift, None)
+        for layer in params[depth:]:
+            rows = dense(layer, rows)
+        return rows, kept
+
+    return _network(init, forward, len(widths) - 1)._replace(advance=advance)
 
 
 def _network(init: Callable[[jax.Array], list[Dense]], forward: _Forward, layers: int) -> Network:

@@ -49,7 +49,7 @@ def check_padded(inputs: Any) -> Padded:
 
 
 class Network(NamedTuple):
-    """Two pure functions, and two more that a network may offer.
+    """Two pure functions, and three more that a network may offer.
 
     Attributes:
         init: `init(key) -> params`.
@@ -61,6 +61,9 @@ class Network(NamedTuple):
         takes_lengths: Whether the inputs are `Padded`. An output may then depend on any real step
             of its own sequence, but not on the padding or on another sequence. The outputs for
             the padding mean nothing.
+        advance: `advance(params, rows, past, spacing) -> (logits, past)`, for a sequence that comes
+            a few rows [rows, features] at a time, and whose steps lie `spacing` rows apart. Each
+            row completes one output. `past` is None at first, and stands for zeros.
 
     >>> scale = Network(lambda key: jax.numpy.ones(()), lambda params, inputs: params * inputs)
     >>> float(scale.apply(scale.init(jax.random.key(0)), 3.0))
@@ -72,6 +75,7 @@ class Network(NamedTuple):
     apply_training: Callable[[Params, Any, jax.Array], tuple[jax.Array, Any]] | None = None
     hidden: Callable[[Params, Any], list[jax.Array]] | None = None
     takes_lengths: bool = False
+    advance: Callable[[Params, jax.Array, Any, int], tuple[jax.Array, Any]] | None = None
 
 
 class Stateful(NamedTuple):

@@ -106,6 +106,7 @@ class Decoder:
         self.rescorer, self.alternatives, self.lattices = rescorer, alternatives, lattices
         self.guessed: tuple[tuple[str, str], ...] = ()
         self.unpronounced: list[str] = []
+        self.given_beam = beam
         is_grammar = language_model is not None and not isinstance(language_model, NGram)
         self.longest_segment = _LONGEST_WITH_GRAMMAR if is_grammar else _LONGEST_SEGMENT
         is_ctc = isinstance(topology, Ctc)
@@ -171,6 +172,10 @@ class Decoder:
         if self.language_model is None:
             raise InputError("greedy decoding has no search: add a language model")
         return Search(self._words.graph, pruning or self.pruning, scale / self.lm_weight)
+
+    def words_of(self, labels: Sequence[int]) -> list[Word]:
+        """The words that the labels of one path of a search stand for."""
+        return self._words.words_of(np.array(labels, int))
 
     def finish(self, search: Search, frame_shift: float) -> Lattice | None:
         lattice = search.finish()

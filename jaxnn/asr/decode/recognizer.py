@@ -6,6 +6,7 @@ from typing import Any
 from jaxnn.acoustic.clips import Clip, Unusable
 from jaxnn.asr.align.spans import result_of
 from jaxnn.asr.decode.decoder import Decoder
+from jaxnn.asr.decode.stream import PAUSE_SECONDS, KeywordSpotter, Stream
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.asr.segmentation import in_segments, with_progress
@@ -51,6 +52,19 @@ class Recognizer:
         # With no speaker named, each segment may be another voice, and adapts by itself.
         results = iter(in_segments(clips, self.decoder.longest_segment, decoded))
         return [next(results) if isinstance(one, Clip) else wordless(one) for one in outcomes]
+
+    def stream(
+        self,
+        sample_rate: int = 16000,
+        *,
+        pause: float = PAUSE_SECONDS,
+        spotter: KeywordSpotter | None = None,
+    ) -> Stream:
+        """A stream to feed with live audio. An utterance ends at a `pause` of so many seconds.
+
+        A `Spotter` of the same model gives final events their `hits`.
+        """
+        return Stream(self.model, self.decoder, sample_rate, pause, spotter)
 
 
 def wordless(unusable: Unusable) -> Result:

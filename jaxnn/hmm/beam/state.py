@@ -5,11 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.hmm.beam.layout import SearchGraph
+from jaxnn.hmm.beam.layout import IN_PAUSE, SearchGraph
 from jaxnn.hmm.beam.lookahead import SPAN, Frames, acoustic_look_ahead, empty_cache
 from jaxnn.hmm.beam.tokens import TOKEN, pass_tokens
-from jaxnn.hmm.beam.traceback import BOUNDARY, LINK, read_labels, read_lattice, with_room
-from jaxnn.hmm.lattice import Lattice
+from jaxnn.hmm.beam.traceback import (
+    BOUNDARY,
+    LINK,
+    read_labels,
+    read_lattice,
+    read_stretches,
+    with_room,
+)
+from jaxnn.hmm.lattice import NO_LABEL, Lattice
 
 _ROOM = 4  # How many times `max_tokens` a frame may make before they are pruned.
 _MOST_TOKENS = 1 << 22
@@ -24,6 +31,23 @@ class Pruning(NamedTuple):
     lattice_beam: float = 0.0  # The same for the lattice's paths. With 0 it holds only the best.
     # The acoustic look-ahead reads between these many frames ahead. (0, 0) turns it off.
     look_ahead: tuple[int, int] = (18, 90)
+
+
+class Stretch(NamedTuple):
+    """One label of a path, with its frames and what it added to the path's score."""
+
+    label: int
+    start: int
+    end: int
+    score: float
+
+
+class Partial(NamedTuple):
+    """The best path so far, which need not be at a place where it may end."""
+
+    stretches: list[Stretch]  # The last may not be over yet.
+    pause: int  # The frames that it has just spent in a pause.
+    may_end: bool  # Whether the automaton lets a sentence end with these labels.
 
 
 class Search:
@@ -63,6 +87,27 @@ class Search:
         blocks = max(0, len(scores) // SPAN - self._horizon) // self._block
         self._consume(scores, blocks * self._block * SPAN)
 
+    def best(self) -> Partial:
+        """The best path up to `frame`."""
+        if not (self.frame and self._count):
+            return Partial([], self.frame, False)
+        state, context, score, _, link = self._live()[0].item()
+        _, _, _, unit, _, role = self.graph.records.states[state].item()
+        end, score = self.frame, self._total + score - float(self._credit[unit])
+        found, stretches = read_stretches(self._links, link), []
+        for label, start, before in found:
+            if label != NO_LABEL:
+                stretches.append(Stretch(label, start, end, score - before))
+            end, score = start, before
+        pause = self.frame - found[0][1] if role == IN_PAUSE else 0
+        may_end = self.graph.records.automaton.final[context] > -np.inf
+        return Partial(stretches[::-1], pause, bool(may_end))
+
+    def close(self) -> None:
+        """Give up the search, and leave its look-ahead to the next one."""
+        self.graph.idle_caches.append(self._cache)
+        del self._cache
+
     def finish(self) -> Lattice | None:
         """The lattice of the paths that end where they may, or None if none was kept."""
         tokens, final, scores = self._ended()
@@ -86,8 +131,7 @@ class Search:
     def _ended(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """After the last frame: the tokens that may end, their final weights and their scores."""
         self._consume(self._waiting, len(self._waiting))
-        self.graph.idle_caches.append(self._cache)
-        del self._cache
+        self.close()
         tokens, records = self._live(), self.graph.records
         final = self.graph.final[tokens["state"]] + records.automaton.final[tokens["context"]]
         tokens, final = tokens[final > -np.inf], final[final > -np.inf]

@@ -88,6 +88,21 @@ def read_labels(links: np.ndarray, last: int) -> np.ndarray:
 
 
 @kernel
+def read_stretches(links: np.ndarray, last: int) -> list[tuple[int, int, float]]:
+    """The best history's words and pauses, last first: each one's label, frame and first score."""
+    stretches, label = [], NO_LABEL
+    while last >= 0:
+        link = links[last]
+        if link.label == BOUNDARY:
+            stretches.append((np.int64(label), np.int64(link.frame), link.score))
+            label = NO_LABEL
+        elif link.label >= 0:
+            label = link.label
+        last = link.previous
+    return stretches
+
+
+@kernel
 def _mark_histories(links: np.ndarray, kept: np.ndarray) -> None:
     for at in range(len(kept) - 2, -1, -1):
         if kept[at]:

@@ -1,0 +1,82 @@
+"""A stream's word error and latency on LibriSpeech dev, and its cost over hours of commands.
+
+python experiments/streaming.py DATA librispeech [EVERY [MODEL]]
+python experiments/streaming.py DATA hours HOURS
+"""
+
+import resource
+import sys
+import time
+from collections import defaultdict
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+from jaxnn import asr, io
+from jaxnn.io.corpus import find_entries
+from jaxnn.language import phrase_grammar
+
+RATE, CHUNK = 16000, 1600
+SAME_WORD = 0.15  # Seconds between the starts of a word and of its reference.
+
+
+def timed_events(stream: asr.Stream, samples: np.ndarray) -> list[tuple[float, asr.Event]]:
+    """Each event, with the seconds of audio that had been fed by then."""
+    events = []
+    for end in range(CHUNK, len(samples) + CHUNK, CHUNK):
+        events += [(end / RATE, event) for event in stream.feed(samples[end - CHUNK : end])]
+    return events + [(len(samples) / RATE, event) for event in stream.finish()]
+
+
+def librispeech(data: Path, every: str = "1", model: str | None = None) -> None:
+    """Each utterance has a new stream, and a second of silence after it."""
+    folder, reference = data / "librispeech", defaultdict(list)
+    for line in (folder / "dev.words.ctm").read_text().splitlines():
+        name, _, start, length, word = line.split()[:5]
+        reference[name].append((word.lower(), float(start), float(start) + float(length)))
+    entries = find_entries(folder / "dev")[:: int(every)]
+    speech = [asr.Utterance(*io.read_audio(one.audio), one.text()) for one in entries]
+    loaded = io.load_model(model) if model else io.load_model()
+    recognizer = asr.Recognizer(loaded, io.read_arpa(folder / "lm.arpa.xz"))
+    texts, word_delays, final_delays = [], [], []
+    for entry, one in zip(entries, speech, strict=True):
+        events = timed_events(recognizer.stream(RATE), np.pad(one.samples, (0, RATE)))
+        finals = [(at, event) for at, event in events if event.final and event.words]
+        texts.append(" ".join(event.text for _, event in finals))
+        shown = [(at, span) for at, event in events for span in event.words]
+        said = reference[Path(entry.id).name]
+        for word, start, end in said:
+            near = (pair for pair in shown if abs(pair[1].start - start) < SAME_WORD)
+            word_delays += [at - end for at, span in near if span.label.lower() == word][:1]
+        final_delays += [at - said[-1][2] for at, _ in finals[-1:]]
+    said = [one.text for one in speech]
+    print(f"streams: {asr.score(said, texts).word_error:.2f}% word error")
+    for name, delays in ("a word", word_delays), ("the final result", final_delays):
+        median, late = 1000 * np.quantile(delays, [0.5, 0.9])
+        print(f"{name}: {median:.0f} ms after its end, and nine in ten within {late:.0f} ms")
+    files = [result.text for result in recognizer.recognize(speech)]
+    print(f"files, with no speakers: {asr.score(said, files).word_error:.2f}% word error")
+
+
+def hours(data: Path, total: str) -> None:
+    """One stream hears AN4's training speakers say yes, no and the like, one every five seconds."""
+    entries = find_entries(data / "an4/train")
+    entries = [one for one in entries if len(one.text().split()) == 1]
+    clips = [io.read_audio(one.audio)[0][: 3 * RATE] for one in entries]
+    grammar = phrase_grammar(sorted({one.text().strip() for one in entries}))
+    stream, said = asr.Recognizer(io.load_model(), grammar).stream(RATE), cycle(clips)
+    for tenth in range(1, 11):
+        began, finals, count = time.process_time(), 0, round(float(total) * 72)
+        for _ in range(count):
+            clip = next(said)
+            for chunk in np.pad(clip, (0, 5 * RATE - len(clip))).reshape(-1, CHUNK):
+                finals += sum(bool(event.final and event.words) for event in stream.feed(chunk))
+        each = 1e6 * (time.process_time() - began) / (count * 5 * RATE / CHUNK)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        place = f"{tenth * float(total) / 10:.1f} h"
+        print(f"{place}: {each:.0f} µs a chunk, {peak} MB, {finals} of {count} heard", flush=True)
+
+
+if __name__ == "__main__":
+    {"librispeech": librispeech, "hours": hours}[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])

@@ -1,0 +1,142 @@
+"""One utterance of a stream: its search so far, and whether it has ended.
+
+The first frames are normalised on little evidence. Where later ones show that it misled, the
+utterance is scored and searched again from its start.
+"""
+
+from itertools import takewhile
+
+import numpy as np
+
+from jaxnn.acoustic.clips import Clip
+from jaxnn.acoustic.emissions import Emissions
+from jaxnn.acoustic.live_scores import LiveScores
+from jaxnn.acoustic.live_speaker import LiveSpeaker
+from jaxnn.acoustic.tied_model import TiedStateModel
+from jaxnn.asr.decode.decoder import Decoder
+from jaxnn.hmm.beam import Search
+from jaxnn.hmm.beam.state import Stretch
+from jaxnn.language.ngram import NGram
+
+_BEAM = 14.0  # Narrower than a file's, which is still used if this one loses every path.
+_LOOK_AHEAD = 3, 6  # In frames. It delays every word, so it is shorter than for a file.
+# The normaliser is measured again once the frames heard have grown by this factor, or on a frame
+# that is this many nats louder than any before it.
+_GROWTH, _LOUDER = 1.5, 1.0
+# The root mean square change in the normalised frames that is worth a second search: while the
+# utterance goes on, and at its end.
+_GROSS_CHANGE, _FINE_CHANGE = 0.5, 0.2
+# In frames. A long utterance ends at the first short pause, and then at last anywhere.
+_LONG, _SHORT_PAUSE, _LONGEST = 2000, 15, 2900
+_PATIENCE = 100  # The frames by which a pause must be longer where the end is in doubt.
+_MOST_SPEECH = 4  # Frames that are likelier speech than silence, in what counts as a pause.
+_LEAST_FIT = -2.0  # The score of a grammar's word that is shown before the end.
+
+
+def start_search(decoder: Decoder, scale: float) -> Search:
+    beam = decoder.given_beam or _BEAM
+    return decoder.start(scale, decoder.pruning._replace(beam=beam, look_ahead=_LOOK_AHEAD))
+
+
+class LiveUtterance:
+    def __init__(
+        self, model: TiedStateModel, decoder: Decoder, speaker: LiveSpeaker, spectrum: np.ndarray
+    ) -> None:
+        self._model, self._decoder, self._speaker = model, decoder, speaker
+        self._spectrum, self._count = [spectrum], len(spectrum)
+        self._measure(spectrum)
+        self._start(self._normaliser(spectrum))
+
+    def advance(self, block: np.ndarray) -> None:
+        self._spectrum.append(block)
+        self._count += len(block)
+        if self._count >= self._next_measure or block.mean(axis=1).max() > self._peak + _LOUDER:
+            spectrum = np.concatenate(self._spectrum)
+            self._measure(spectrum)
+            if self._change(frames := self._normaliser(spectrum)) > _GROSS_CHANGE:
+                self.search.close()
+                self._start(frames)
+                return
+        self._frames.append(self._normaliser(block))
+        self._search_on(self._scorer.advance(self._frames[-1]))
+
+    def flush(self, block: np.ndarray) -> None:
+        """Take the last frames of the input, and score all that were waiting for more."""
+        self._spectrum.append(block)
+        self._frames.append(self._normaliser(block) if len(block) else block)
+        self._search_on(self._scorer.peek(self._frames[-1]))
+
+    def words(self) -> list[Stretch]:
+        """The best words so far. A grammar's stop before the first that does not fit the sound."""
+        stretches = self._best.stretches
+        if not isinstance(self._decoder.language_model, NGram):
+            stretches = list(takewhile(lambda one: one.score >= _LEAST_FIT, stretches))
+        return stretches
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the best path is one pause."""
+        return self._best.pause == self.search.frame
+
+    def has_ended(self, pause: int) -> bool:
+        """Whether the last frames heard hold a pause of that many, at the end of a sentence."""
+        if self._count >= _LONGEST:
+            return True
+        if self.is_empty or not self._best.may_end:
+            pause += _PATIENCE
+        if self._count >= _LONG:
+            pause = _SHORT_PAUSE
+        missing, waiting = pause - self._best.pause, self._scored - self.search.frame
+        if missing <= -_PATIENCE:
+            return True
+        if not self._best.pause or missing > waiting + self._scorer.lag:
+            return False
+        # The search lags behind the sound, so the posteriors judge the frames that it has not seen.
+        unseen = np.concatenate(self._scores[-2:])
+        unseen = unseen[len(unseen) - waiting :]
+        speech = self._speech_in(unseen)
+        if speech < _MOST_SPEECH and missing > waiting:
+            speech += self._speech_in(self._scorer.peek(self._frames[-1][:0])[: missing - waiting])
+        return speech < _MOST_SPEECH
+
+    def end(self) -> tuple[Clip, Emissions, np.ndarray]:
+        """What `search` has been given, and the spectrum after that, which is not yet scored."""
+        whole, scores = np.concatenate(self._spectrum), np.concatenate(self._scores)
+        spectrum, rest = whole[: self._scored], whole[self._scored :]
+        if self.is_empty:
+            self._speaker.forget(len(spectrum))
+        else:
+            self._normaliser = self._speaker.remember(spectrum, scores)
+            if self._change(frames := self._normaliser(whole)) > _FINE_CHANGE:
+                self.search.close()
+                self.search = start_search(self._decoder, self._model.scale)
+                scores, self._scores = LiveScores(self._model).peek(frames)[: len(spectrum)], []
+                self._search_on(scores)
+        emissions = self._model.emissions_of(scores)
+        clip = Clip(0, "", None, None, emissions.duration, self._normaliser.bandwidth, spectrum)
+        return clip, emissions, rest
+
+    def _measure(self, spectrum: np.ndarray) -> None:
+        self._normaliser = self._speaker.normaliser(spectrum)
+        known = self._speaker.frames
+        self._next_measure = _GROWTH * (known + len(spectrum)) - known
+        self._peak = max(spectrum.mean(axis=1).max(), self._normaliser.gain + _LOUDER)
+
+    def _start(self, frames: np.ndarray) -> None:
+        self.search = start_search(self._decoder, self._model.scale)
+        self._scorer, self._frames, self._scored = LiveScores(self._model), [frames], 0
+        self._scores: list[np.ndarray] = []
+        self._search_on(self._scorer.advance(frames))
+
+    def _search_on(self, scores: np.ndarray) -> None:
+        self._scores.append(scores)
+        self._scored += len(scores)
+        self.search.advance(scores)
+        self._best = self.search.best()
+
+    def _change(self, frames: np.ndarray) -> float:
+        used = np.concatenate(self._frames)
+        return float(np.sqrt(np.square(frames[: len(used)] - used).mean()))
+
+    def _speech_in(self, scores: np.ndarray) -> int:
+        return int(np.sum(self._model.emissions_of(scores).activity() > -0.5))
