@@ -26,6 +26,11 @@ class Examples(NamedTuple):
         """One utterance that is in memory: frames [frames, dim] and the unit of each."""
         return cls(np.array([len(units)]), lambda: frames[:, None], lambda: units)
 
+    def only(self, kept: np.ndarray) -> "Examples":
+        """Those utterances that `kept` marks."""
+        rows = slice(None) if kept.all() else kept.repeat(self.lengths)
+        return Examples(self.lengths[kept], lambda: self.frames()[rows], lambda: self.units()[rows])
+
     def sequences(self) -> list[np.ndarray]:
         """The adapted frames of each utterance."""
         return self.split(self.frames()[:, -1].astype(np.float32))

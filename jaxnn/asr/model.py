@@ -10,6 +10,7 @@ from jaxnn.acoustic.clips import Clip, Unusable, clips_of
 from jaxnn.acoustic.emissions import AcousticModel, Emissions
 from jaxnn.acoustic.pytrees import static
 from jaxnn.acoustic.topology import Ctc, Topology
+from jaxnn.asr.calibration import Calibration
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.words import lexicon_for
 from jaxnn.asr.results import Utterance
@@ -40,6 +41,7 @@ class Model:
     language_model: "NGram | None" = static(None)  # Without one, CTC decoding is greedy.
     word_weight: float | None = static(None)  # See `Decoder`.
     refiner: Refiner | None = None
+    calibration: Calibration | None = static(None)  # Of confidences. Without one, the usual.
 
     @classmethod
     def of(cls, acoustic: AcousticModel, refiner: Refiner | None = None) -> "Model":

@@ -59,10 +59,16 @@ class Result(NamedTuple):
     lattices: "tuple[Lattice, ...]" = ()  # On request: one for each segment that was searched.
     language: str = ""  # From Whisper: the code of the language in which most words are.
     timing: str = ""  # From Whisper: "aligner", or "attention" for rougher times and no phones.
+    # Where a job has dropped the spans: how many words there were, and their mean confidence.
+    tally: tuple[int, float] = (0, 0.0)
 
     @property
     def text(self) -> str:
         return " ".join(word.label for word in self.words)
+
+    def without_spans(self) -> "Result":
+        mean = sum(word.confidence for word in self.words) / max(1, len(self.words))
+        return self._replace(words=(), phones=(), lattices=(), tally=(len(self.words), mean))
 
     @classmethod
     def failure(cls, id: str, cause: object) -> "Result":

@@ -12,9 +12,23 @@ from jaxnn.machine import describe_devices
 if TYPE_CHECKING:
     from jaxnn.asr import Result
 
+_POOR = 0.25  # A share of wrong words at which another model is worth a try.
+
 
 def model_name(model: str | None) -> str:
     return "the English model (--model gives another)" if model in (None, "english") else str(model)
+
+
+def _estimate(results: Sequence["Result"], model: str) -> None:
+    """What the confidences say of the word error. They cannot see words that were missed."""
+    if not (words := sum(one.tally[0] for one in results)):
+        return
+    wrong = 1 - sum(count * mean for count, mean in (one.tally for one in results)) / words
+    say(f"By their confidences, about {wrong:.0%} of the {words:,} words are wrong.")
+    if wrong > _POOR and "whisper" in model.lower():
+        say("note: a larger Whisper, or a model from `jaxnn train`, may do better", "yellow")
+    elif wrong > _POOR:
+        say("note: Whisper may do better: leave out --model and the search's options", "yellow")
 
 
 def finish(verb: str, results: Sequence["Result"], out: Path, model: str) -> None:
@@ -25,6 +39,8 @@ def finish(verb: str, results: Sequence["Result"], out: Path, model: str) -> Non
     for result in failed + doubtful[:MOST_LISTED]:
         colour = "red" if result.status == "failed" else "yellow"
         say(f"{result.status}: {result.id}: {result.reason}", colour)
+    if verb == "Decoded":
+        _estimate(results, model)
     minutes = sum(result.duration for result in results) / 60
     say(
         f"{verb} {len(results) - len(failed):,} of {len(results):,} utterances "

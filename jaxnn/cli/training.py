@@ -89,6 +89,11 @@ def train(
         )
     if training.unheard_phones:
         say(f"note: no transcript uses the phones {' '.join(training.unheard_phones)}", "yellow")
+    if score := training.held_out:
+        say(
+            f"On {score.words:,} held-out words, with an n-gram of the other transcripts: "
+            f"{score.word_error:.1f}% word error, {score.character_error:.1f}% character error"
+        )
     ngram = training.model.language_model
     say(
         f"Wrote {model}: {len(training.model.phones)} phones, "

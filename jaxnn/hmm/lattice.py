@@ -4,6 +4,7 @@
 # mypy: disable-error-code="assignment, return-value, var-annotated"
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -284,7 +285,9 @@ def _forward(
     totals[0] = 0
     for arc in range(len(targets)):
         held, score = totals[targets[arc]], totals[sources[arc]] + scores[arc]
-        totals[targets[arc]] = np.logaddexp(held, score) if summed else max(held, score)
+        totals[targets[arc]] = max(held, score)
+        if summed and min(held, score) > -np.inf:
+            totals[targets[arc]] += math.log1p(math.exp(-abs(held - score)))
     return totals
 
 

@@ -24,6 +24,7 @@ from jaxnn.acoustic.clips import BANK
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.acoustic.pytrees import static_names
 from jaxnn.asr.align.refiner.model import BoundaryRefiner
+from jaxnn.asr.calibration import Calibration
 from jaxnn.asr.model import Model
 from jaxnn.asr.training.networks import NetworkMaker, own_network
 from jaxnn.errors import InputError
@@ -66,6 +67,7 @@ def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
         "acoustic_scale": acoustic.scale,
         "gmm_weight": acoustic.gmm_weight,
         "word_weight": model.word_weight,
+        "calibration": model.calibration,
     }
     parts = {"frontend": acoustic.frontend, "fmllr": acoustic.fmllr, "refiner": refiner}
     for name, part in (parts | {"refiner/frontend": refiner and refiner.frontend}).items():
@@ -99,8 +101,13 @@ def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> 
         if "refiner" in settings:
             frontend = _frontend(stored, "refiner/frontend")
             refiner = _from_fields(BoundaryRefiner, stored, "refiner", frontend=frontend)
+        calibration = None
+        if fitted := settings["calibration"]:
+            calibration = Calibration(fitted[0], tuple(fitted[1]))
         ngram = NGram.from_arrays(stored.under("ngram/")) if stored.under("ngram/") else None
-        model = Model(acoustic, _lexicon(stored), ngram, settings["word_weight"], refiner)
+        model = Model(
+            acoustic, _lexicon(stored), ngram, settings["word_weight"], refiner, calibration
+        )
         check_model(model)
         return model
 

@@ -10,6 +10,7 @@ from jaxnn.acoustic.clips import BANK
 from jaxnn.acoustic.gmm import NUM_CEPSTRA
 from jaxnn.acoustic.tree import NUM_PLACES, PLACE, STATES_PER_PHONE
 from jaxnn.asr.align.refiner.model import BoundaryRefiner
+from jaxnn.asr.calibration import EVIDENCE
 from jaxnn.asr.model import Model
 from jaxnn.errors import InputError
 
@@ -27,8 +28,16 @@ def check_model(model: Model) -> None:
     _require(acoustic.topology.state_shift == acoustic.frame_shift, "topology")
     for scorer in filter(None, (acoustic.scorer, acoustic.gmm)):
         _require(scorer.log_priors.shape == (num_units,), "acoustic model")
-    weights = acoustic.scale, 1 + acoustic.gmm_weight
-    _require(_are_positive(*weights) and np.isfinite(model.word_weight or 0), "weights")
+    _require(
+        _are_positive(acoustic.scale, 1 + acoustic.gmm_weight)
+        and np.isfinite(model.word_weight or 0),
+        "weights",
+    )
+    if model.calibration:
+        bias, weights = model.calibration
+        _require(
+            len(weights) == len(EVIDENCE) and np.isfinite([bias, *weights]).all(), "calibration"
+        )
     _require(set(model.phones).issuperset(model.lexicon.phones), "lexicon")
     _require(not g2p or model.lexicon.symbols.issuperset(g2p.phones), "G2P model")
     if isinstance(refiner := model.refiner, BoundaryRefiner):

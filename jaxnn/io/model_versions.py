@@ -36,4 +36,4 @@ def _from_version_1(stored: Stored) -> Stored:
         settings["refiner"] = _REFINER | {"trust": settings.pop("trust")}
         settings["refiner/frontend"] = settings["frontend"]
         arrays["refiner/frontend/mean"] = arrays["frontend/mean"]
-    return Stored(settings | {"version": 2}, arrays)
+    return Stored(settings | {"version": 2, "calibration": None}, arrays)

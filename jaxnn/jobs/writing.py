@@ -121,7 +121,7 @@ class Writer(ExitStack):
                 with self._failing(usable):
                     self._write(entry.recording, usable)
             for one in results:
-                brief = one if self._keep_spans else one._replace(words=(), phones=(), lattices=())
+                brief = one if self._keep_spans else one.without_spans()
                 self._done.setdefault(one.id, brief)
 
     def _write(self, recording: str, results: list[Result]) -> None:

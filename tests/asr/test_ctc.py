@@ -119,7 +119,7 @@ def test_the_search_equals_an_enumeration_of_all_frame_labellings(seed):
             score = emissions.scale * emissions.scores[range(6), path].sum() - 0.7 * extra_pauses
             best[words] = max(best.get(words, -np.inf), score)
     truth = dict(zip(best, ngram.score(list(best)) + np.array([*best.values()]), strict=True))
-    near = {words: score for words, score in truth.items() if score > max(truth.values()) - 6}
+    near = {words: score for words, score in truth.items() if score > max(truth.values()) - 4}
     decoder = asr.Decoder(tokens, ngram, open_vocabulary=False, word_weight=0, beam=np.inf)
     lattice = decoder.lattice(emissions)
     found = {tuple(lattice.words[n] for n in one): s for one, s in lattice.n_best(len(near))}

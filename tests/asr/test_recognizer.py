@@ -39,7 +39,7 @@ def test_speech_outside_a_grammar_is_not_ok(tones, model):
     short = inside._replace(samples=inside.samples[:600])
     results = recognizer.recognize([inside, outside, short])
     assert [result.status for result in results] == ["ok", "doubtful", "failed"]
-    assert results[0].text == "oh ah"
+    assert results[0].text == "oh ah" and not results[1].text
 
 
 def test_words_that_cannot_be_guessed_are_never_dropped_in_silence(model):

@@ -71,7 +71,7 @@ def test_the_lattice_holds_the_best_of_an_enumeration_of_sentences(topology, nam
     sentences = [one for size in range(5) for one in product(known, repeat=size)]
     truth = np.add(*aligned(emissions, language_model, sentences))
     near = {
-        one: total for one, total in zip(sentences, truth, strict=True) if total > max(truth) - 6
+        one: total for one, total in zip(sentences, truth, strict=True) if total > max(truth) - 4
     }
     found = sentences_of(decoder(topology, language_model).lattice(emissions), len(near))
     assert found == pytest.approx(near, abs=1e-4) and len(near) > 1

@@ -156,12 +156,11 @@ def test_a_bad_setting_is_named(settings):
         asr.Recipe(**settings)
 
 
-def test_real_speech_is_learnt_in_seconds(corpora):
+def test_the_default_recipe_on_held_out_speakers_of_an4(corpora):
     speech = list(io.read_corpus(corpora / "an4/train"))
     held = set(sorted({one.speaker for one in speech})[::8])
     dev = [one for one in speech if one.speaker in held]
-    recipe = asr.Recipe(width=96, epochs=4, mmi=0.0)
     lexicon = io.read_lexicon(corpora / "an4/lexicon.txt")
-    model = asr.train([u for u in speech if u.speaker not in held], lexicon, recipe=recipe).model
+    model = asr.train([u for u in speech if u.speaker not in held], lexicon).model
     results = asr.Recognizer(model, io.read_arpa(corpora / "an4/lm.arpa")).recognize(dev)
-    assert asr.score([u.text for u in dev], [r.text for r in results]).word_error < 18
+    assert asr.score([u.text for u in dev], [r.text for r in results]).word_error <= 6

@@ -51,12 +51,14 @@ def _along(
         return Alignment(columns.id, columns.duration, words, problem=problem)
     (sounds, bounds), units = states.segments(path), compact.graph.units[path]
     read = columns.scores[np.arange(len(units)), units]
-    totals = columns.scale * np.add.reduceat(read, bounds[:-1])
+    totals = np.add.reduceat(read, bounds[:-1])
     if isinstance(columns.topology, Ctc):  # A token's highest posterior. Blanks say nothing.
         logs = np.where(states.positions[path], -np.inf, read + columns.log_priors[units])
         confidences = np.exp(np.minimum(np.maximum.reduceat(logs, bounds[:-1]), 0))
     else:
-        confidences = np.exp(-np.logaddexp(0, -_SHARPNESS * totals / np.diff(bounds)))
+        confidences = np.exp(
+            -np.logaddexp(0, -_SHARPNESS * columns.scale * totals / np.diff(bounds))
+        )
     times = columns.frame_shift * bounds
     return Alignment(columns.id, columns.duration, words, sounds, times, confidences, totals)
 

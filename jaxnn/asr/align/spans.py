@@ -19,12 +19,18 @@ _PHONE_SECONDS = 0.01, 0.15  # The least and the most for a phone of a word that
 _PHONES_PER_LETTER = 2  # Of an unknown word, whose letters may be digits or ideographs.
 _MISFIT = 0.4  # A word with less confidence does not fit.
 _MISFITS_IN_A_ROW = 3  # More than a slip of the pen.
+_LEAST_MEAN = 0.6  # Of the confidences of a decoded result that is `ok`.
 _LEAST_EXPLAINED = 0.35  # Right transcripts explain over twice this share of the speech.
 
 
 def result_of(alignment: Alignment) -> Result:
     if alignment.problem:
         return Result.failure(alignment.id, alignment.problem)
+    if reason := alignment.rejection:
+        doubts, lattices = (Doubt(0.0, alignment.duration, reason, 0.0),), alignment.lattices
+        return Result(
+            alignment.id, "doubtful", reason, alignment.duration, doubts=doubts, lattices=lattices
+        )
     words, times = alignment.words, np.minimum(alignment.bounds.round(6), alignment.duration)
     sounds = [
         (sound.word, Span(sound.label, start, end, confidence))
@@ -38,11 +44,15 @@ def result_of(alignment: Alignment) -> Result:
     phones = _phones_by_word(words, sounds)
     spans = tuple(map(_word_span, words, phones))
     spoken = [index for index, word in enumerate(words) if not word.is_noise]
-    misfits = _misfits([spans[at] for at in spoken])
-    worst, unexplained = max(misfits, key=len, default=[]), list(_unexplained(sounds))
-    is_slip = len(worst) < min(_MISFITS_IN_A_ROW, len(spoken))
-    reason = _unknown(words) or ("" if is_slip or not worst else _doubt(worst).reason)
-    reason = reason or (unexplained[0].reason if unexplained else "")
+    if alignment.word_confidences is None:
+        reason, doubts = _misfits([spans[at] for at in spoken], sounds)
+    else:
+        pairs = zip(spans, alignment.word_confidences.tolist(), strict=True)
+        spans = tuple(span._replace(confidence=own) for span, own in pairs)
+        reason, doubts = unsure(spans)
+    reason = _unknown(words) or alignment.warning or reason
+    if reason and not doubts:
+        doubts = (Doubt(spans[0].start, spans[-1].end, reason, _MISFIT),)
     # Guesses are listed as they were said, so that giving them back as a lexicon changes nothing.
     guessed = guesses_in(
         word._replace(pronunciations=[tuple(one.label for one in own if one.label != PAUSE)])
@@ -58,9 +68,17 @@ def result_of(alignment: Alignment) -> Result:
         tuple(phone for index in spoken for phone in phones[index] if phone.label != PAUSE),
         alignment.alternatives,
         guessed,
-        tuple(sorted([*map(_doubt, misfits), *unexplained])),
+        doubts,
         lattices=alignment.lattices,
     )
+
+
+def unsure(words: Sequence[Span]) -> tuple[str, tuple[Doubt, ...]]:
+    """Why decoded words are probably wrong, if they are, and the runs of them that need a look."""
+    reason, doubts = _weak_runs(words, "unsure of")
+    if words and (mean := sum(word.confidence for word in words) / len(words)) < _LEAST_MEAN:
+        reason = f"only about {mean:.0%} of the words are likely to be right"
+    return reason, doubts
 
 
 def _tags_widened(words: Sequence[Word], sounds: Sequence[Sound]) -> list[Sound]:
@@ -124,15 +142,35 @@ def _unknown(words: Sequence[Word]) -> str:
     return f"no pronunciation could be guessed for {some_of(labels)}" if labels else ""
 
 
-def _misfits(words: Sequence[Span]) -> list[list[Span]]:
-    """Each run of words that do not fit the audio."""
-    return [list(run) for bad, run in groupby(words, lambda word: word.confidence < _MISFIT) if bad]
+def _misfits(
+    words: Sequence[Span], sounds: Sequence[tuple[int, Span]]
+) -> tuple[str, tuple[Doubt, ...]]:
+    """As `unsure`, for the words of a given text."""
+    reason, doubts = _weak_runs(words, "the audio does not fit")
+    for doubt in _unexplained(sounds):
+        reason, doubts = reason or doubt.reason, tuple(sorted([*doubts, doubt]))
+    return reason, doubts
 
 
-def _doubt(run: Sequence[Span]) -> Doubt:
-    quoted = " ".join(word.label for word in run[:6]) + " …" * (len(run) > 6)
-    confidence = math.prod(word.confidence for word in run)
-    return Doubt(run[0].start, run[-1].end, f"the audio does not fit “{quoted}”", confidence)
+def _weak_runs(words: Sequence[Span], phrase: str) -> tuple[str, tuple[Doubt, ...]]:
+    """A doubt for each run of words with little confidence, and that of a long run as a reason."""
+    runs = [list(run) for weak, run in groupby(words, lambda one: one.confidence < _MISFIT) if weak]
+    doubts = tuple(
+        Doubt(
+            run[0].start,
+            run[-1].end,
+            f"{phrase} {quoted(run)}",
+            math.prod(one.confidence for one in run),
+        )
+        for run in runs
+    )
+    sizes = list(map(len, runs))
+    is_long = runs and max(sizes) >= min(_MISFITS_IN_A_ROW, len(words))
+    return doubts[sizes.index(max(sizes))].reason if is_long else "", doubts
+
+
+def quoted(words: Sequence[Span]) -> str:
+    return f"“{' '.join(word.label for word in words[:6])}{' …' * (len(words) > 6)}”"
 
 
 def _unexplained(sounds: Sequence[tuple[int, Span]]) -> Iterator[Doubt]:

@@ -10,6 +10,8 @@ from jaxnn.acoustic.emissions import Emissions
 from jaxnn.acoustic.topology import Ctc, TiedStates, Topology
 from jaxnn.asr.align.forced import force_align
 from jaxnn.asr.align.spans import result_of
+from jaxnn.asr.calibration import Calibration
+from jaxnn.asr.decode.confidence import CTC, TIED_STATES, judged, judged_in_grammar
 from jaxnn.asr.decode.greedy import greedy_words
 from jaxnn.asr.decode.search import WordGraph
 from jaxnn.asr.graphs.alignment import Alignment
@@ -28,7 +30,8 @@ from jaxnn.language.ngram import FIRST_WORD, NGram, word_loop
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead
 
-_BEAM, _LATTICE_BEAM = 17.0, 6.0
+_BEAM = 17.0
+_LATTICE_BEAM, _LISTING_BEAM = 4.0, 6.0  # For confidences, and for when other sentences are wanted.
 _SMALL_GRAPH = 20_000  # States. With so few, twice the beam costs little.
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 _RESCORED = 100
@@ -71,6 +74,7 @@ class Decoder:
         lattices: Whether results keep their lattices.
         beam, max_tokens: The limits of the search. Wider is slower and safer.
         tie_breaker: An n-gram whose commoner word wins where the language model rates two alike.
+        calibration: What turns the evidence for a word into its confidence.
 
     Attributes:
         guessed: The words outside the lexicon, each with the likeliest of its guessed
@@ -93,6 +97,7 @@ class Decoder:
         beam: float | None = None,
         max_tokens: int = 6000,
         tie_breaker: NGram | None = None,
+        calibration: Calibration | None = None,
     ) -> None:
         if not ((beam is None or beam > 0) and max_tokens > 0 and lm_weight > 0 <= alternatives):
             raise InputError(
@@ -112,8 +117,10 @@ class Decoder:
         is_ctc = isinstance(topology, Ctc)
         if not isinstance(lexicon, TokenLexicon):
             lexicon = lexicon_for(topology, lexicon)
+        lists = rescorer or lattices or alternatives > 1
+        self.calibration = calibration or (CTC if is_ctc else TIED_STATES)
         if language_model is None:
-            if rescorer or lattices or alternatives > 1:
+            if lists:
                 raise InputError("greedy decoding gives one sentence: add a language model")
             return
         words, self.unpronounced = vocabulary_of(language_model, lexicon)
@@ -134,7 +141,7 @@ class Decoder:
         # A CTC path that may not spell must outlast the tokens that were misheard.
         wide = len(self._words.graph.final) < _SMALL_GRAPH or (is_ctc and not spells)
         beam = beam or _BEAM * (2 if wide else 1)
-        self.pruning = Pruning(beam, max_tokens, _LATTICE_BEAM)
+        self.pruning = Pruning(beam, max_tokens, _LISTING_BEAM if lists else _LATTICE_BEAM)
         if is_ctc:  # A token lasts a frame or two, so the next frames say nothing of it.
             self.pruning = self.pruning._replace(look_ahead=(0, 0))
 
@@ -250,7 +257,13 @@ class Decoder:
                 yield Alignment(emissions.id, emissions.duration, (), problem=_problem(emissions))
                 continue
             kept = (lattice,) if lattice and self.lattices else ()
-            yield next(aligned)._replace(alternatives=self._listed(listed), lattices=kept)
+            one = next(aligned)._replace(alternatives=self._listed(listed), lattices=kept)
+            if not (lattice and one.words) or one.problem:
+                yield one
+            elif isinstance(self.language_model, NGram):
+                yield judged(one, emissions, lattice, self.calibration)
+            else:
+                yield judged_in_grammar(one, emissions, lattice)
 
     def _rescored(self, lists: Sequence[Sequence[_Sentence]]) -> Sequence[Sequence[_Sentence]]:
         """The lists in their order once the rescorer's scores replace the language model's."""

@@ -32,7 +32,11 @@ class Recognizer:
         self.model, own = model.with_lexicon(lexicon), model.language_model
         if language_model is None and own:
             language_model = own.with_words(lexicon.spellings if lexicon else ())
-        options = {"word_weight": model.word_weight, "tie_breaker": own} | options
+        options = {
+            "word_weight": model.word_weight,
+            "tie_breaker": own,
+            "calibration": model.calibration,
+        } | options
         topology = model.acoustic.topology
         self.decoder = Decoder(topology, language_model, self.model.lexicon, **options)
         self.guessed, self.unpronounced = self.decoder.guessed, self.decoder.unpronounced

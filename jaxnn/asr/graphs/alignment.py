@@ -22,8 +22,12 @@ class Alignment(NamedTuple):
     sounds: Sequence[Sound] = ()  # Pauses and filler too. Words that were skipped have none.
     bounds: np.ndarray = np.zeros(1)  # [sounds + 1], in seconds.
     confidences: np.ndarray = np.zeros(0)  # [sounds]
-    scores: np.ndarray = np.zeros(0)  # [sounds]: the sum over each one's frames, scaled.
+    scores: np.ndarray = np.zeros(0)  # [sounds]: the sum over each one's frames.
     problem: str = ""
     # The rest is set where the words come from a search.
     alternatives: tuple[Alternative, ...] = ()
+    evidence: np.ndarray | None = None  # [words, kinds], for a `Calibration`.
+    word_confidences: np.ndarray | None = None
+    rejection: str = ""  # Why the words are not to be given out.
+    warning: str = ""  # Why they are doubtful, whatever their confidences.
     lattices: "tuple[Lattice, ...]" = ()

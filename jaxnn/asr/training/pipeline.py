@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 import jaxnn
-from jaxnn.acoustic import Frontend, Gmm, Hybrid, Store
+from jaxnn.acoustic import Examples, Frontend, Gmm, Hybrid, Store
 from jaxnn.acoustic.gmm import observations
 from jaxnn.asr.graphs.words import SPN
 from jaxnn.asr.model import Model
-from jaxnn.asr.results import Progress, Result, Utterance, no_progress
+from jaxnn.asr.results import Progress, Result, Score, Utterance, no_progress
+from jaxnn.asr.training import held_out
 from jaxnn.asr.training.alignments import align, realign, tied
 from jaxnn.asr.training.checkpoints import Checkpoints, digest, from_every_process
 from jaxnn.asr.training.data import Features, TrainingSet
@@ -34,6 +34,9 @@ class Training(NamedTuple):
     hours: float  # Of the speech that was used.
     unknown_words: dict[str, list[str]]  # Outside the lexicon, by id. Most were guessed.
     unheard_phones: list[str]  # Of the lexicon. The model knows nothing of their sound.
+    held_out: Score | None = (
+        None  # On speech that the network did not train on, if it can be spared.
+    )
 
 
 def train(
@@ -80,15 +83,17 @@ def train(
     data = features.transcribed(lexicon, tolerance, checkpoints)
 
     if init:
-        model, unheard = fine_tuned(init, data, recipe, seed, on_progress), []
+        model, unheard, score = fine_tuned(init, data, recipe, seed, on_progress), [], None
     else:
-        recipe = data.sized(recipe)
+        recipe, held = data.sized(recipe), held_out.choose(data)
         model = first or _gaussians(data, recipe, on_progress)
         if recipe.scorer != "gmm":
             release_memory()
-            model = _with_network(data, model, recipe, network, seed, on_progress)
-        unheard = data.unheard(model.phones)
-    return Training(model, list(data.left_out), data.hours, data.unknown_words, unheard)
+            model = _with_network(data, held, model, recipe, network, seed, on_progress)
+        on_progress("Calibrating confidences", 0, 0)
+        (model, score), unheard = held_out.calibrate(data, held, model), data.unheard(model.phones)
+    score = None if recipe.scorer == "gmm" else score  # Gaussians train on all of the speech.
+    return Training(model, list(data.left_out), data.hours, data.unknown_words, unheard, score)
 
 
 def _gaussians(data: TrainingSet, recipe: Recipe, on_progress: Progress) -> Model:
@@ -102,6 +107,7 @@ def _gaussians(data: TrainingSet, recipe: Recipe, on_progress: Progress) -> Mode
 
 def _with_network(
     data: TrainingSet,
+    held: np.ndarray,
     first: Model,
     recipe: Recipe,
     network: NetworkMaker | None,
@@ -109,16 +115,18 @@ def _with_network(
     on_progress: Progress,
 ) -> Model:
     examples = align(data, first, on_progress=on_progress)
+
+    def realigned(hybrid: Hybrid) -> list[Examples]:
+        return held_out.without(realign(data, first, hybrid, on_progress), held)
+
     model = train_network(
-        examples,
+        held_out.without(examples, held),
         first,
         recipe=recipe,
         network=network,
         seed=seed,
         on_progress=on_progress,
-        realign=partial(realign, data, first, on_progress=on_progress)
-        if recipe.realignment
-        else None,
+        realign=realigned if recipe.realignment else None,
         checkpoints=data.checkpoints,
     )
     if recipe.scorer == "network":

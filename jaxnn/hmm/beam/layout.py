@@ -33,6 +33,7 @@ class Records(NamedTuple):
     ranges: np.ndarray  # int32 [branches, 2]: a branch's first label, and one past its last.
     automaton: Automaton
     most_weight: np.float32  # Of any arc into a branch.
+    most_gain: np.float32  # That, plus the automaton's greatest weight if it is above 0.
 
 
 class SearchGraph:
@@ -81,13 +82,15 @@ class SearchGraph:
         forking = arcs["branch"] >= 0
         states["fork"][sources[forking]] = places[0, origins[forking]]
         by_source = np.lexsort((arcs["branch"], sources))
+        most_weight = np.max(arcs["weight"], where=forking, initial=0)
         self.records = Records(
             states,
             arcs[by_source[~to_null[by_source]]],
             np.append(starts, len(order)).astype(np.int32),
             branches[order, 1:].astype(np.int32, order="C"),
             Automaton._make([*map(np.array, automaton[:-1]), int(automaton.start)]),
-            np.max(arcs["weight"], where=forking, initial=0),
+            most_weight,
+            most_weight + np.max(automaton.weights, initial=0),
         )
         self.final, self.num_units = np.asarray(graph.final), int(units.max()) + 1
         self.unit_pairs = _unit_pairs(units[sources], units[targets])

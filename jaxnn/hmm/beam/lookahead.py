@@ -12,6 +12,7 @@ follow its own. The credit is taken back in the next frame.
 # Numba infers its own types, and mypy cannot follow them.
 # mypy: disable-error-code="arg-type, assignment, call-overload, operator, return-value"
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,10 @@ _MOST_STEPS, _MOST_ENTRIES = 1 << 19, 1 << 15
 
 _MIX = 0x61C8864680B583EB  # Multiplying by this stirs a key's bits into the upper ones.
 _NEVER, _ZERO = np.float32(-np.inf), np.float32(0)
+
+# For functions that only kernels call. One that allocates nothing can also go without Numba's
+# runtime (`_nrt`), which spares the counting of references to its arrays.
+helper = partial(kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Frames(NamedTuple):
@@ -58,18 +63,18 @@ def empty_cache(graph: Records) -> Cache:
     return Cache(entries, steps, np.zeros(1, np.int64))
 
 
-@kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@helper
 def pair_key(high: int, low: int) -> int:
     return np.int64(high) << 32 | np.int64(low)
 
 
-@kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@helper
 def slot_of(key: int, size: int) -> np.uint64:
     """A slot in a table whose size is a power of two."""
     return np.uint64(key * _MIX >> 36 & size - 1)
 
 
-@kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@helper(_nrt=False)
 def fill_cache(graph: Records, cache: Cache, context: int, fork: int) -> None:
     """Cache the steps from `context` into the branches of `fork`, and those of its back-offs."""
     lm, ranges, entries, steps = graph.automaton, graph.ranges, cache.entries, cache.steps

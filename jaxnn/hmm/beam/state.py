@@ -11,7 +11,6 @@ from jaxnn.hmm.beam.tokens import TOKEN, pass_tokens
 from jaxnn.hmm.beam.traceback import (
     BOUNDARY,
     LINK,
-    read_labels,
     read_lattice,
     read_stretches,
     with_room,
@@ -119,14 +118,16 @@ class Search:
         ends["label"], ends["previous"], ends["frame"] = BOUNDARY, tokens["link"], self.frame
         ends["score"], numbers = scores, self._size + np.arange(len(tokens))
         automaton = self.graph.records.automaton
-        return read_lattice(self._links, numbers, final, automaton, float(self._limits[2]))
+        links = self._links[: self._size + len(tokens)]
+        return read_lattice(links, numbers, final, automaton, float(self._limits[2]))
 
     def finish_best(self) -> np.ndarray | None:
         """`finish`, but much quicker, for only the labels of the best path."""
         tokens, final, scores = self._ended()
         if not (self.frame and len(tokens)):
             return None
-        return read_labels(self._links, tokens["link"][(scores + final).argmax()])
+        found = read_stretches(self._links, int(tokens["link"][(scores + final).argmax()]))
+        return np.array([label for label, _, _ in found[::-1] if label != NO_LABEL], int)
 
     def _ended(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """After the last frame: the tokens that may end, their final weights and their scores."""

@@ -9,7 +9,7 @@ Indices are unsigned where it matters, which spares Numba's check for a negative
 import numpy as np
 
 from jaxnn.hmm.beam.layout import IN_PAUSE, WORD_START, Records
-from jaxnn.hmm.beam.lookahead import SPAN, Cache, Frames, fill_cache, pair_key, slot_of
+from jaxnn.hmm.beam.lookahead import SPAN, Cache, Frames, fill_cache, helper, pair_key, slot_of
 from jaxnn.hmm.beam.traceback import BOUNDARY, MERGE
 from jaxnn.kernels import kernel
 
@@ -29,7 +29,7 @@ _SLACK = np.float32(0.5)  # Lets a beam that the cap on tokens has narrowed wide
 _TOO_MANY_TOKENS, _TOO_MANY_LINKS = -1, -2
 
 
-@kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@helper
 def _beam_that_keeps(tokens: np.ndarray, beam: float, most: int) -> float:
     """The beam, narrowed if it would keep many more than the best `most` tokens."""
     if len(tokens) <= most:
@@ -48,7 +48,7 @@ def _beam_that_keeps(tokens: np.ndarray, beam: float, most: int) -> float:
     return beam
 
 
-@kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@helper(_nrt=False)
 def _pass_frame(
     graph: Records,
     cache: Cache,
@@ -89,6 +89,8 @@ def _pass_frame(
             for number in range(source.first_arc, source.end_arc):
                 arc = arcs[np.uint32(number)]
                 if arc.branch >= 0:
+                    if own + graph.most_gain + gains[arc.unit] < cutoff:
+                        continue  # No language score can save it, so none is looked up.
                     if start < 0:
                         entry = entries[slot_of(pair_key(context, source.fork), len(entries))]
                         if entry.key != pair_key(context, source.fork):

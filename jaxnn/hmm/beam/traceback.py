@@ -8,8 +8,6 @@ lattice's nodes, and each way back from one boundary to the one before becomes a
 # Numba infers its own types, and mypy cannot follow them.
 # mypy: disable-error-code="arg-type, assignment, return-value, var-annotated"
 
-import heapq
-
 import numpy as np
 
 from jaxnn.hmm.automaton import Automaton
@@ -28,14 +26,13 @@ LINK = np.dtype(
     ],
     align=True,
 )
-_MOST_ARCS = 2_000_000  # Past these, each node keeps only its best way in.
+# A way back from a link to a boundary, and how much worse it is than the link's best history.
+_WAY = np.dtype([("source", "i4"), ("label", "i4"), ("margin", "f4")])
 
 
 def with_room(links: np.ndarray, size: int, held: np.ndarray) -> tuple[np.ndarray, int]:
     """The links and their number, less those that none of `held` leads to. Renumbers `held`."""
-    kept = np.zeros(size + 1, bool)  # The extra place is link -1, the empty history.
-    kept[held] = True
-    _mark_histories(links, kept)
+    kept = _deficits(links[:size], held, np.zeros(len(held))) < np.inf
     live, numbers = links[:size][kept[:-1]], np.append(kept[:-1].cumsum() - 1, -1)
     for pointers in live["previous"], live["other"], held:
         pointers[:] = numbers[pointers]
@@ -50,21 +47,32 @@ def read_lattice(
 ) -> Lattice:
     """The paths within `beam` of the best. They end at boundaries `ends`, with weights `final`."""
     totals = links["score"][ends] + final
-    trace = _trace
-    if not beam:  # One path is quick to follow in Python, which spares a first run the compilation.
-        best = [totals.argmax()]
-        trace, ends, final, totals = _trace.py_func, ends[best], final[best], totals[best]
-    found = np.array(trace(links, ends, totals.max() - totals, float(beam)))
-    sources, targets, labels = found[:, :3].T.astype(np.int64)
-    scores = links["score"][targets] - found[:, 3] - links["score"][sources]
+    if not beam:  # Of paths that tie, keep one.
+        totals = np.where(np.arange(len(ends)) == totals.argmax(), totals, -np.inf)
+    deficits = _deficits(links, ends, totals.max() - totals)
+    kept = np.flatnonzero(deficits[:-1] <= beam)
+    spans, ways = np.zeros((len(links) + 1, 2), np.int64), np.empty(8 * len(kept), _WAY)
+    while not _find_ways(links, kept, deficits, float(beam), spans, ways):
+        ways = np.empty(4 * len(ways), _WAY)
+    targets = kept[links["label"][kept] == BOUNDARY]
+    firsts, lasts = spans[links["previous"][targets]].T
+    counts = lasts - firsts
+    found = ways[np.arange(counts.sum()) + np.repeat(lasts - counts.cumsum(), counts)]
+    targets = targets.repeat(counts)
+    near = deficits[targets] + found["margin"] <= beam
+    (sources, labels, margins), targets = (
+        (found[name][near] for name in _WAY.names or ()),
+        targets[near],
+    )
+    scores = links["score"][targets] - margins - links["score"][sources]
     language = np.zeros(len(labels))
     said = labels != NO_LABEL
     language[said] = automaton.weigh(links["context"][sources[said]], labels[said])
 
     # Links are made in order of time. All first boundaries are one node, and a last one is added.
-    ended = np.isin(ends, targets)
+    ended = deficits[ends] <= beam
     sources = np.where(links["frame"][sources] == 0, -1, sources)
-    nodes = np.unique(np.append(targets, -1))
+    nodes = np.unique(np.concatenate([[-1], sources, targets]))
     sources, targets = np.append(sources, ends[ended]), np.append(targets, [-2] * ended.sum())
     return Lattice.of(
         times=np.concatenate([[0], links["frame"][nodes[1:]], links["frame"][ends[:1]]]),
@@ -74,17 +82,6 @@ def read_lattice(
         acoustic=np.append(scores - language, np.zeros(ended.sum())),
         language=np.append(language, final[ended]),
     )
-
-
-@kernel
-def read_labels(links: np.ndarray, last: int) -> np.ndarray:
-    """The labels of the best history that ends with link `last`."""
-    labels = []
-    while last >= 0:
-        if links[last].label >= 0:
-            labels.append(links[last].label)
-        last = links[last].previous
-    return np.array(labels[::-1])
 
 
 @kernel
@@ -102,47 +99,64 @@ def read_stretches(links: np.ndarray, last: int) -> list[tuple[int, int, float]]
     return stretches
 
 
-@kernel
-def _mark_histories(links: np.ndarray, kept: np.ndarray) -> None:
-    for at in range(len(kept) - 2, -1, -1):
-        if kept[at]:
-            kept[links[at].previous] = kept[links[at].other] = True
+def _deficits(links: np.ndarray, ends: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """How far the best path through each link falls short of the best of all, given that of `ends`.
 
-
-@kernel
-def _trace(
-    links: np.ndarray, ends: np.ndarray, deficits: np.ndarray, beam: float
-) -> list[tuple[float, float, float, float]]:
-    """Arcs as a source, a target, a label, and the margin to the best path into the target.
-
-    A deficit is how far the best whole path through a place falls short of the best of all. Later
-    boundaries are taken first, so a boundary's deficit is known by the time that its turn comes.
+    The last place stands for link -1, the empty history.
     """
-    # Each item: the boundary (negated), the deficit, the link reached and the label passed.
-    pending = [
-        (-np.int64(ends[n]), np.float64(deficits[n]), np.int64(ends[n]), np.int64(NO_LABEL))
-        for n in range(len(ends))
-        if deficits[n] <= beam
-    ]
-    heapq.heapify(pending)
-    arcs = [(0.0, 0.0, 0.0, 0.0)][:0]  # An empty list whose type Numba can tell.
-    seen, current, least = {np.int64(-1)}, np.int64(-1), 0.0
-    while pending:
-        target, deficit, at, label = heapq.heappop(pending)
-        if -target != current:
-            current, least, seen = -target, deficit, {np.int64(-1)}
-        while at >= 0 and ((label + 1) << 32 | at) not in seen:
-            seen.add((label + 1) << 32 | at)
+    deficits = np.full(len(links) + 1, np.inf)
+    deficits[ends] = own
+    _pass_back(links, deficits)
+    return deficits
+
+
+@kernel
+def _pass_back(links: np.ndarray, deficits: np.ndarray) -> None:
+    for at in range(len(links) - 1, -1, -1):
+        if deficits[at] < np.inf:
             link = links[at]
-            if link["label"] == BOUNDARY and at != current:
-                arcs.append((float(at), float(current), float(label), deficit - least))
-                heapq.heappush(pending, (-at, deficit, at, np.int64(NO_LABEL)))
-                break
-            if link["label"] >= 0:
-                label = np.int64(link["label"])
-            elif link["label"] == MERGE and len(arcs) < _MOST_ARCS:
-                worse = deficit + link["score"]
-                if worse <= beam:
-                    heapq.heappush(pending, (target, worse, np.int64(link["other"]), label))
-            at = np.int64(link["previous"])
-    return arcs
+            deficits[link.previous] = min(deficits[link.previous], deficits[at])
+            if link.label == MERGE:
+                deficits[link.other] = min(deficits[link.other], deficits[at] + link.score)
+
+
+@kernel
+def _find_ways(
+    links: np.ndarray,
+    kept: np.ndarray,
+    deficits: np.ndarray,
+    beam: float,
+    spans: np.ndarray,
+    ways: np.ndarray,
+) -> bool:
+    """List the ways back from each kept link, at `spans` in `ways`. False if those are too few."""
+    size = 0
+    for at in kept:
+        link, first, room = links[at], size, beam - deficits[at]
+        if link.label == BOUNDARY:
+            if size == len(ways):
+                return False
+            ways[size].source, ways[size].label, ways[size].margin = at, NO_LABEL, 0
+            size += 1
+        for side in range(0 if link.label == BOUNDARY else 2 if link.label == MERGE else 1):
+            before, extra, known = link.other if side else link.previous, 0.0, size
+            if side:
+                extra = link.score
+            for number in range(spans[before, 0], spans[before, 1]):
+                way, slot = ways[number], first
+                if way.margin + extra > room:
+                    continue
+                while slot < known and not (
+                    ways[slot].source == way.source and ways[slot].label == way.label
+                ):
+                    slot += 1
+                if slot < known:
+                    ways[slot].margin = min(ways[slot].margin, way.margin + extra)
+                    continue
+                if size == len(ways):
+                    return False
+                ways[size].source, ways[size].margin = way.source, way.margin + extra
+                ways[size].label = link.label if link.label >= 0 else way.label
+                size += 1
+        spans[at, 0], spans[at, 1] = first, size
+    return True

@@ -1,0 +1,141 @@
+"""How far to trust decoded words: by their lattice, and by how well they fit the sound.
+
+A lattice knows only the language model's other words. So words also compete with the best unit of
+each frame, which stands for any speech or noise at all. That alone tells against a grammar's
+sentence, which often has no rival.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.acoustic.emissions import Emissions
+from jaxnn.asr.calibration import Calibration, log_odds
+from jaxnn.asr.graphs.alignment import Alignment
+from jaxnn.asr.graphs.phone_graphs import NO_WORD
+from jaxnn.hmm.lattice import NO_LABEL, Lattice
+
+# Fitted to the English model and to wav2vec2: see docs/confidence.md. `train` refits the first.
+TIED_STATES = Calibration(-5.39, (0.23, -0.34, -0.44, -0.41, 0.15, 1.71, 5.34, 0.73, -0.33))
+CTC = Calibration(-4.98, (0.41, -0.64, -0.39, 1.09, 0.22, 2.73, 5.86, 0.67, -0.28))
+
+_LIKELY = 0.01  # Of a word's posterior.
+# Sound is taken to hold no words if their mean confidence and their mean score are under these.
+_GARBAGE_CONFIDENCE, _GARBAGE_SCORE = 0.2, 0.85
+# What a word is given that the lattice lacks at its time, or that alignment skipped.
+_NO_LANGUAGE_SCORE, _NO_FIT, _NO_DURATION = -10.0, -0.9, 0.07
+# In a grammar, a word's score as a share of the best units'. Under the first it was not said. At
+# the second it is as likely wrong as right.
+_NOT_SAID, _EVEN, _SHARPNESS = 0.3, 0.45, 14.0
+_LONGEST_COMMAND = 30  # Words. A longer sentence is not turned down for one of them.
+_OTHER_SPEECH = 0.4  # Seconds of sound beside a grammar's words that no pause explains.
+
+
+class _Fit(NamedTuple):
+    """An alignment's sounds beside the best units. Scores are summed over frames."""
+
+    owners: np.ndarray  # The word of each sound.
+    count: int  # Of words.
+    frames: np.ndarray
+    scores: np.ndarray
+    best: np.ndarray
+
+    @classmethod
+    def of(cls, alignment: Alignment, emissions: Emissions) -> "_Fit":
+        bounds = np.minimum(
+            np.rint(alignment.bounds / emissions.frame_shift), len(emissions.scores)
+        )
+        best = np.append(0, emissions.scores.max(axis=1).cumsum(dtype=float))
+        owners = np.array([sound.word for sound in alignment.sounds])
+        frames, best = np.maximum(np.diff(bounds), 1), np.diff(best[bounds.astype(int)])
+        return cls(owners, len(alignment.words), frames, alignment.scores, np.maximum(best, 1e-6))
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Over each word's sounds."""
+        spoken = self.owners != NO_WORD
+        return np.bincount(self.owners[spoken], values[spoken], self.count)
+
+    @property
+    def phones(self) -> np.ndarray:
+        """For each word. One that alignment skipped has none."""
+        return self.sums(np.ones(len(self.owners)))
+
+
+def judged(
+    alignment: Alignment, emissions: Emissions, lattice: Lattice, calibration: Calibration
+) -> Alignment:
+    """An n-gram's words with their confidences, or turned down as garbage."""
+    fit = _Fit.of(alignment, emissions)
+    posteriors, rivals, language = _in_lattice(lattice, alignment, fit)
+    phones, frames = np.maximum(fit.phones, 1), np.maximum(fit.sums(fit.frames), 1)
+    # What a frame scores on average if the model is sure of it. It makes models comparable.
+    sure = -np.exp(emissions.log_priors) @ emissions.log_priors
+    shortfalls = fit.sums((fit.scores - fit.best) / fit.frames) / phones / sure
+    mean_score = np.mean(fit.sums(fit.scores) / frames / sure)
+    beside = np.pad(rivals, 1, "edge")
+    columns = [
+        log_odds(posteriors),
+        rivals,
+        (beside[:-2] + beside[2:]) / 2,
+        rivals.mean(),
+        np.maximum(language, 2 * _NO_LANGUAGE_SCORE),
+        np.where(fit.phones, np.maximum(shortfalls, _NO_FIT), _NO_FIT),
+        mean_score,
+        np.log(phones),
+        np.log(np.where(fit.phones, emissions.frame_shift * frames / phones, _NO_DURATION)),
+    ]
+    evidence = np.column_stack(np.broadcast_arrays(*columns))
+    confidences = calibration.confidences(evidence)
+    is_garbage = confidences.mean() < _GARBAGE_CONFIDENCE and mean_score < _GARBAGE_SCORE
+    rejection = "no words could be made out" if is_garbage else ""
+    return alignment._replace(evidence=evidence, word_confidences=confidences, rejection=rejection)
+
+
+def judged_in_grammar(alignment: Alignment, emissions: Emissions, lattice: Lattice) -> Alignment:
+    """A grammar's sentence with its confidences, or turned down as speech outside the grammar."""
+    fit = _Fit.of(alignment, emissions)
+    shares = fit.sums(fit.scores / fit.best) / np.maximum(fit.phones, 1)
+    posteriors = _in_lattice(lattice, alignment, fit)[0]
+    confidences = np.minimum(posteriors, 1) * np.exp(
+        -np.logaddexp(0, _SHARPNESS * (_EVEN - shares))
+    )
+    missed = np.maximum(fit.best - fit.scores, 0) * fit.frames / fit.best
+    other = emissions.frame_shift * missed[fit.owners == NO_WORD].max(initial=0)
+    worst = shares.min() if len(shares) <= _LONGEST_COMMAND else np.median(shares)
+    spoken = emissions.frame_shift * fit.sums(fit.frames).sum()
+    rejection, warning = "", ""
+    if worst < _NOT_SAID or other > max(spoken, _OTHER_SPEECH):
+        rejection = "no sentence of the grammar fits the audio"
+    elif confidences.min() < 0.5:
+        warning = f"unsure of “{alignment.words[confidences.argmin()].label}”"
+    elif other > _OTHER_SPEECH:
+        warning = "there is other speech or noise beside the grammar's words"
+    return alignment._replace(word_confidences=confidences, rejection=rejection, warning=warning)
+
+
+def _in_lattice(
+    lattice: Lattice, alignment: Alignment, fit: _Fit
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At each word's middle: its posterior, the log count of likely words, its language score."""
+    middles, found = (alignment.bounds[:-1] + alignment.bounds[1:]) / 2, np.flatnonzero(fit.phones)
+    times = np.linspace(0, alignment.duration, fit.count + 2)[1:-1]
+    if len(found):
+        known = fit.sums(fit.frames * middles)[found] / fit.sums(fit.frames)[found]
+        times = np.interp(np.arange(fit.count), found, known)
+    first, last = np.searchsorted(times + 1e-4, lattice.times[[lattice.sources, lattice.targets]])
+    arcs = np.repeat(np.arange(len(first)), last - first)  # Once for each middle that it covers.
+    places = np.arange(len(arcs)) + np.repeat(last - (last - first).cumsum(), last - first)
+    shares, shape = lattice.posteriors()[arcs], (fit.count, len(lattice.words) + 1)
+    cells = np.ravel_multi_index((places, lattice.labels[arcs] - NO_LABEL), shape)
+    posteriors, weighed = (
+        np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)
+        for values in (shares, shares * lattice.language[arcs])
+    )
+    own = (
+        np.arange(fit.count),
+        [lattice.words.index(one.label) - NO_LABEL for one in alignment.words],
+    )
+    language = np.where(
+        posteriors[own] > 0, weighed[own] / (posteriors[own] + 1e-30), _NO_LANGUAGE_SCORE
+    )
+    return posteriors[own], np.log(np.maximum((posteriors > _LIKELY).sum(axis=1), 1)), language

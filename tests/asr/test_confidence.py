@@ -1,0 +1,78 @@
+"""Confidences, status and rejection, with the English model on real speech."""
+
+import numpy as np
+import pytest
+
+from jaxnn import asr, io, language
+from jaxnn.asr import training
+from jaxnn.asr.calibration import Calibration, right_words
+from jaxnn.asr.training import held_out
+
+TEXT = ["agent logged in", "the conference is now locked", "please enter your password"]
+
+
+def heard(studio, language_model, *utterances):
+    return asr.Recognizer(studio.aligner.model, language_model).recognize(utterances)
+
+
+def test_a_grammar_turns_down_a_near_miss_other_speech_and_noise(studio):
+    grammar = language.phrase_grammar(["agent logged off", "call waiting"])
+    names = "call-waiting", "agent-loginok", "vm-nomore"
+    sounds = [
+        studio.record(studio.sound("music", 2))[0],
+        studio.record("call-waiting", "vm-msgsaved")[0],
+    ]
+    inside, *outside, longer = heard(
+        studio, grammar, *(studio.prompts[name] for name in names), *sounds
+    )
+    assert (inside.status, inside.text) == ("ok", "call waiting")
+    assert min(word.confidence for word in inside.words) > 0.8
+    assert [(one.status, one.text) for one in outside] == [("doubtful", "")] * 3
+    assert longer.status == "doubtful" and longer.doubts
+
+
+def test_an_ngram_is_sure_of_right_words_only(studio):
+    ngram = language.train_ngram([*TEXT, *(one.text for one in list(studio.prompts.values())[::2])])
+    good = studio.prompts["conf-lockednow"]
+    backwards = [
+        one._replace(samples=one.samples[::-1])
+        for one in map(studio.prompts.get, ["vm-nomore", "vm-msgsaved"])
+    ]
+    right, music, *garbage = heard(
+        studio, ngram, good, studio.record(studio.sound("music", 4))[0], *backwards
+    )
+    assert (right.status, right.text, music.text) == ("ok", TEXT[1], "")
+    assert all(one.status == "doubtful" and one.doubts for one in garbage)
+
+
+def test_calibration_finds_the_weights_that_made_the_labels():
+    random, truth = np.random.default_rng(0), Calibration(0.5, (2.0, -1.0, 0.0))
+    evidence = random.normal(3, 1, size=(20_000, 3))
+    right = random.random(len(evidence)) < truth.confidences(evidence)
+    start = Calibration(-3.0, (0.0, 0.0, 1.0))
+    np.testing.assert_allclose(start.refitted(evidence, right, 1).weights, truth.weights, atol=0.1)
+    few = start.refitted(evidence[:50], right[:50], 1000)
+    np.testing.assert_allclose(few.weights, start.weights, atol=0.05)
+    assert few.confidences(evidence[:50]).mean() == pytest.approx(right[:50].mean(), abs=0.1)
+
+
+def test_words_are_right_as_the_score_counts_them():
+    found = right_words("Go on, 今天 then", ["go", "in", "今天", "—", "then", "then"])
+    assert found.tolist() in (
+        [True, False, True, True, *end] for end in ([True, False], [False, True])
+    )
+
+
+def test_training_calibrates_on_speech_that_the_network_does_not_see(tones, tmp_path, monkeypatch):
+    monkeypatch.setattr(held_out, "_LEAST_HOURS", 0)
+    monkeypatch.setattr(held_out, "_SHARE", 0.1)
+    speech = tones.corpus(60, seed=1)
+    speech[:5] = [one._replace(speaker="brief") for one in speech[:5]]
+    data = training.prepare(speech, tones.lexicon)
+    held = held_out.choose(data)
+    assert [clip.speaker.endswith("brief") for clip in data.clips] == held.tolist()
+
+    trained = asr.train(speech, data.lexicon, recipe=tones.recipe)
+    assert trained.held_out.words == sum(len(one.text.split()) for one in speech[:5])
+    io.save_model(tmp_path / "model", trained.model)
+    assert io.load_model(tmp_path / "model").calibration == trained.model.calibration is not None
