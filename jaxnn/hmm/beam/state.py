@@ -84,7 +84,7 @@ class Search:
         scores = scores[:, : self.graph.num_units]
         scores = np.concatenate([self._waiting, scores]) if len(self._waiting) else scores
         blocks = max(0, len(scores) // SPAN - self._horizon) // self._block
-        self._consume(scores, blocks * self._block * SPAN)
+        self._consume(scores, blocks * self._block * SPAN if self._horizon else len(scores))
 
     def best(self) -> Partial:
         """The best path up to `frame`."""
