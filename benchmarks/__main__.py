@@ -20,6 +20,7 @@ NAMES = [
     "alignment",
     "pretrained",
     "ctc",
+    "spot",
 ]
 
 

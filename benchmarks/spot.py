@@ -21,8 +21,9 @@ def run() -> Iterator[Row]:
         words = Counter(word for one in find_entries(speech) for word in one.text().lower().split())
         keywords = [word for word, _ in words.most_common() if len(word) > 7][:50]
         listed.write_text("\n".join(keywords))
-        spot = command("spot", speech, out, "--keywords", listed)
-        decode = command("decode", speech, out, "--model", "english")
+        for audio in min(speech.iterdir()), speech:  # One speaker first, to fill the caches.
+            spot = command("spot", audio, out, "--keywords", listed)
+            decode = command("decode", audio, out, "--model", "english")
         hits = Counter(row[2] for row in csv.reader((out / "hits.csv").read_text().splitlines()))
         decoded = Counter((out / "text").read_text().lower().split())
     said = Counter({word: words[word] for word in keywords})
