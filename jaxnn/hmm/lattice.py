@@ -1,7 +1,7 @@
 """A word lattice: the likely paths of a search, with the times and the scores of their words."""
 
 # Numba infers its own types, and mypy cannot follow them.
-# mypy: disable-error-code="assignment, return-value, var-annotated"
+# mypy: disable-error-code="arg-type, assignment, misc, return-value, var-annotated"
 
 import heapq
 import math

@@ -40,6 +40,13 @@ def test_chunks_give_the_same_hits(studio, spotter):
     assert spotter.start().finish() == []
 
 
+def test_audio_that_stops_within_a_word_keeps_its_earlier_hits(studio, spotter):
+    model, prompt = spotter.model, studio.prompts["agent-pass"]
+    (emissions,) = model.acoustic.emissions(list(model.clips([prompt])), quick=True)
+    results = spotter.spot_emissions(emissions.cut([end])[0] for end in np.arange(1.6, 3, 0.03))
+    assert all(result.text.startswith("Password") for result in results)
+
+
 def test_phones_are_the_filler_of_a_model_with_no_ngram(tones, model):
     utterance, times = tones.say(["saw", "easy", "oh", "ace", "easy"])
     (result,) = asr.Spotter(replace(model, language_model=None), ["easy"]).spot([utterance])

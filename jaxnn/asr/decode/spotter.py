@@ -35,6 +35,7 @@ THRESHOLD = 0.5
 
 # The log probabilities of a keyword's first word, of each later word, and of a phone of the filler.
 _KEYWORD_WEIGHT, _NEXT_WEIGHT, _PHONE_WEIGHT = -5.0, -0.5, -8.0
+_CUT_OFF_WEIGHT = -10.0
 _ENOUGH_PHONES, _PER_MISSING_PHONE = 6, 1.0
 _PRUNING = Pruning(beam=12.0, max_tokens=1500, lattice_beam=6.0)
 _POSTERIOR_SCALE = 0.7
@@ -80,6 +81,8 @@ class Spotter:
         automaton = _with_phrases(ngram.automaton, len(words), added)
         words += [word for phrase, _ in added for word in phrase]
         self._graph = WordGraph.build(topology, automaton, words, model.word_weight or 0.0, speller)
+        # Audio may stop within a word, and a search with no path that ends would lose every hit.
+        self._graph.graph.final = np.maximum(self._graph.graph.final, _CUT_OFF_WEIGHT)
 
     def spot(
         self, utterances: Iterable[Utterance], on_progress: Progress = no_progress
