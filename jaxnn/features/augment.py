@@ -64,9 +64,9 @@ def degrade(key: jax.Array, frames: jax.Array, share: float = 1.0) -> jax.Array:
     swell = draws[9] ** 2 * jnp.sin(draws[10] * jnp.arange(count) / 2)
     noise = (draws[11] < share) * jnp.exp(colour[None] + swell[:, None] - 1.5)
 
-    heard = jnp.log(jnp.exp(clean) + grain * (echo + noise))
-    heard += _loud_mean(clean) - _loud_mean(heard)  # As normalisation would.
-    return SCALE * heard * (_telephone_band(bins) | (draws[12] >= share / 4))[None]
+    degraded = jnp.log(jnp.exp(clean) + grain * (echo + noise))
+    degraded += _loud_mean(clean) - _loud_mean(degraded)  # As normalisation would.
+    return SCALE * degraded * (_telephone_band(bins) | (draws[12] >= share / 4))[None]
 
 
 def _ripples(bins: int) -> np.ndarray:

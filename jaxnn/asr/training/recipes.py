@@ -45,7 +45,7 @@ class Recipe:
     noise: float = 0.0  # The share of chunks that get reverberation, and likewise noise.
     dropout: float = 0.0
     mmi: float = 2.0  # The weight of the MMI loss beside cross-entropy.
-    gmm_weight: float = 0.25  # Of the first GMM's scores beside the scorer's, in decoding.
+    gmm_weight: float = 0.25  # Of the GMM's scores, interpolated with the scorer's in decoding.
     acoustic_scale: float = 0.11
     word_weight: float = -1.0
 

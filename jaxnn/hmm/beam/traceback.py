@@ -2,7 +2,7 @@
 
 A history is a chain of links. A link adds a label, marks the boundary of a word or a pause, or
 records that a second history met this one and lost by some margin. The boundaries become the
-lattice's nodes, and each way back from one boundary to the one before becomes an arc.
+lattice's nodes, and each path back from one boundary to the one before becomes an arc.
 """
 
 # Numba infers its own types, and mypy cannot follow them.
@@ -26,8 +26,8 @@ LINK = np.dtype(
     ],
     align=True,
 )
-# A way back from a link to a boundary, and how much worse it is than the link's best history.
-_WAY = np.dtype([("source", "i4"), ("label", "i4"), ("margin", "f4")])
+# The part of an arc from a boundary up to a link, and its margin to the link's best history.
+_ARC = np.dtype([("source", "i4"), ("label", "i4"), ("margin", "f4")])
 
 
 def with_room(links: np.ndarray, size: int, held: np.ndarray) -> tuple[np.ndarray, int]:
@@ -51,17 +51,17 @@ def read_lattice(
         totals = np.where(np.arange(len(ends)) == totals.argmax(), totals, -np.inf)
     deficits = _deficits(links, ends, totals.max() - totals)
     kept = np.flatnonzero(deficits[:-1] <= beam)
-    spans, ways = np.zeros((len(links) + 1, 2), np.int64), np.empty(8 * len(kept), _WAY)
-    while not _find_ways(links, kept, deficits, float(beam), spans, ways):
-        ways = np.empty(4 * len(ways), _WAY)
+    spans, arcs = np.zeros((len(links) + 1, 2), np.int64), np.empty(8 * len(kept), _ARC)
+    while not _find_arcs(links, kept, deficits, float(beam), spans, arcs):
+        arcs = np.empty(4 * len(arcs), _ARC)
     targets = kept[links["label"][kept] == BOUNDARY]
     firsts, lasts = spans[links["previous"][targets]].T
     counts = lasts - firsts
-    found = ways[np.arange(counts.sum()) + np.repeat(lasts - counts.cumsum(), counts)]
+    found = arcs[np.arange(counts.sum()) + np.repeat(lasts - counts.cumsum(), counts)]
     targets = targets.repeat(counts)
     near = deficits[targets] + found["margin"] <= beam
     (sources, labels, margins), targets = (
-        (found[name][near] for name in _WAY.names or ()),
+        (found[name][near] for name in _ARC.names or ()),
         targets[near],
     )
     scores = links["score"][targets] - margins - links["score"][sources]
@@ -121,42 +121,42 @@ def _pass_back(links: np.ndarray, deficits: np.ndarray) -> None:
 
 
 @kernel
-def _find_ways(
+def _find_arcs(
     links: np.ndarray,
     kept: np.ndarray,
     deficits: np.ndarray,
     beam: float,
     spans: np.ndarray,
-    ways: np.ndarray,
+    arcs: np.ndarray,
 ) -> bool:
-    """List the ways back from each kept link, at `spans` in `ways`. False if those are too few."""
+    """List the arcs that pass through each kept link, at `spans` in `arcs`. False if it is full."""
     size = 0
     for at in kept:
         link, first, room = links[at], size, beam - deficits[at]
         if link.label == BOUNDARY:
-            if size == len(ways):
+            if size == len(arcs):
                 return False
-            ways[size].source, ways[size].label, ways[size].margin = at, NO_LABEL, 0
+            arcs[size].source, arcs[size].label, arcs[size].margin = at, NO_LABEL, 0
             size += 1
         for side in range(0 if link.label == BOUNDARY else 2 if link.label == MERGE else 1):
             before, extra, known = link.other if side else link.previous, 0.0, size
             if side:
                 extra = link.score
             for number in range(spans[before, 0], spans[before, 1]):
-                way, slot = ways[number], first
-                if way.margin + extra > room:
+                arc, slot = arcs[number], first
+                if arc.margin + extra > room:
                     continue
                 while slot < known and not (
-                    ways[slot].source == way.source and ways[slot].label == way.label
+                    arcs[slot].source == arc.source and arcs[slot].label == arc.label
                 ):
                     slot += 1
                 if slot < known:
-                    ways[slot].margin = min(ways[slot].margin, way.margin + extra)
+                    arcs[slot].margin = min(arcs[slot].margin, arc.margin + extra)
                     continue
-                if size == len(ways):
+                if size == len(arcs):
                     return False
-                ways[size].source, ways[size].margin = way.source, way.margin + extra
-                ways[size].label = link.label if link.label >= 0 else way.label
+                arcs[size].source, arcs[size].margin = arc.source, arc.margin + extra
+                arcs[size].label = link.label if link.label >= 0 else arc.label
                 size += 1
         spans[at, 0], spans[at, 1] = first, size
     return True
