@@ -142,8 +142,8 @@ def test_real_speech_in_clips_and_amid_noise_in_one_long_recording(tmp_path):
     long = asr.Utterance(np.concatenate([swells, *(one.samples for one in speech)]), rate)
     *clips, whole = asr.Transcriber(whisper, aligners).recognize([*speech, long])
     texts = [one.text for one in speech]
-    assert asr.score(texts, [one.text for one in clips]).word_error < 0.15
-    assert asr.score([" ".join(texts)], [whole.text]).word_error < 0.15
+    assert asr.score(texts, [one.text for one in clips]).word_error < 15
+    assert asr.score([" ".join(texts)], [whole.text]).word_error < 15
     assert whole.words[0].start > 39.5 and whole.language == "en" and whole.phones
 
     jobs.decode(DEMO_CORPUS / "test/allison/agent-loginok.opus", tmp_path, whisper)

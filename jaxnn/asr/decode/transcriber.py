@@ -6,7 +6,8 @@ that is then left without words is decoded once more, by itself.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,14 @@ from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.asr.segmentation import cut_at_pauses, in_segments, joined, with_progress
 from jaxnn.errors import InputError
 from jaxnn.features import is_steady
+from jaxnn.machine import release_memory
 from jaxnn.nn.threads import map_in_threads
 from jaxnn.pretrained.whisper import SAMPLE_RATE, SHIFT
 from jaxnn.pretrained.whisper_weights import Whisper
+from jaxnn.streams import packed
 
 _BATCH, _BEAMS = 12, 6
+_BATCH_SECONDS, _ALIGNED_SECONDS = 180.0, 600.0  # These bound the memory.
 _UNSURE = 0.85  # Under this mean probability of its tokens, a text is searched for with a beam.
 _NOISE = 0.5  # Over this probability of no speech, it is not.
 _ENGLISH_ODDS = 4.0  # Whisper often takes English in a foreign accent for the speaker's language.
@@ -139,8 +143,9 @@ class Transcriber:
         """In batches of like length, which take turns on the cores."""
         order = sorted(range(len(segments)), key=lambda at: -segments[at].duration)
         threads = self.search.runner.threads
-        count = threads * -(-len(order) // (threads * _BATCH))  # As many for each thread.
-        batches = [own.tolist() for own in np.array_split(order, count or 1) if len(own)]
+        most = min(_BATCH, max(1, -(-len(order) // threads)))  # So that each thread has some.
+        sizes = [max(one.duration / _BATCH_SECONDS, 1 / most - 1e-9) for one in segments]
+        batches = list(packed(order, sizes.__getitem__, 1.0))
 
         def work(batch: list[int]) -> list[_Heard]:
             return self._hear_batch([segments[at] for at in batch], [languages[at] for at in batch])
@@ -148,6 +153,7 @@ class Transcriber:
         done = (one for batch in map_in_threads(work, batches, threads) for one in batch)
         shown = with_progress(done, [segments[at] for at in order], "Decoding", on_progress)
         heard = dict(zip(order, shown, strict=True))
+        release_memory()
         return [heard[at] for at in range(len(segments))]
 
     def _hear_batch(self, segments: list[Clip], given: list[str | None]) -> list[_Heard]:
@@ -180,7 +186,7 @@ class Transcriber:
         for segment, one in zip(segments, heard, strict=True):
             if one.timed is None:
                 texts[one.language] += [segment._replace(text=own.text) for own in one.hypotheses]
-        aligned = {code: iter(self.aligners[code].align_clips(own)) for code, own in texts.items()}
+        aligned = {code: _aligned(self.aligners[code], own) for code, own in texts.items()}
 
         def best(segment: Clip, one: _Heard) -> Draft:
             drafts = [
@@ -207,6 +213,14 @@ class Transcriber:
         for (at, start), draft in zip(places, self._best_drafts(parts, again), strict=True):
             results[at] = _inserted(results[at], checked(draft, strict=True), start)
         return results
+
+
+def _aligned(aligner: Aligner, clips: Sequence[Clip]) -> Iterator[Result]:
+    """Some minutes at a time. A speaker's clips are normalised together, so they are not parted."""
+    runs = groupby(clips, lambda clip: id(clip) if clip.speaker is None else clip.speaker)
+    voices = (list(run) for _, run in runs)
+    for some in packed(voices, lambda run: sum(clip.duration for clip in run), _ALIGNED_SECONDS):
+        yield from aligner.align_clips(list(chain.from_iterable(some)))
 
 
 def _levelled(samples: np.ndarray | None) -> np.ndarray:

@@ -63,7 +63,7 @@ def checked(draft: Draft, *, strict: bool = False) -> Result:
     clip, timed = draft.clip, draft.timed
     if draft.evidence <= (_SURE if strict else _LENIENCE * min(draft.no_speech, _SURE)):
         nothing, reason = Result(clip.id, duration=clip.duration), "no words could be made out"
-        if strict or draft.no_speech >= _SURE:
+        if strict or (draft.no_speech >= _SURE and draft.evidence < _SURE / 2):
             return nothing
         return nothing._replace(
             status="doubtful", reason=reason, doubts=(Doubt(0.0, clip.duration, reason, 0.0),)

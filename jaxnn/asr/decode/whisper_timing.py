@@ -11,6 +11,7 @@ from jaxnn.features.normalise import LOUD_RANGE
 from jaxnn.pretrained.whisper import SAMPLE_RATE, SHIFT
 
 _STEP = 2 * SHIFT / SAMPLE_RATE
+_PAUSE, _SCRAP = 0.12, 0.06  # In seconds.
 _LEAD = 0.05  # The seconds by which attention reaches a word before it begins.
 # Punctuation that stands alone joins a word. In a script without spaces, a clause is one word.
 _WORD = regex.compile(r"(?:[^\w\s]+\s*)*\w[^\s，。、！？]*(?:[，。、！？]|\s+[^\w\s]+(?!\S))*")
@@ -49,7 +50,9 @@ def timed_by_attention(clip: Clip, hypothesis: Hypothesis, weights: np.ndarray) 
 
 def _without_pauses(start: float, end: float, loud: np.ndarray) -> tuple[float, float]:
     """The path has no state for silence, so a word is cut back to the times that are loud."""
-    first, last = np.searchsorted(loud, [start, end])
-    if last - first > 2:
-        start, end = loud[first], min(end, loud[last - 1] + _STEP)
+    own = loud[slice(*np.searchsorted(loud, [start, end]))]
+    runs = np.split(own, 1 + np.flatnonzero(np.diff(own) > _PAUSE))
+    # A scrap of sound beyond a pause is the edge of the next word, or of the last.
+    if runs := [run for run in runs if len(run) and run[-1] - run[0] >= _SCRAP]:
+        start, end = runs[0][0], min(end, runs[-1][-1] + _STEP)
     return round(float(start), 6), round(float(max(start, end)), 6)
