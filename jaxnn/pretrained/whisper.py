@@ -161,12 +161,12 @@ def decode(
     for index, block in enumerate(decoder["blocks"]):
         rows, layer = states[-1], block["attention"]
         normalised = layer_norm(block["attention_norm"], rows)
-        seen = [project(layer[name], normalised) for name in ("key", "value")]
+        seen: Any = [project(layer[name], normalised) for name in ("key", "value")]
         if cache:
             whole, seen = zip(*map(_appended, cache.layers[index], seen, [done] * 2), strict=True)
             cached.append(whole)
-        earlier = np.arange(seen[0].shape[-2])[None] <= places[:, None]
-        keys, values = attention.by_head(layer, *seen, config.heads)
+        earlier: Array = np.arange(seen[0].shape[-2])[None] <= places[:, None]
+        keys, values = attention.by_head(layer, seen[0], seen[1], config.heads)
         rows = rows + attention.attend(layer, normalised, keys, values, earlier)
 
         queries = layer_norm(block["cross_attention_norm"], rows).reshape(

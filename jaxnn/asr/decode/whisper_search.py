@@ -96,7 +96,7 @@ class Search:
         totals = np.tile(np.where(np.arange(beams), -np.inf, 0), (size, 1))
         ended = np.zeros((size, beams), bool)
         for step in range(limits.max()):
-            logits, cache = runner.advance(fed, memory, cache, ~ended.all(axis=1))
+            logits, cache = runner.advance(fed, memory, cache, np.logical_not(ended.all(axis=1)))
             choices, scores = self._likeliest(logits, ended, beams, may_end=step > 0)
             extended = (totals[..., None] + scores).reshape(size, -1)
             best = np.argsort(-extended, axis=1, kind="stable")[:, :beams]

@@ -44,6 +44,11 @@ class _Packed(NamedTuple):
     scales: np.ndarray  # [items, heads, keys]
 
 
+def _form_of(function: Any) -> Any:
+    """`function.register`, untyped: these forms take and give other types than the first ones."""
+    return function.register
+
+
 def quantize(params: Params) -> Params:
     """Nested dicts and lists of parameters, with each layer of `nn.attention` made for this module.
 
@@ -70,7 +75,7 @@ def _quantize_dense(weights: np.ndarray, bias: Any = 0.0) -> _Dense:
     return _Dense(panels, scales, totals, shifts, inputs, outputs)
 
 
-@attention.project.register
+@_form_of(attention.project)
 def _project(layer: _Dense, rows: np.ndarray, activation: Activation | None = None) -> Any:
     if rows.shape[-1] != layer.inputs:
         raise ValueError(f"the layer takes [..., {layer.inputs}], not {list(rows.shape)}")
@@ -81,7 +86,7 @@ def _project(layer: _Dense, rows: np.ndarray, activation: Activation | None = No
     return outputs if fused or activation is None else np.asarray(activation(outputs))
 
 
-@attention.layer_norm.register
+@_form_of(attention.layer_norm)
 def _layer_norm(norm: _Norm, rows: np.ndarray, epsilon: float = 1e-5) -> np.ndarray:
     flat = _floats(rows).reshape(-1, len(norm.scale))
     out = np.empty_like(flat)
@@ -89,7 +94,7 @@ def _layer_norm(norm: _Norm, rows: np.ndarray, epsilon: float = 1e-5) -> np.ndar
     return out.reshape(rows.shape)
 
 
-@attention.by_head.register
+@_form_of(attention.by_head)
 def _by_head(
     layer: _Attention, keys: np.ndarray, values: np.ndarray, heads: int
 ) -> tuple[_Packed, _Packed]:
@@ -103,7 +108,7 @@ def _by_head(
     return _Packed(key_panels, key_scales), _Packed(value_panels, value_scales)
 
 
-@attention.attend.register
+@_form_of(attention.attend)
 def _attend(
     layer: _Attention,
     rows: np.ndarray,
