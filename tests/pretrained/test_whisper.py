@@ -138,9 +138,12 @@ def test_a_token_at_a_time_with_swapped_beams_gives_the_logits_of_the_whole(para
     assert_allclose(logits[0], expected, atol=0.05 if integers else 1e-4)
 
 
-def test_thinned_padding_gives_the_same_output_where_its_steps_are_alike(params):
+def test_thinned_padding_gives_the_same_output_where_its_steps_are_alike(params, monkeypatch):
     flat = params | {"encoder": params["encoder"] | {"positions": np.zeros((120, 16), np.float32)}}
     runner, samples = Runner(TINY, flat, False), 0.1 * RNG.standard_normal(3200, np.float32)
-    thin, whole = runner.encode(samples), runner.encode(samples, thinned=False)
+    thin = runner.encode(samples)
+    monkeypatch.setattr("jaxnn.pretrained.whisper_inference._THINNING", 1)
+    whole = runner.encode(samples)
+    assert len(whole.rows) == 120
     assert len(thin.rows) < 45 and np.exp(thin.bias).sum() == pytest.approx(120)
     assert_allclose(thin.rows[:10], whole.rows[:10], atol=1e-4)
