@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxnn.errors import some_of
+
 
 class Turn(NamedTuple):
     """What one speaker says at a go, or one subtitle. Its times are in seconds, and are rough."""
@@ -28,7 +30,8 @@ _BRACKETED = rf"[\[(<] ?(?:{_BARE}|{_SECONDS}s?{_TO}{_SECONDS}s?) ?[\])>]"
 _WORD = r"[^\s:：,;!?\[\]*]"
 _NAME = rf"[*\[]{{0,2}}(?P<name>[^\W\d_]{_WORD}{{0,30}}(?:,? {_WORD}{{1,30}}){{0,3}}?)[*\]]{{0,2}}"
 _COLON = r" ?(?::\**(?: |$)|：)"
-_LABEL = re.compile(rf"{_NAME}(?:{_COLON}|:(?=[^\W\d_]))")
+_REMARK = r" \([a-z][^()]{0,30}\)"  # As in `Ann (laughing):` or `Ann (she/her):`.
+_LABEL = re.compile(rf"{_NAME}(?:{_REMARK})?(?:{_COLON}|:(?=[^\W\d_]))")
 _HEADINGS = [  # The ways to write a time, with a name or without.
     re.compile(pattern)
     for pattern in (
@@ -38,8 +41,8 @@ _HEADINGS = [  # The ways to write a time, with a name or without.
         rf"(?P<time>{_BRACKETED}|{_BARE}(?=[: ]|$))(?::| [-–|](?= ))? ?",
     )
 ]
-_NO_TIME_OF_DAY = re.compile(r"[\[(<]|00?:|0\d:\d\d:")
-_TIME_WITHIN = re.compile(rf"\[{_CLOCK}\]|\((?=00?:|\d+:\d\d:){_CLOCK}\)|#{_CLOCK}-\d#")
+_NO_TIME_OF_DAY = r"00?:|0\d:\d\d:"
+_TIME_WITHIN = re.compile(rf"\[{_CLOCK}\]|\((?={_NO_TIME_OF_DAY}){_CLOCK}\)|#{_CLOCK}-\d#")
 _SAMPLE_NUMBERS = re.compile(r"(\d{1,12}) (\d{4,12}) (?=.*[^\W\d])")  # As TIMIT has them.
 _LABEL_TRACK = re.compile(rf"({_SECONDS}) ({_SECONDS})(?: |$)")  # As Audacity exports it.
 
@@ -72,9 +75,10 @@ def turns_in(text: str) -> list[Turn]:
     turns = with_speakers(timed, expected=bool(timed) and timed[0].start is not None)
     if not turns or turns == [Turn("\n".join(lines))]:
         return [Turn(text)]
-    if len(turns) > 1 and turns[0] == Turn(turns[0].text):
-        start = turns[1].start
-        return turns[1:] if start is not None and start < _TITLE_SECONDS else turns
+    start = turns[1].start if len(turns) > 1 else None
+    if turns[0] == Turn(turns[0].text) and start is not None and start < _TITLE_SECONDS:
+        warnings.warn(f"passed over “{lines[0][:60]}” as a title", stacklevel=2)
+        return turns[1:]
     return turns
 
 
@@ -85,10 +89,13 @@ def with_speakers(lines: Sequence[Turn], expected: bool = False) -> list[Turn]:
     """
     labels = [None if line.speaker else _LABEL.match(line.text) for line in lines]
     names = _speakers(lines, labels, expected)
+    spellings: dict[str, str] = {}  # `ANN` and `Ann` are one speaker.
     heads, texts = [Turn("")], [list[str]()]
     for line, label in zip(lines, labels, strict=True):
         if label and label["name"] in names:
             line = line._replace(text=line.text[label.end() :].strip(), speaker=label["name"])
+        if line.speaker:
+            line = line._replace(speaker=spellings.setdefault(line.speaker.lower(), line.speaker))
         last = heads[-1]
         if line.start is None and not texts[-1]:  # A time on a line of its own.
             line = line._replace(start=last.start, end=last.end)
@@ -132,7 +139,7 @@ def _numbered(lines: Sequence[str]) -> list[Turn]:
     for pattern in _SAMPLE_NUMBERS, _LABEL_TRACK:
         rows = [row for line in lines if (row := pattern.match(line))]
         if len(rows) == len(lines) and all(float(row[1]) <= float(row[2]) for row in rows):
-            if pattern is _LABEL_TRACK:
+            if pattern is _LABEL_TRACK and (len(rows) > 1 or re.search(r"\.\d{3}", rows[0][2])):
                 return [
                     Turn(row.string[row.end() :], None, float(row[1]), float(row[2]))
                     for row in rows
@@ -144,11 +151,8 @@ def _numbered(lines: Sequence[str]) -> list[Turn]:
 
 def _timed(lines: Sequence[str]) -> list[Turn]:
     """Each line with the time that it starts with, and any name that is joined to that time."""
-    headings = [_heading(line) for line in lines]
+    headings = _without_prose([_heading(line) for line in lines])
     found = [heading for heading in headings if heading]
-    alone = sum(heading.end() == len(heading.string) for heading in found)
-    if alone < 2 and not any(_NO_TIME_OF_DAY.match(heading["time"]) for heading in found):
-        headings = [None] * len(lines)
     # `00:05 Ann` is a time and a name only if the speech is always on the lines below.
     names_above = not headings[-1] and all(heading.re is _HEADINGS[2] for heading in found)
     turns = []
@@ -160,6 +164,26 @@ def _timed(lines: Sequence[str]) -> list[Turn]:
         name = heading.groupdict().get("name") if heading else None
         turns.append(Turn(text, name, *map(seconds, times)))
     return turns
+
+
+def _without_prose(headings: Sequence[re.Match[str] | None]) -> list[re.Match[str] | None]:
+    """The headings, less those that may be speech, such as `10:30 suits me`."""
+    found = [one for one in headings if one]
+    names = Counter(one.groupdict().get("name") for one in found)
+    bare = [one for one in found if one["time"][0].isdigit()]
+    elapsed = [one for one in bare if re.match(_NO_TIME_OF_DAY, one["time"])]
+    alone = [one for one in bare if one.end() == len(one.string)]
+    bare_are_times = len(alone) > 1 or bool(elapsed and (len(found) > 1 or alone or headings[0]))
+
+    def is_heading(one: re.Match[str]) -> bool:
+        if one["time"][0].isdigit():
+            return bare_are_times
+        name = one.groupdict().get("name")
+        if name is None or _is_name(name, True) or names[name] > 1:
+            return True
+        return one.end() == len(one.string) or bool(re.match(_NO_TIME_OF_DAY, one["time"][1:]))
+
+    return [one if one and is_heading(one) else None for one in headings]
 
 
 def _heading(line: str) -> re.Match[str] | None:
@@ -186,9 +210,21 @@ def _speakers(
         in_turns = first <= _TITLE_LINES and 1 < len(counts) < len(found)
     else:
         in_turns = len(found) > 1 or expected
-    if in_turns:  # A line of prose may well start with a small letter, a word and a colon.
-        every = len(found) == len(lines)
-        return certain | {name for name in counts if _is_name(name) or counts[name] > 1 or every}
+    if in_turns:
+        names = certain | {name for name in counts if _is_name(name)}
+        if not certain and not expected and len(names) == len(found):
+            message = f"read as the names of speakers, and not as speech: {some_of(list(counts))}"
+            warnings.warn(message, stacklevel=2)
+        if len(found) == len(lines) - first:
+            return set(counts)
+        # A line of prose may well start with a small letter, a word and a colon, as in `said:`.
+        opens_small = 0 in found and found[0]["name"].islower()
+        capitalised = {name.lower() for name in names}
+        return names | {
+            name
+            for name, count in counts.items()
+            if name in capitalised or (count > 1 and (opens_small or not name.islower()))
+        }
     if 0 in found and not certain and _is_name(name := found[0]["name"]):
         message = f"“{name}:” was read as speech; if it names a speaker, write it in capitals"
         warnings.warn(message, stacklevel=2)
@@ -200,7 +236,7 @@ def _is_name(name: str, any_case: bool = False) -> bool:
     if _OPENERS.match(name) or re.search(r"\w{5}\.|\w\.$|…", name):
         return False
     words = [word.lstrip("(#") for word in name.split() if word not in _PARTICLES] or [name]
-    capitals = all(word[:1].isupper() or word[:1].isdigit() for word in words)
+    capitals = all(word != word.lower() or word[:1].isdigit() for word in words)
     return capitals or bool(_ROLE.fullmatch(name)) or (any_case and " " not in name)
 
 

@@ -38,6 +38,7 @@ HEADINGS = [
 NAMES = [("Ann", "Bo"), ("Speaker 1", "Speaker 2"), ("Dr. Zoë van Dam", "O'Neil"), ("Q", "SPK_01")]
 
 
+@pytest.mark.filterwarnings("ignore:read as the names")
 @pytest.mark.parametrize("heading", HEADINGS)
 @given(st.sampled_from(NAMES), st.lists(WORDS, min_size=2, max_size=4), st.sampled_from("\n "))
 def test_names_and_times_are_not_words(heading, names, said, between):
@@ -77,6 +78,11 @@ def test_names_and_times_are_not_words(heading, names, said, between):
         "0 46797",
         "https://example.org is its name",
         "他说：你好",
+        "The train leaves (10:30): be there",
+        "It was a long day and we left at\n00:00 sharp",
+        "Her time (2:03:59) was a record",
+        "and then he\nsaid: come here\nand she\nasked: why and he\nsaid: because",
+        "0.5 1.5 is the range",
     ],
 )
 def test_prose_loses_no_word(prose):
@@ -92,12 +98,33 @@ def test_a_lone_name_needs_capitals_or_a_time():
 
 
 def test_a_colon_within_a_turn_is_speech():
-    turns = turns_in("A talk, 3 May\nAnn (0:00):\nWell\nRome: a city [00:00:02] so\nBo (0:04): Oh")
+    with pytest.warns(UserWarning, match="“A talk” as a title"):
+        turns = turns_in("A talk\nAnn (0:00):\nWell\nRome: a city [00:00:02] so\nBo (0:04): Oh")
     assert turns == [Turn("Well\nRome: a city  so", "Ann", 0), Turn("Oh", "Bo", 4)]
-    assert turns_in("Ann: Well\nNote: hot\nBo: Oh") == [
-        Turn("Well\nNote: hot", "Ann"),
-        Turn("Oh", "Bo"),
+
+
+@pytest.mark.parametrize(
+    "line", ["Note: hot", "said: no\nsaid: yes", "10:30 tomorrow", "We left at (10:30): late"]
+)
+@pytest.mark.parametrize("heading", ["{}: ", "[00:05] {}: "])
+def test_a_line_within_a_turn_loses_no_word(heading, line):
+    ann, bo = heading.format("Ann"), heading.format("Bo")
+    turns = turns_in(f"{ann}Well\n{line}\nso\n{bo}Oh\n{ann}Yes")
+    assert [turn[:2] for turn in turns] == [
+        (f"Well\n{line}\nso", "Ann"),
+        ("Oh", "Bo"),
+        ("Yes", "Ann"),
     ]
+
+
+def test_names_as_people_and_meeting_programs_write_them():
+    text = "Ann (she/her): a\nb\nBo's iPhone: c\nANN (laughing): d\nBo's iPhone: e\nann: f"
+    assert [turn.speaker for turn in turns_in(text)] == ["Ann", "Bo's iPhone"] * 2 + ["Ann"]
+
+
+def test_names_that_may_be_words_get_a_note():
+    with pytest.warns(UserWarning, match="not as speech: Monday"):
+        turns_in("Monday: rain.\nTuesday: sun.")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +143,7 @@ def test_the_numbers_of_other_programs_go(text):
     assert " ".join(turn.text for turn in turns_in(text)).split() == ["She", "had", "your", "suit."]
 
 
-@pytest.mark.filterwarnings("ignore:.*read as speech")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @given(st.text(st.sampled_from("0123:：.,-> \n[]()*Aa")))
 def test_any_text_gives_turns_and_invents_nothing(text):
     rest = iter(text)
