@@ -77,7 +77,7 @@ def guided(
         neighbours[at] = spoken[near]
     strays = {at for at in spoken if not _within(parts[at].words, *windows[at])}
     overlapping = set(_overlapping(turns))
-    doubts, changed = list(result.doubts), False
+    doubts, changed, is_doubtful = list(result.doubts), False, result.status == "doubtful"
     for at in spoken:
         old = parts[at]
         if not (at in strays or (at in overlapping and _confidence(old) < _POOR)):
@@ -97,12 +97,16 @@ def guided(
         ):
             # What was doubted where the turn lay, or where it now lies, is judged anew.
             doubts = [one for one in doubts if not (_covers(old, one) or _covers(new, one))]
-            doubts += new.doubts if _confidence(new) < _POOR else ()
+            # The window holds the speech of other turns too, which this one need not explain.
+            is_poor = _confidence(new) < _POOR
+            doubts += (one for one in new.doubts if is_poor or _within([one], *_extent(new)))
+            is_doubtful |= is_poor and new.status == "doubtful"
             parts[at], changed = new, True
             strays.discard(at)
     if not changed:
         return result
-    if worst := min(doubts, key=lambda doubt: doubt.confidence, default=None):
+    if is_doubtful and doubts:
+        worst = min(doubts, key=lambda doubt: doubt.confidence)
         result = result._replace(status="doubtful", reason=worst.reason)
     elif result.doubts:
         result = result._replace(status="ok", reason="")
@@ -134,11 +138,16 @@ def _overlapping(turns: Sequence[Turn]) -> Iterator[int]:
 
 
 def _covers(result: Result, doubt: Doubt) -> bool:
-    return result.words[0].start <= (doubt.start + doubt.end) / 2 <= result.words[-1].end
+    start, end = _extent(result)
+    return start <= (doubt.start + doubt.end) / 2 <= end
 
 
-def _within(words: Sequence[Span], start: float, end: float) -> bool:
-    return start <= words[0].start and words[-1].end <= end
+def _extent(result: Result) -> tuple[float, float]:
+    return result.words[0].start, result.words[-1].end
+
+
+def _within(spans: Sequence[Span | Doubt], start: float, end: float) -> bool:
+    return start <= spans[0].start and spans[-1].end <= end
 
 
 def _confidence(result: Result) -> float:

@@ -167,3 +167,13 @@ def test_a_turn_that_moves_takes_its_doubts_along():
         result = guided(first, turns, lambda text, start, end: found)
         assert (result.status, result.doubts) == (status, kept[:-2])
         assert result.words == (*words[:2], *found.words) and result.reason != "lost"
+
+
+def test_a_turn_that_moves_keeps_its_weak_word_listed_and_the_file_ok():
+    turns = [Turn("so it", "Ann", 0, 9), Turn("oh", "Bo", 4, 5)]
+    words = asr.Span("so", 0, 1, 0.9), asr.Span("it", 8, 9, 0.9), asr.Span("oh", 9, 9.1, 0.5)
+    first = asr.Result("x", duration=10, words=words, doubts=(Doubt(0, 1, "so", 0.3),))
+    doubts = Doubt(2.5, 6.5, "other speech", 0.2), Doubt(4, 4.2, "weak", 0.3)
+    found = asr.Result("x", "doubtful", words=(asr.Span("oh", 4, 5, 0.9),), doubts=doubts)
+    result = guided(first, turns, lambda text, start, end: found)
+    assert (result.status, result.doubts) == ("ok", (*first.doubts, doubts[1]))
