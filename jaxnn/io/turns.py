@@ -22,10 +22,10 @@ class Turn(NamedTuple):
     end: float | None = None
 
 
-_CLOCK = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d{1,3})?"
+_CLOCK = r"\d{1,3}:\d\d(?::\d\d(?::\d\d)?)?(?:[.,]\d{1,3}(?!\d*:\d))?"
 _SECONDS = r"\d{1,6}\.\d{1,9}"
 _TO = r" ?(?:--?>|[-–—]) ?"
-_BARE = rf"{_CLOCK}(?:{_TO}{_CLOCK})?"
+_BARE = rf"{_CLOCK}(?:(?:{_TO}|[ ,](?=\d+:\d\d:\d\d)){_CLOCK})?"
 _BRACKETED = rf"[\[(<] ?(?:{_BARE}|{_SECONDS}s?{_TO}{_SECONDS}s?) ?[\])>]"
 _WORD = r"[^\s:：,;!?\[\]*]"
 _NAME = rf"[*\[]{{0,2}}(?P<name>[^\W\d_]{_WORD}{{0,30}}(?:,? {_WORD}{{1,30}}){{0,3}}?)[*\]]{{0,2}}"
@@ -125,12 +125,12 @@ def with_ends(turns: Sequence[Turn], duration: float) -> list[tuple[float, float
 
 
 def seconds(clock: str) -> float:
-    """The seconds in `H:MM:SS,mmm`, or in as many of those fields as there are.
+    """The seconds in `H:MM:SS,mmm` or `MM:SS`. A fourth field counts video frames, and is dropped.
 
-    >>> seconds("1:02:03,5"), seconds("02:03")
-    (3723.5, 123.0)
+    >>> seconds("1:02:03,5"), seconds("02:03"), seconds("00:02:03:24")
+    (3723.5, 123.0, 123.0)
     """
-    fields = reversed(clock.replace(",", ".").split(":"))
+    fields = reversed(clock.replace(",", ".").split(":")[:3])
     return round(sum(float(field) * 60**place for place, field in enumerate(fields)), 6)
 
 

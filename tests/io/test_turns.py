@@ -136,6 +136,10 @@ def test_names_that_may_be_words_get_a_note():
         "0.500000\t1.250000\tShe had\n1.5\t2.0\tyour suit.\n",
         "[00:00.000 --> 00:01.000]  She had\n[00:01.000 --> 00:02.000]  your suit.",
         "[0.00s -> 1.00s] She had your suit.",
+        "0:00:00.000,0:00:02.000\nShe had\n\n0:00:02.000,0:00:04.000\nyour suit.",
+        "Ann\t00:00:01.200\t00:00:02.000\tShe had\nBo\t00:00:02.200\t00:00:03.000\tyour suit.",
+        "00:00:01.200\t00:00:02.000\tShe had\n00:00:02.200\t00:00:03.000\tyour suit.",
+        "00:00:01:12 - 00:00:02:03\nShe had\n00:00:02:03 - 00:00:04:00\nyour suit.",
         "I: She had #00:00:01-2#\nB: your suit. #00:00:02-0#",
     ],
 )
