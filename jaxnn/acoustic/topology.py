@@ -9,12 +9,12 @@ import numpy as np
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE, Tree
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon import unstressed
-from jaxnn.language.text import is_tag
+from jaxnn.language.lexicon.subwords import WORD_MARK, with_word_marks
 
 PAUSE = ""  # The label of silence.
 FILLER = "<any>"  # In alignment, any sound that the words do not account for.
-WORD_MARK = "▁"  # Begins a subword that begins a word, as in SentencePiece.
-_BLANKS = "<blank>", "<blk>", "<pad>", "[PAD]", "<b>", "<eps>", "", "_", "-"
+_BLANKS = "<blank>", "<blk>", "<pad>", "[blank]", "[pad]", "<b>", "<eps>", ""
+_BLANKS_AT_AN_END = "_", "-"  # Among the other tokens, these are characters.
 _DELIMITERS = "|", " ", "<space>"
 
 
@@ -96,21 +96,20 @@ class Ctc:
 
         def column(role: str, given: int | str | None, usual: Sequence[str]) -> int | None:
             if given is None:
-                return next((listed.index(name) for name in usual if name in listed), None)
+                names = [token.lower() for token in listed]
+                return next((names.index(name) for name in usual if name in names), None)
             if isinstance(given, str) and given in listed:
                 return listed.index(given)
             if not isinstance(given, str) and -len(listed) <= given < len(listed):
                 return int(given) % len(listed)
             raise InputError(f"the {role} {given!r} is not among the {len(listed)} tokens")
 
-        found = column("blank", blank, _BLANKS)
+        at_an_end = [name for name in _BLANKS_AT_AN_END if name in (listed[0], listed[-1])]
+        found = column("blank", blank, [*_BLANKS, *at_an_end])
         if found is None:
-            raise InputError("no token has a usual name for the blank: name it with `blank`")
-        if any(token.startswith("##") for token in listed):  # WordPiece marks the other tokens.
-            listed = tuple(
-                one[2:] if one.startswith("##") else one if is_tag(one) else WORD_MARK + one
-                for one in listed
-            )
+            raise InputError("no token has a usual name for the blank: use Ctc.of(tokens, blank)")
+        rewritten = with_word_marks(listed)
+        listed = (*rewritten[:found], listed[found], *rewritten[found + 1 :])
         marked = any(token.startswith(WORD_MARK) for token in listed)
         between = column("delimiter", delimiter, () if marked else _DELIMITERS)
         return cls(listed, found, None if between == found else between)

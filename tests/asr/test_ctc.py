@@ -183,3 +183,48 @@ def test_transcribing_gives_the_words_of_decoding(language_model):
     assert speech[2].duration > decoder.longest_segment
     expected = [None if one.status == "failed" else one.text for one in decoder.decode(speech)]
     assert decoder.transcribe(speech) == expected and expected[-1] is None
+
+
+def test_transcribing_turns_down_what_a_grammar_lacks():
+    decoder = asr.Decoder(LETTERS, language.phrase_grammar(["call home"]))
+    speech = [letters(text)[0] for text in ("call home", "the zebra sat")]
+    assert decoder.transcribe(speech) == ["call home", ""]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "words"),
+    [
+        (["the", "c", "##a", "##t", ""], [["the"], ["c", "##a", "##t"]]),
+        (["<pad>", "Ġthe", "Ġc", "at", "Ã", "##"], [["Ġthe"], ["Ġc", "at"]]),
+        (["<blk>", "▁the", "▁c", "at", "###"], [["▁the"], ["▁c", "at"]]),
+        (["a", "-", *"|cehtz", "<BLANK>"], ["the", "cat"]),
+        ([*"_|ACEHTaceht"], ["the", "cat"]),
+    ],
+)
+def test_tokens_of_each_usual_kind(tokens, words):
+    emissions, truth = spoken(words, tokens)
+    closed = asr.Decoder(tokens, NGRAM, open_vocabulary=False)
+    results = asr.Decoder(tokens).decode([emissions]) + closed.decode([emissions])
+    for result in [*results, asr.align_emissions(emissions, "the cat")]:
+        assert (result.status, result.text) == ("ok", "the cat")
+        np.testing.assert_allclose(times(result), truth)
+
+
+@pytest.mark.parametrize("word", [["Ġcaf", "Ã", "©"], ["Ġcaf", "Ã©"], ["▁caf", "<0xC3>", "<0xA9>"]])
+def test_bytes_are_joined_into_characters(word):
+    tokens = ["<blank>", *word]
+    assert asr.Decoder(tokens).decode([spoken([word], tokens)[0]])[0].text == "café"
+
+
+def test_a_hyphen_among_letters_is_not_taken_for_the_blank():
+    with pytest.raises(InputError, match="blank"):
+        asr.Ctc.of(["<unk>", "|", "-", "a"])
+
+
+def test_a_tag_of_the_language_model_is_not_spelt():
+    ngram = language.train_ngram(["the [noise]"] * 9 + ["a noise"])
+    decoder = asr.Decoder(LETTERS, ngram)
+    assert "[noise]" in ngram.words
+    assert decoder.transcribe([letters("the noise")[0]]) == [
+        "the noise"
+    ]

@@ -112,8 +112,8 @@ class Decoder:
         self.guessed: tuple[tuple[str, str], ...] = ()
         self.unpronounced: list[str] = []
         self.given_beam = beam
-        is_grammar = language_model is not None and not isinstance(language_model, NGram)
-        self.longest_segment = _LONGEST_WITH_GRAMMAR if is_grammar else _LONGEST_SEGMENT
+        self._is_grammar = language_model is not None and not isinstance(language_model, NGram)
+        self.longest_segment = _LONGEST_WITH_GRAMMAR if self._is_grammar else _LONGEST_SEGMENT
         is_ctc = isinstance(topology, Ctc)
         if not isinstance(lexicon, TokenLexicon):
             lexicon = lexicon_for(topology, lexicon)
@@ -127,7 +127,7 @@ class Decoder:
         self.guessed = guesses_in(words)
         spells = (
             open_vocabulary
-            and not is_grammar
+            and not self._is_grammar
             and isinstance(topology, Ctc)
             and topology.marks_words
         )
@@ -156,9 +156,14 @@ class Decoder:
         )
 
     def transcribe(self, utterances: Iterable[Emissions]) -> list[str | None]:
-        """The words of `decode` alone, in a fraction of its time. None stands for a failure."""
+        """The best words alone, in a fraction of the time of `decode`. None stands for a failure.
+
+        It does not look for garbage. A grammar must, so with one this is no quicker than `decode`.
+        """
         if isinstance(utterances, Emissions):
             raise InputError("pass a list of emissions, even for one")
+        if self._is_grammar:
+            return [None if one.status == "failed" else one.text for one in self.decode(utterances)]
 
         def text(emissions: Emissions) -> str | None:
             segments = [emissions]
@@ -260,10 +265,10 @@ class Decoder:
             one = next(aligned)._replace(alternatives=self._listed(listed), lattices=kept)
             if not (lattice and one.words) or one.problem:
                 yield one
-            elif isinstance(self.language_model, NGram):
-                yield judged(one, emissions, lattice, self.calibration)
-            else:
+            elif self._is_grammar:
                 yield judged_in_grammar(one, emissions, lattice)
+            else:
+                yield judged(one, emissions, lattice, self.calibration)
 
     def _rescored(self, lists: Sequence[Sequence[_Sentence]]) -> Sequence[Sequence[_Sentence]]:
         """The lists in their order once the rescorer's scores replace the language model's."""

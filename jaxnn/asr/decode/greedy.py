@@ -3,8 +3,9 @@
 from itertools import groupby
 
 from jaxnn.acoustic.emissions import Emissions
-from jaxnn.acoustic.topology import WORD_MARK, Ctc
+from jaxnn.acoustic.topology import Ctc
 from jaxnn.asr.graphs.words import Word
+from jaxnn.language.lexicon.subwords import BYTES, WORD_MARK, text_of
 from jaxnn.language.text import is_tag
 
 
@@ -15,7 +16,8 @@ def greedy_words(emissions: Emissions, topology: Ctc) -> list[Word]:
         token = topology.tokens[unit]
         if unit == topology.delimiter or token.startswith(WORD_MARK) or not topology.marks_words:
             spellings.append([])
-        if unit not in (topology.blank, topology.delimiter) and not is_tag(token):
+        is_text = BYTES.match(token) or not is_tag(token)
+        if is_text and unit not in (topology.blank, topology.delimiter):
             spellings[-1].append(token)
-    words = (Word("".join(own).removeprefix(WORD_MARK), [tuple(own)]) for own in spellings)
+    words = (Word(text_of(own), [tuple(own)]) for own in spellings)
     return [word for word in words if word.label]

@@ -17,6 +17,7 @@ from jaxnn.hmm.automaton import Automaton
 from jaxnn.hmm.beam import IN_PAUSE, IN_WORD, WORD_START, SearchGraph
 from jaxnn.hmm.lattice import NO_LABEL, Lattice
 from jaxnn.language.lexicon import Pronunciation
+from jaxnn.language.lexicon.subwords import text_of
 from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.text import fold
 
@@ -108,4 +109,4 @@ class WordGraph(NamedTuple):
 
     def _spelt(self, tokens: Pronunciation) -> Word:
         assert self.speller
-        return Word(self.speller.spelling(fold(self.speller.text_of(tokens))), [tokens])
+        return Word(self.speller.spelling(fold(text_of(tokens))), [tokens])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from jaxnn.acoustic.topology import PAUSE, WORD_MARK, Ctc, Topology
+from jaxnn.acoustic.topology import PAUSE, Ctc, Topology
 from jaxnn.errors import InputError, some_of
 from jaxnn.language.lexicon import Lexicon, Pronunciation
 from jaxnn.language.lexicon.tokens import TokenLexicon
@@ -50,7 +50,7 @@ def lexicon_for(
         if missing := " ".join(sorted(used - set(topology.phones))):
             raise InputError(f"the lexicon has phones that the model lacks: {missing}")
     if isinstance(topology, Ctc) and (topology.marks_words or not added):
-        own = own or TokenLexicon.of(topology.phones, WORD_MARK)
+        own = own or TokenLexicon.of(topology.phones)
     elif isinstance(own, TokenLexicon):  # The tokens are phones, and spell no other word.
         own = None
     if found := own.updated(added) if own and added else own or added:

@@ -8,6 +8,7 @@ from itertools import islice, product
 
 from jaxnn.language.lexicon.lexicon import Lexicon
 from jaxnn.language.lexicon.phones import Pronunciation
+from jaxnn.language.lexicon.subwords import BYTES, WORD_MARK
 from jaxnn.language.text import fold, is_punctuation, is_tag, numerals, strip
 
 _MOST_SPELLINGS, _MOST_READINGS, _LONGEST_WORD = 4, 8, 200
@@ -18,9 +19,9 @@ class TokenLexicon(Lexicon):
     """A word that has no entry is spelt with `tokens`, whatever their letter case.
 
     Subwords can spell a word in many ways. Those with the fewest tokens are taken, and among them
-    those whose tokens come first, as a tokeniser's commonest do.
+    those in lower case, and then those whose tokens come first, as a tokeniser's commonest do.
 
-    >>> TokenLexicon.of(["▁a", "▁an", "n", "t", "nt"], "▁").pronounce("Ant,")
+    >>> TokenLexicon.of(["▁a", "▁an", "n", "t", "nt"]).pronounce("Ant,")
     (('▁a', 'nt'), ('▁an', 't'), ('▁a', 'n', 't'))
     """
 
@@ -28,11 +29,11 @@ class TokenLexicon(Lexicon):
     word_mark: str = field(default="", kw_only=True)  # Begins the first token of a word.
 
     @classmethod
-    def of(cls, tokens: Sequence[str], word_mark: str) -> "TokenLexicon":
-        """`word_mark` counts only if some token begins with it. Tags such as `<s>` are left out."""
-        usable = tuple(token for token in tokens if not is_tag(token))
-        marked = any(token.startswith(word_mark) for token in usable)
-        return cls({}, {}, frozenset(usable), tokens=usable, word_mark=word_mark * marked)
+    def of(cls, tokens: Sequence[str]) -> "TokenLexicon":
+        """Tags such as `<s>`, and parts of characters, are left out."""
+        usable = tuple(token for token in tokens if not (is_tag(token) or BYTES.search(token)))
+        marked = any(token.startswith(WORD_MARK) for token in usable)
+        return cls({}, {}, frozenset(usable), tokens=usable, word_mark=WORD_MARK * marked)
 
     def updated(self, other: Lexicon) -> "TokenLexicon":
         merged = super().updated(other)
@@ -40,28 +41,25 @@ class TokenLexicon(Lexicon):
 
     def pronounce(self, token: str, after_number: bool = False) -> tuple[Pronunciation, ...]:
         entries = super().pronounce(token, after_number) if self.pronunciations else ()
-        return entries or self._spell(token)
+        return entries or (() if is_tag(token) else self._spell(token))
 
     def guesses(self, tokens: Iterable[str]) -> dict[str, tuple[Pronunciation, ...]]:
         """Numerals are read in English, and accents that the tokens lack are dropped."""
         guesses = {}
         for token in tokens:
-            if strip(token) and len(token) <= _LONGEST_WORD and not self.pronounce(token):
+            is_word = strip(token) and len(token) <= _LONGEST_WORD and not is_tag(token)
+            if is_word and not self.pronounce(token):
                 readings = islice(product(*numerals.spoken(strip(token))), _MOST_READINGS)
                 spelt = (self._spell_phrase(" ".join(reading)) for reading in readings)
                 if found := tuple(dict.fromkeys(filter(None, spelt))):
                     guesses[token] = found
         return guesses
 
-    def text_of(self, tokens: Iterable[str]) -> str:
-        """The word that some tokens spell."""
-        return "".join(tokens).removeprefix(self.word_mark)
-
     @cached_property
     def _by_text(self) -> dict[str, list[tuple[int, str]]]:
         """The tokens for each folded text, with their ranks."""
         table: dict[str, list[tuple[int, str]]] = {}
-        for rank, token in enumerate(self.tokens):
+        for rank, token in enumerate(sorted(self.tokens, key=lambda one: one != one.lower())):
             table.setdefault(fold(token), []).append((rank, token))
         return table
 
