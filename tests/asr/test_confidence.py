@@ -76,3 +76,15 @@ def test_training_calibrates_on_speech_that_the_network_does_not_see(tones, tmp_
     assert trained.held_out.words == sum(len(one.text.split()) for one in speech[:5])
     io.save_model(tmp_path / "model", trained.model)
     assert io.load_model(tmp_path / "model").calibration == trained.model.calibration is not None
+
+
+def test_scores_as_far_apart_as_a_gmms_keep_their_right_words(studio):
+    model, grammar = studio.aligner.model, language.phrase_grammar([*TEXT, "call waiting"])
+    speech = map(studio.prompts.get, ["agent-loginok", "conf-lockednow", "vm-nomore"])
+    stretched = [
+        one._replace(scores=4 * one.scores - 3 * one.scores.max(1, keepdims=True), scale=0.055)
+        for one in model.acoustic.emissions(list(model.clips(speech)))
+    ]
+    results = asr.Decoder(model.acoustic.topology, grammar, model.lexicon).decode(stretched)
+    assert [one.text for one in results] == [*TEXT[:2], ""]
+    assert [one.status for one in results] == ["ok", "ok", "doubtful"]

@@ -225,6 +225,4 @@ def test_a_tag_of_the_language_model_is_not_spelt():
     ngram = language.train_ngram(["the [noise]"] * 9 + ["a noise"])
     decoder = asr.Decoder(LETTERS, ngram)
     assert "[noise]" in ngram.words
-    assert decoder.transcribe([letters("the noise")[0]]) == [
-        "the noise"
-    ]
+    assert decoder.transcribe([letters("the noise")[0]]) == ["the noise"]

@@ -19,10 +19,14 @@ from jaxnn.hmm.lattice import NO_LABEL, Lattice
 TIED_STATES = Calibration(-5.39, (0.23, -0.34, -0.44, -0.41, 0.15, 1.71, 5.34, 0.73, -0.33))
 CTC = Calibration(-4.98, (0.41, -0.64, -0.39, 1.09, 0.22, 2.73, 5.86, 0.67, -0.28))
 
+# A GMM's scores lie much further apart than a network's, and its acoustic scale is smaller for it.
+# Under this scale, distances from the best unit shrink by the square of the scales' ratio, so that
+# a GMM's right words fall about as far short as a network's.
+_NETWORK_SCALE = 0.11
 _LIKELY = 0.01  # Of a word's posterior.
 # Sound is taken to hold no words if their mean confidence and their mean score are under these.
 _GARBAGE_CONFIDENCE, _GARBAGE_SCORE = 0.2, 0.85
-# What a word is given that the lattice lacks at its time, or that alignment skipped.
+# The evidence for a word that the lattice lacks at its time, or that alignment skipped.
 _NO_LANGUAGE_SCORE, _NO_FIT, _NO_DURATION = -10.0, -0.9, 0.07
 # In a grammar, a word's score as a share of the best units'. Under the first it was not said. At
 # the second it is as likely wrong as right.
@@ -48,7 +52,9 @@ class _Fit(NamedTuple):
         best = np.append(0, emissions.scores.max(axis=1).cumsum(dtype=float))
         owners = np.array([sound.word for sound in alignment.sounds])
         frames, best = np.maximum(np.diff(bounds), 1), np.diff(best[bounds.astype(int)])
-        return cls(owners, len(alignment.words), frames, alignment.scores, np.maximum(best, 1e-6))
+        weight = min(1.0, emissions.scale / _NETWORK_SCALE) ** 2
+        scores = weight * alignment.scores + (1 - weight) * best
+        return cls(owners, len(alignment.words), frames, scores, np.maximum(best, 1e-6))
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Over each word's sounds."""
@@ -68,7 +74,7 @@ def judged(
     fit = _Fit.of(alignment, emissions)
     posteriors, rivals, language = _in_lattice(lattice, alignment, fit)
     phones, frames = np.maximum(fit.phones, 1), np.maximum(fit.sums(fit.frames), 1)
-    # What a frame scores on average if the model is sure of it. It makes models comparable.
+    # The mean score of a frame for a model that is always sure. Shares of it suit any model.
     sure = -np.exp(emissions.log_priors) @ emissions.log_priors
     shortfalls = fit.sums((fit.scores - fit.best) / fit.frames) / phones / sure
     mean_score = np.mean(fit.sums(fit.scores) / frames / sure)
