@@ -100,8 +100,8 @@ def tie_states(
     report(len(sizes) + 2, len(sizes) + 2)
 
     acoustic = TiedStateModel(frontend, gmm, topology, recipe.acoustic_scale, fmllr)
-    model = replace(model, acoustic=acoustic, refiner=refiner)
-    if jax.process_index() == 0:  # These maps used the transcripts, so `align` can do no better.
+    model = replace(model, acoustic=acoustic, refiner=refiner, calibration=None)
+    if jax.process_index() == 0:  # `align` reuses this work, whose fMLLR had the transcripts.
         keep(data, model, plain, sequences, units)
     return model
 

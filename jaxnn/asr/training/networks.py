@@ -53,7 +53,8 @@ def train_network(
     hybrid = fit(hybrid, examples, recipe, seed, on_progress, **options)
     gmm = start.scorer if isinstance(start.scorer, Gmm) and not start.scorer.network else start.gmm
     gmm, weight = (gmm, recipe.gmm_weight) if gmm and recipe.gmm_weight else (None, 0.0)
-    return replace(model, acoustic=replace(start, scorer=hybrid, gmm=gmm, gmm_weight=weight))
+    acoustic = replace(start, scorer=hybrid, gmm=gmm, gmm_weight=weight)
+    return replace(model, acoustic=acoustic, calibration=None)  # It was the old scorer's.
 
 
 def own_network(make: NetworkMaker, inputs: int, num_units: int) -> nn.Network:
