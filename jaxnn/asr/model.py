@@ -41,7 +41,7 @@ class Model:
     language_model: "NGram | None" = static(None)  # Without one, CTC decoding is greedy.
     word_weight: float | None = static(None)  # See `Decoder`.
     refiner: Refiner | None = None
-    calibration: Calibration | None = static(None)  # Of confidences. Without one, the usual.
+    calibration: Calibration | None = static(None)  # Of confidences; None for the default.
 
     @classmethod
     def of(cls, acoustic: AcousticModel, refiner: Refiner | None = None) -> "Model":

@@ -2,7 +2,7 @@
 
 A lattice knows only the language model's other words. So words also compete with the best unit of
 each frame, which stands for any speech or noise at all. That alone tells against a grammar's
-sentence, which often has no rival.
+sentence, which often has no competitor in the lattice.
 """
 
 from typing import NamedTuple
@@ -23,13 +23,13 @@ CTC = Calibration(-4.98, (0.41, -0.64, -0.39, 1.09, 0.22, 2.73, 5.86, 0.67, -0.2
 # Under this scale, distances from the best unit shrink by the square of the scales' ratio, so that
 # a GMM's right words fall about as far short as a network's.
 _NETWORK_SCALE = 0.11
-_LIKELY = 0.01  # Of a word's posterior.
+_LIKELY = 0.01  # A word with a higher posterior counts as likely.
 # Sound is taken to hold no words if their mean confidence and their mean score are under these.
 _GARBAGE_CONFIDENCE, _GARBAGE_SCORE = 0.2, 0.85
 # The evidence for a word that the lattice lacks at its time, or that alignment skipped.
 _NO_LANGUAGE_SCORE, _NO_FIT, _NO_DURATION = -10.0, -0.9, 0.07
-# In a grammar, a word's score as a share of the best units'. Under the first it was not said. At
-# the second it is as likely wrong as right.
+# In a grammar, a word's score is a share of the best units'. Under `_NOT_SAID` its sentence
+# is turned down, and at `_EVEN` the word is as likely wrong as right.
 _NOT_SAID, _EVEN, _SHARPNESS = 0.3, 0.45, 14.0
 _LONGEST_COMMAND = 30  # Words. A longer sentence is not turned down for one of them.
 _OTHER_SPEECH = 0.4  # Seconds of sound beside a grammar's words that no pause explains.
@@ -72,18 +72,18 @@ def judged(
 ) -> Alignment:
     """An n-gram's words with their confidences, or turned down as garbage."""
     fit = _Fit.of(alignment, emissions)
-    posteriors, rivals, language = _in_lattice(lattice, alignment, fit)
+    posteriors, competitors, language = _in_lattice(lattice, alignment, fit)
     phones, frames = np.maximum(fit.phones, 1), np.maximum(fit.sums(fit.frames), 1)
     # The mean score of a frame for a model that is always sure. Shares of it suit any model.
     sure = -np.exp(emissions.log_priors) @ emissions.log_priors
     shortfalls = fit.sums((fit.scores - fit.best) / fit.frames) / phones / sure
     mean_score = np.mean(fit.sums(fit.scores) / frames / sure)
-    beside = np.pad(rivals, 1, "edge")
+    beside = np.pad(competitors, 1, "edge")
     columns = [
         log_odds(posteriors),
-        rivals,
+        competitors,
         (beside[:-2] + beside[2:]) / 2,
-        rivals.mean(),
+        competitors.mean(),
         np.maximum(language, 2 * _NO_LANGUAGE_SCORE),
         np.where(fit.phones, np.maximum(shortfalls, _NO_FIT), _NO_FIT),
         mean_score,

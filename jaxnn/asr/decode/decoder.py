@@ -35,7 +35,7 @@ _LATTICE_BEAM, _LISTING_BEAM = 4.0, 6.0  # For confidences, and for when other s
 _SMALL_GRAPH = 20_000  # States. With so few, twice the beam costs little.
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 _RESCORED = 100
-_CORES_PER_BATCH = 4  # That the searches of one batch keep busy.
+_CORES_PER_BATCH = 4  # One batch is searched in advance for every so many cores.
 _TIE_BREAK = np.float32(1e-3)
 # In seconds. A longer recording is cut at pauses, and each segment is a sentence. A grammar's
 # sentences may be long and cannot be cut anywhere, so its segments are longer.
@@ -138,7 +138,7 @@ class Decoder:
             word_weight or 0.0,
             lexicon if spells and isinstance(lexicon, TokenLexicon) else None,
         )
-        # A CTC path that may not spell must outlast the tokens that were misheard.
+        # In a closed vocabulary, one misheard CTC token puts the right word far behind the best.
         wide = len(self._words.graph.final) < _SMALL_GRAPH or (is_ctc and not spells)
         beam = beam or _BEAM * (2 if wide else 1)
         self.pruning = Pruning(beam, max_tokens, _LISTING_BEAM if lists else _LATTICE_BEAM)
@@ -299,7 +299,7 @@ def _problem(emissions: Emissions) -> str:
 
 
 def _ties_broken(language_model: LanguageModel, tie_breaker: NGram | None) -> Automaton:
-    """A grammar or a flat n-gram rates homophones alike."""
+    """The automaton with a slight bonus for common words, to choose between homophones."""
     automaton = language_model.automaton
     if tie_breaker is None:
         return automaton

@@ -34,9 +34,7 @@ class Training(NamedTuple):
     hours: float  # Of the speech that was used.
     unknown_words: dict[str, list[str]]  # Outside the lexicon, by id. Most were guessed.
     unheard_phones: list[str]  # Of the lexicon. The model knows nothing of their sound.
-    held_out: Score | None = (
-        None  # On speech that the network did not train on, if it can be spared.
-    )
+    held_out: Score | None = None  # On speech that the network did not train on, if any.
 
 
 def train(

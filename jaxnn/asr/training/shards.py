@@ -66,7 +66,7 @@ def cache_features(
 
 
 def _hollow(key: str, label: dict[str, Any]) -> Clip:
-    """In another shard, the same speaker counts as another."""
+    """A clip with no frames in memory. Its speaker is normalised within this shard only."""
     speaker = None if label["speaker"] is None else f"{key}/{label['speaker']}"
     return Clip(**label)._replace(spectrum=np.empty((label["spectrum"], 0)), speaker=speaker)
 
