@@ -27,9 +27,9 @@ def result_of(alignment: Alignment) -> Result:
     if alignment.problem:
         return Result.failure(alignment.id, alignment.problem)
     if reason := alignment.rejection:
-        doubts, lattices = (Doubt(0.0, alignment.duration, reason, 0.0),), alignment.lattices
+        whole, lattices = Doubt(0.0, alignment.duration, reason, 0.0), alignment.lattices
         return Result(
-            alignment.id, "doubtful", reason, alignment.duration, doubts=doubts, lattices=lattices
+            alignment.id, "doubtful", reason, alignment.duration, doubts=(whole,), lattices=lattices
         )
     words, times = alignment.words, np.minimum(alignment.bounds.round(6), alignment.duration)
     sounds = [

@@ -39,7 +39,7 @@ class _Fit(NamedTuple):
     """An alignment's sounds beside the best units. Scores are summed over frames."""
 
     owners: np.ndarray  # The word of each sound.
-    count: int  # Of words.
+    num_words: int
     frames: np.ndarray
     scores: np.ndarray
     best: np.ndarray
@@ -59,7 +59,7 @@ class _Fit(NamedTuple):
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Over each word's sounds."""
         spoken = self.owners != NO_WORD
-        return np.bincount(self.owners[spoken], values[spoken], self.count)
+        return np.bincount(self.owners[spoken], values[spoken], self.num_words)
 
     @property
     def phones(self) -> np.ndarray:
@@ -124,21 +124,21 @@ def _in_lattice(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At each word's middle: its posterior, the log count of likely words, its language score."""
     middles, found = (alignment.bounds[:-1] + alignment.bounds[1:]) / 2, np.flatnonzero(fit.phones)
-    times = np.linspace(0, alignment.duration, fit.count + 2)[1:-1]
+    times = np.linspace(0, alignment.duration, fit.num_words + 2)[1:-1]
     if len(found):
         known = fit.sums(fit.frames * middles)[found] / fit.sums(fit.frames)[found]
-        times = np.interp(np.arange(fit.count), found, known)
+        times = np.interp(np.arange(fit.num_words), found, known)
     first, last = np.searchsorted(times + 1e-4, lattice.times[[lattice.sources, lattice.targets]])
     arcs = np.repeat(np.arange(len(first)), last - first)  # Once for each middle that it covers.
     places = np.arange(len(arcs)) + np.repeat(last - (last - first).cumsum(), last - first)
-    shares, shape = lattice.posteriors()[arcs], (fit.count, len(lattice.words) + 1)
+    shares, shape = lattice.posteriors()[arcs], (fit.num_words, len(lattice.words) + 1)
     cells = np.ravel_multi_index((places, lattice.labels[arcs] - NO_LABEL), shape)
     posteriors, weighed = (
         np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)
         for values in (shares, shares * lattice.language[arcs])
     )
     own = (
-        np.arange(fit.count),
+        np.arange(fit.num_words),
         [lattice.words.index(one.label) - NO_LABEL for one in alignment.words],
     )
     language = np.where(
