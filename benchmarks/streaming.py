@@ -24,7 +24,8 @@ from jaxnn.language import UNKNOWN, LanguageModel, jsgf_grammar
 RATE, CHUNK = 16000, 1600
 GAP = np.zeros(RATE * 6 // 10, np.int16)
 
-EVERY = 2  # Of LibriSpeech's speakers, each with one utterance.
+DIGITS = ["oh", "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+EVERY = 3  # Of LibriSpeech's speakers, each with one utterance.
 
 Speaker = Sequence[np.ndarray]  # The 16-bit samples of each utterance.
 
@@ -85,17 +86,22 @@ def compare(case: str, language: LanguageModel, decoder: Any, speech: list[asr.U
 
 
 def an4(sphinx: Any, folder: Path) -> Iterator[Row]:
-    """With the lattice pass, PocketSphinx takes minutes over a loop of words, so that is off."""
+    """Loops of words, which PocketSphinx gets in the form that suits it best.
+
+    Its language weight is put into the grammar, since from plain JSGF it inserts many words. Its
+    lattice pass is off, for with that a loop takes minutes.
+    """
     speech, ngram = list(io.read_corpus(folder / "test")), io.read_arpa(folder / "lm.arpa")
     decoder = sphinx.Decoder(lm=None, bestpath=False, loglevel="FATAL")
     words = [word.lower() for word in ngram.words if word != UNKNOWN]
     words = [word for word in words if decoder.lookup_word(word)]
-    digits = "zero oh one two three four five six seven eight nine".split()  # noqa: SIM905
-    numbers = [one for one in speech if set(one.text.lower().split()) <= set(digits)]
-    for name, vocabulary, said in ("AN4's words", words, speech), ("digits", digits, numbers):
-        text = f"#JSGF V1.0; grammar loop; public <loop> = ({' | '.join(vocabulary)})+;"
-        decoder.add_jsgf_string(name, text)
+    numbers = [one for one in speech if set(one.text.lower().split()) <= set(DIGITS)]
+    for name, vocabulary, said in ("AN4's words", words, speech), ("digits", DIGITS, numbers):
+        chance = len(vocabulary) ** -decoder.config["lw"]
+        loop = decoder.create_fsg(name, 0, 0, [(0, 0, chance, word) for word in vocabulary])
+        decoder.add_fsg(name, loop)
         decoder.activate_search(name)
+        text = f"#JSGF V1.0; grammar loop; public <loop> = ({' | '.join(vocabulary)})+;"
         yield compare(f"a grammar of {name}", jsgf_grammar(text), decoder, said)
 
 

@@ -11,7 +11,7 @@ from jaxnn.acoustic.tied_model import TiedStateModel
 from jaxnn.features import normalise
 
 _MEMORY = 2000  # Frames. So a new speaker has taken over after 20 s.
-_NEWS = 1 / 3  # The share of those that must be new before fMLLR is estimated again.
+_NEWS = 1 / 2  # The share of those that must be new before fMLLR is estimated again.
 _EVERY = 3  # Neighbouring frames have much the same posteriors, so one stands for this many.
 _GAIN_BINS = BANK.bins_below(TELEPHONE_BAND)
 

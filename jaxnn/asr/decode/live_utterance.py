@@ -18,7 +18,8 @@ from jaxnn.hmm.beam import Search
 from jaxnn.hmm.beam.state import Stretch
 from jaxnn.language.ngram import NGram
 
-_BEAM = 14.0  # Narrower than a file's, which is still used if this one loses every path.
+# For an n-gram and a grammar. A file's wider beam is still used where these lose every path.
+_BEAM, _GRAMMAR_BEAM = 14.0, 18.0
 _LOOK_AHEAD = 3, 6  # In frames. It delays every word, so it is shorter than for a file.
 # The normaliser is measured again once the frames heard have grown by this factor, or on a frame
 # that is this many nats louder than any before it.
@@ -34,7 +35,9 @@ _LEAST_FIT = -2.0  # The score of a grammar's word that is shown before the end.
 
 
 def start_search(decoder: Decoder, scale: float) -> Search:
-    beam = decoder.given_beam or _BEAM
+    beam = decoder.given_beam or (
+        _BEAM if isinstance(decoder.language_model, NGram) else _GRAMMAR_BEAM
+    )
     return decoder.start(scale, decoder.pruning._replace(beam=beam, look_ahead=_LOOK_AHEAD))
 
 
