@@ -1,8 +1,8 @@
 """Streams against PocketSphinx on one core. Both take chunks of 100 ms, and give partial words.
 
-Each speaker has one stream, as a user would, and PocketSphinx likewise carries its mean from one
-utterance to the next. It is told where each utterance ends. jaxnn has to find that out, from a
-pause that is added to its input and not counted as audio. Both have their own English model.
+Each utterance has some of its own background added at the end, so that a stream can find that end.
+PocketSphinx gets the same chunks, and is told. A speaker has one stream, as a user would, and
+PocketSphinx likewise carries its mean from one utterance to the next. Each has its English model.
 """
 
 import lzma
@@ -22,7 +22,7 @@ from jaxnn import asr, io
 from jaxnn.language import UNKNOWN, LanguageModel, jsgf_grammar
 
 RATE, CHUNK = 16000, 1600
-GAP = np.zeros(RATE * 6 // 10, np.int16)
+GAP_CHUNKS = 5
 
 DIGITS = ["oh", "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 EVERY = 3  # Of LibriSpeech's speakers, each with one utterance.
@@ -30,10 +30,16 @@ EVERY = 3  # Of LibriSpeech's speakers, each with one utterance.
 Speaker = Sequence[np.ndarray]  # The 16-bit samples of each utterance.
 
 
+def with_pause(samples: np.ndarray) -> np.ndarray:
+    """As 16-bit integers, with copies of the quietest chunk after them."""
+    chunks = samples[: len(samples) // CHUNK * CHUNK].reshape(-1, CHUNK)
+    whole = np.concatenate([samples, *[chunks[chunks.var(axis=1).argmin()]] * GAP_CHUNKS])
+    return (32767 * whole.clip(-1, 1)).round().astype(np.int16)
+
+
 def ours(recognizer: asr.Recognizer, speaker: Speaker) -> list[str]:
     stream, events, ends = recognizer.stream(RATE), [], [0.0]
-    for number, samples in enumerate(speaker, 1):
-        samples = np.concatenate([samples, GAP]) if number < len(speaker) else samples
+    for samples in speaker:
         for at in range(0, len(samples), CHUNK):
             events += stream.feed(samples[at : at + CHUNK])
         ends.append(ends[-1] + len(samples) / RATE)
@@ -62,9 +68,10 @@ def compare(case: str, language: LanguageModel, decoder: Any, speech: list[asr.U
     recognizer.stream(RATE)
     compile_seconds = time.perf_counter() - began
     contenders: list[tuple[Callable[..., list[str]], Any]] = [(ours, recognizer), (theirs, decoder)]
-    seconds, texts = [0.0, 0.0], [[], []]
+    seconds, texts, heard = [0.0, 0.0], [[], []], 0.0
     for _, own in groupby(speech, lambda one: one.speaker):
-        speaker = [(32767 * one.samples.clip(-1, 1)).round().astype(np.int16) for one in own]
+        speaker = [with_pause(one.samples) for one in own]
+        heard += sum(map(len, speaker)) / RATE
         for at, (listen, engine) in enumerate(contenders):
             began = time.process_time()
             texts[at] += listen(engine, speaker)
@@ -79,7 +86,7 @@ def compare(case: str, language: LanguageModel, decoder: Any, speech: list[asr.U
         "seconds": seconds[0],
         "peer_seconds": seconds[1],
         "compile_seconds": compile_seconds,
-        "times_real_time": sum(len(one.samples) for one in speech) / RATE / seconds[0],
+        "times_real_time": heard / seconds[0],
         "word_error": errors[0],
         "peer_word_error": errors[1],
     }

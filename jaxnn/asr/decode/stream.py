@@ -28,6 +28,7 @@ PAUSE_SECONDS = 0.5
 # Between utterances nothing is scored until `_STEADY` frames are no longer steady. Then `_ONSET`
 # more are heard first, which give a first gain. The network needs them anyway.
 _STEADY, _ONSET = 50, 20
+_LEAD_IN, _RISE = 15, 1.0  # An utterance begins so many frames before a rise of so many nats.
 
 
 class KeywordSpotter(Protocol):
@@ -103,7 +104,9 @@ class Stream:
             if is_silent(self._idle[:-_ONSET]):
                 self._idle, self._first = self._idle[BLOCK:], self._first + BLOCK
                 return []
-            self._utterance = self._begin(self._idle)
+            skipped = max(0, _onset(self._idle) - _LEAD_IN)
+            self._first += skipped
+            self._utterance = self._begin(self._idle[skipped:])
         if self._utterance.has_ended(self._pause):
             return self._ended(self._utterance)
         found = self._utterance.words()
@@ -139,6 +142,12 @@ class Stream:
             (spotted,) = self._spotter.spot_emissions([emissions])
             event = event._replace(hits=final_event(spotted, start, end).words)
         return [event] if event.words or event.hits or result.reason or has_shown else []
+
+
+def _onset(spectrum: np.ndarray) -> int:
+    """The first frame that is louder than the quietest, and at the latest the last to be judged."""
+    energy = spectrum[:_STEADY].mean(axis=1)
+    return int(np.append(energy > energy.min() + _RISE, True).argmax())
 
 
 def final_event(result: Result, start: float, end: float) -> Event:
