@@ -31,7 +31,9 @@ _GROSS_CHANGE, _FINE_CHANGE = 0.5, 0.2
 _LONG, _SHORT_PAUSE, _LONGEST = 2000, 15, 2900
 _PATIENCE = 100  # The frames by which a pause must be longer where the end is in doubt.
 _MOST_SPEECH = 4  # Frames that are likelier speech than silence, in what counts as a pause.
-_LEAST_FIT = -2.0  # The score of a grammar's word that is shown before the end.
+# A grammar's word is shown once it has lasted so many frames, with this share of the best units'
+# score. The search has to put some word to any speech, and that one may not have been said.
+_LEAST_FRAMES, _LEAST_SHARE = 9, 0.45
 
 
 def start_search(decoder: Decoder, scale: float) -> Search:
@@ -71,10 +73,9 @@ class LiveUtterance:
 
     def words(self) -> list[Stretch]:
         """The best words so far. A grammar's stop before the first that does not fit the sound."""
-        stretches = self._best.stretches
-        if not isinstance(self._decoder.language_model, NGram):
-            stretches = list(takewhile(lambda one: one.score >= _LEAST_FIT, stretches))
-        return stretches
+        if isinstance(self._decoder.language_model, NGram):
+            return self._best.stretches
+        return list(takewhile(self._fits, self._best.stretches))
 
     @property
     def is_empty(self) -> bool:
@@ -89,7 +90,7 @@ class LiveUtterance:
             pause += _PATIENCE
         if self._count >= _LONG:
             pause = _SHORT_PAUSE
-        missing, waiting = pause - self._best.pause, self._scored - self.search.frame
+        missing, waiting = pause - self._best.pause, len(self._tops) - self.search.frame
         if missing <= -_PATIENCE:
             return True
         if not self._best.pause or missing > waiting + self._scorer.lag:
@@ -105,15 +106,15 @@ class LiveUtterance:
     def end(self) -> tuple[Clip, Emissions, np.ndarray]:
         """What `search` has been given, and the spectrum after that, which is not yet scored."""
         whole, scores = np.concatenate(self._spectrum), np.concatenate(self._scores)
-        spectrum, rest = whole[: self._scored], whole[self._scored :]
+        spectrum, rest = whole[: len(self._tops)], whole[len(self._tops) :]
         if self.is_empty:
             self._speaker.forget(len(spectrum))
         else:
             self._normaliser = self._speaker.remember(spectrum, scores)
             if self._change(frames := self._normaliser(whole)) > _FINE_CHANGE:
                 self.search.close()
-                self.search = start_search(self._decoder, self._model.scale)
-                scores, self._scores = LiveScores(self._model).peek(frames)[: len(spectrum)], []
+                self._reset()
+                scores = self._scorer.peek(frames)[: len(spectrum)]
                 self._search_on(scores)
         emissions = self._model.emissions_of(scores)
         clip = Clip(0, "", None, None, emissions.duration, self._normaliser.bandwidth, spectrum)
@@ -125,17 +126,27 @@ class LiveUtterance:
         self._next_measure = _GROWTH * (known + len(spectrum)) - known
         self._peak = max(spectrum.mean(axis=1).max(), self._normaliser.gain + _LOUDER)
 
-    def _start(self, frames: np.ndarray) -> None:
+    def _reset(self) -> None:
         self.search = start_search(self._decoder, self._model.scale)
-        self._scorer, self._frames, self._scored = LiveScores(self._model), [frames], 0
+        self._scorer = LiveScores(self._model)
         self._scores: list[np.ndarray] = []
+        self._tops: list[float] = []  # The best score of each frame that has been scored.
+
+    def _start(self, frames: np.ndarray) -> None:
+        self._reset()
+        self._frames = [frames]
         self._search_on(self._scorer.advance(frames))
 
     def _search_on(self, scores: np.ndarray) -> None:
         self._scores.append(scores)
-        self._scored += len(scores)
+        self._tops += scores.max(axis=1).tolist()
         self.search.advance(scores)
         self._best = self.search.best()
+
+    def _fits(self, word: Stretch) -> bool:
+        best = self._model.scale / self._decoder.lm_weight * sum(self._tops[word.start : word.end])
+        is_young = word.end == self.search.frame and word.end - word.start < _LEAST_FRAMES
+        return word.score >= _LEAST_SHARE * best and not is_young
 
     def _change(self, frames: np.ndarray) -> float:
         used = np.concatenate(self._frames)

@@ -33,7 +33,7 @@ class Pruning(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """One label of a path, with its frames and what it added to the path's score."""
+    """One label of a path, with its frames and its acoustic score."""
 
     label: int
     start: int
@@ -71,6 +71,7 @@ class Search:
         self._links = np.empty(_FIRST_LINKS, LINK)
         self._credit = np.zeros(graph.num_units, np.float32)  # The last acoustic look-ahead.
         self._waiting = np.empty((0, graph.num_units), np.float32)  # For more frames to follow.
+        self._weights: dict[tuple[int, int], float] = {}  # `best` asks for the same ones often.
         try:
             self._cache = graph.idle_caches.pop()
         except IndexError:
@@ -94,9 +95,10 @@ class Search:
         _, _, _, unit, _, role = self.graph.records.states[state].item()
         end, score = self.frame, self._total + score - float(self._credit[unit])
         found, stretches = read_stretches(self._links, link), []
-        for label, start, before in found:
+        for label, start, history, before in found:
             if label != NO_LABEL:
-                stretches.append(Stretch(label, start, end, score - before))
+                acoustic = score - before - self._weight(history, label)
+                stretches.append(Stretch(label, start, end, acoustic))
             end, score = start, before
         pause = self.frame - found[0][1] if role == IN_PAUSE else 0
         may_end = self.graph.records.automaton.final[context] > -np.inf
@@ -138,6 +140,12 @@ class Search:
         tokens, final = tokens[final > -np.inf], final[final > -np.inf]
         credited = self._credit[records.states["unit"][tokens["state"]]]
         return tokens, final, np.float64(self._total) + tokens["score"] - credited
+
+    def _weight(self, context: int, label: int) -> float:
+        if (context, label) not in self._weights:
+            (weight,) = self.graph.records.automaton.weigh(np.array([context]), np.array([label]))
+            self._weights[context, label] = float(weight)
+        return self._weights[context, label]
 
     def _live(self) -> np.ndarray:
         return self._tokens[self.frame % 2, : self._count]

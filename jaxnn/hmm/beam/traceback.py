@@ -85,13 +85,13 @@ def read_lattice(
 
 
 @kernel
-def read_stretches(links: np.ndarray, last: int) -> list[tuple[int, int, float]]:
-    """The best history's words and pauses, last first: each one's label, frame and first score."""
+def read_stretches(links: np.ndarray, last: int) -> list[tuple[int, int, int, float]]:
+    """The best history's words and pauses, last first, each as its label and its first boundary."""
     stretches, label = [], NO_LABEL
     while last >= 0:
         link = links[last]
         if link.label == BOUNDARY:
-            stretches.append((np.int64(label), np.int64(link.frame), link.score))
+            stretches.append((np.int64(label), link.frame, link.context, link.score))
             label = NO_LABEL
         elif link.label >= 0:
             label = link.label
