@@ -1,14 +1,14 @@
 """A stream's word error and latency on LibriSpeech dev, and its cost over hours of commands.
 
 python experiments/streaming.py DATA librispeech [EVERY [MODEL]]
-python experiments/streaming.py DATA hours HOURS
+python experiments/streaming.py DATA hours HOURS [STREAMS]
 """
 
 import resource
 import sys
 import time
 from collections import defaultdict
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -59,23 +59,26 @@ def librispeech(data: Path, every: str = "1", model: str | None = None) -> None:
     print(f"files, with no speakers: {asr.score(said, files).word_error:.2f}% word error")
 
 
-def hours(data: Path, total: str) -> None:
-    """One stream hears AN4's training speakers say yes, no and the like, one every five seconds."""
-    entries = find_entries(data / "an4/train")
-    entries = [one for one in entries if len(one.text().split()) == 1]
+def hours(data: Path, total: str, count: str = "1") -> None:
+    """Streams take turns. Each hears yes, no and the like from AN4, once in every five seconds."""
+    entries = [one for one in find_entries(data / "an4/train") if len(one.text().split()) == 1]
     clips = [io.read_audio(one.audio)[0][: 3 * RATE] for one in entries]
+    said = cycle(np.pad(one, (0, 5 * RATE - len(one))).reshape(-1, CHUNK) for one in clips)
     grammar = phrase_grammar(sorted({one.text().strip() for one in entries}))
-    stream, said = asr.Recognizer(io.load_model(), grammar).stream(RATE), cycle(clips)
+    recognizer = asr.Recognizer(io.load_model(), grammar)
+    streams = [recognizer.stream(RATE) for _ in range(int(count))]
+    rounds = max(1, round(float(total) * 72))
     for tenth in range(1, 11):
-        began, finals, count = time.process_time(), 0, round(float(total) * 72)
-        for _ in range(count):
-            clip = next(said)
-            for chunk in np.pad(clip, (0, 5 * RATE - len(clip))).reshape(-1, CHUNK):
-                finals += sum(bool(event.final and event.words) for event in stream.feed(chunk))
-        each = 1e6 * (time.process_time() - began) / (count * 5 * RATE / CHUNK)
+        began, finals, commands = time.process_time(), 0, rounds * len(streams)
+        for _ in range(rounds):
+            for chunks in zip(*islice(said, len(streams)), strict=True):
+                for stream, chunk in zip(streams, chunks, strict=True):
+                    finals += sum(bool(one.final and one.words) for one in stream.feed(chunk))
+        each = 1e6 * (time.process_time() - began) / (commands * 5 * RATE / CHUNK)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-        place = f"{tenth * float(total) / 10:.1f} h"
-        print(f"{place}: {each:.0f} µs a chunk, {peak} MB, {finals} of {count} heard", flush=True)
+        print(
+            f"{tenth}: {each:.0f} µs a chunk, {peak} MB, {finals} of {commands} heard", flush=True
+        )
 
 
 if __name__ == "__main__":
