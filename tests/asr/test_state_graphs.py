@@ -105,7 +105,9 @@ def test_a_ctc_word_has_the_paths_that_the_ctc_loss_sums(spelling):
     scores[..., 1] = -np.inf
     ours = expand(transcript_graph(words), topology).graph
     theirs = hmm.ctc_graph([[topology.numbers[letter] for letter in spelling]], [len(spelling)])
-    assert hmm.log_total(ours, scores) == pytest.approx(hmm.log_total(theirs, scores), abs=1e-4)
+    np.testing.assert_allclose(
+        hmm.log_total(ours, scores), hmm.log_total(theirs, scores), atol=1e-4
+    )
 
 
 def test_a_prefix_tree_has_the_units_of_any_sequence_of_words(tree):
