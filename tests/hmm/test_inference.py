@@ -83,17 +83,18 @@ def test_odd_items_are_kept_apart(forward_backward):
 def test_an_hour_long_input_takes_little_memory():
     """70,000 frames by 32,000 states is more than 2³¹ values, and 9 GB as floats."""
     program = """
-import resource, sys, jax, numpy as np
+import re, jax, numpy as np
 from jaxnn import hmm
 truth = np.arange(70_000) * 32_000 // 70_000
 scores = np.where(np.arange(5) == truth[:, None] % 5, -100, -130).astype(np.float32)[None]
 graph = hmm.chain(np.arange(32_000) % 5)
 path = hmm.viterbi(graph, scores)
 assert (path.states[0] == truth).all() and path.score[0] == -7e6
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-assert peak * (1 if sys.platform == "darwin" else 1024) < 2**31, peak
+peak = int(re.search(r"VmHWM:\\s*(\\d+) kB", open("/proc/self/status").read())[1])
+assert peak < 2**21, peak
 """
-    pytest.importorskip("resource")
+    if sys.platform != "linux":  # `getrusage` would count the memory of the parent process too.
+        pytest.skip("only Linux gives the peak memory of one program")
     run_on_the_cpu(program)
 
 

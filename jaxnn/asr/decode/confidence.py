@@ -24,8 +24,9 @@ CTC = Calibration(-4.98, (0.41, -0.64, -0.39, 1.09, 0.22, 2.73, 5.86, 0.67, -0.2
 # a GMM's right words fall about as far short as a network's.
 _NETWORK_SCALE = 0.11
 _LIKELY = 0.01  # A word with a higher posterior counts as likely.
-# Sound is taken to hold no words if their mean confidence, posterior and score are all under these.
-_GARBAGE = 0.2, 0.4, 0.85
+# Sound is taken to hold no words if their mean confidence and mean score are under the first two,
+# and the lattice has more likely words at a time than the third, so that the search cannot choose.
+_GARBAGE_CONFIDENCE, _GARBAGE_SCORE, _GARBAGE_WORDS = 0.1, 0.8, 2.5
 # The evidence for a word that the lattice lacks at its time, or that alignment skipped.
 _NO_LANGUAGE_SCORE, _NO_FIT, _NO_DURATION = -10.0, -0.9, 0.07
 # In a grammar, a word's score is a share of the best units'. Under `_NOT_SAID` its sentence
@@ -92,7 +93,8 @@ def judged(
     ]
     evidence = np.column_stack(np.broadcast_arrays(*columns))
     confidences = calibration.confidences(evidence)
-    is_garbage = np.less([confidences.mean(), posteriors.mean(), mean_score], _GARBAGE).all()
+    is_garbage = confidences.mean() < _GARBAGE_CONFIDENCE and mean_score < _GARBAGE_SCORE
+    is_garbage &= competitors.mean() > np.log(_GARBAGE_WORDS)
     rejection = "no words could be made out" if is_garbage else ""
     return alignment._replace(evidence=evidence, word_confidences=confidences, rejection=rejection)
 
