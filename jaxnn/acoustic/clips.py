@@ -4,6 +4,7 @@ The spectrum shows where the pauses are and how wide the band is, whatever the a
 front end with the same filterbank starts from it, and any other asks for the samples too.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from os import PathLike
@@ -149,7 +150,8 @@ def _analysed(
 def _cliff(spectrum: np.ndarray) -> float:
     """How far the energy falls at the top of the telephone band, in nats."""
     inner = spectrum[2:-2] if len(spectrum) > 4 else spectrum  # An abrupt end is a wide-band click.
-    return float(np.log(np.exp(inner[:, _INSIDE]).mean() / np.exp(inner[:, _ABOVE]).mean()))
+    energies = np.exp(inner[::2]).sum(axis=0)  # Windows overlap by over half.
+    return math.log(energies[_INSIDE].mean() / energies[_ABOVE].mean())
 
 
 def _whole(given: Iterable[Any], rate: int) -> tuple[np.ndarray | None, int]:

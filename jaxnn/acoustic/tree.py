@@ -56,13 +56,10 @@ class Tree:
 
     def blocks(self, phone: int, place: int, lefts: int, rights: int) -> list[Block]:
         """Split all pairs of the left and right phones into blocks that share their units."""
-        key = phone, place, lefts, rights
-        if key not in self._known_blocks:
-            blocks: list[Block] = [(lefts, rights, ())]
-            for root in self.roots[phone].tolist():
-                blocks = [part for block in blocks for part in self._split(root, place, *block)]
-            self._known_blocks[key] = blocks
-        return self._known_blocks[key]
+        blocks: list[Block] = [(lefts, rights, ())]
+        for root in self.roots[phone].tolist():
+            blocks = [part for block in blocks for part in self._split(root, place, *block)]
+        return blocks
 
     def _split(
         self, at: int, place: int, lefts: int, rights: int, units: tuple[int, ...]
@@ -84,7 +81,3 @@ class Tree:
         packed = np.packbits(self.questions, axis=1, bitorder="little")
         sets = [int.from_bytes(row.tobytes(), "little") for row in packed]
         return list(zip(self.topics.tolist(), sets, *self.children.T.tolist(), strict=True))
-
-    @cached_property
-    def _known_blocks(self) -> dict[tuple[int, int, int, int], list[Block]]:
-        return {}

@@ -121,3 +121,12 @@ def test_posteriors_of_the_arcs_that_cover_a_frame_sum_to_one(topology):
     shares, starts, ends = lattice.posteriors(), *lattice.times[[lattice.sources, lattice.targets]]
     sums = [shares[(starts < time) & (time < ends)].sum() for time in np.arange(80) / 100 + 0.005]
     assert sums == pytest.approx([1] * 80) and shares.min() < 0.01
+
+
+@pytest.mark.parametrize("name", ["phrases", "jsgf"])
+def test_the_exact_search_of_a_small_grammar_equals_a_wide_beam(topology, name):
+    wide = decoder(topology, LANGUAGE_MODELS[name])
+    batch = [noise(topology, length) for length in (2, 15, 41, 99, 200)]
+    short, *found = wide.alignments(batch)
+    expected = [next(iter(sentences_of(wide.lattice(one), 1))) for one in batch[1:]]
+    assert short.problem and [tuple(word.label for word in one.words) for one in found] == expected

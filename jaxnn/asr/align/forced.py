@@ -73,7 +73,10 @@ def filler_scores(phones: np.ndarray, silence: np.ndarray, frame_shift: float) -
     if len(scores) <= window or not phones.size:
         return scores
     sums = phones.cumsum(axis=0, dtype=np.float64)
-    steadiest = np.pad((sums[window:] - sums[:-window]).max(axis=1) / window, (window, window - 1))
+    means = (sums[window:] - sums[:-window]).max(axis=1) / window
+    if means.max() <= 0:
+        return scores
+    steadiest = np.pad(means, (window, window - 1))
     return np.maximum(scores, _OUTBID * sliding_window_view(steadiest, window).max(axis=1))
 
 
@@ -93,7 +96,7 @@ def _columns(emissions: Emissions, units: np.ndarray) -> Emissions:
     else:
         finest = min(shift, topology.state_shift)
     silence = scores[:, silent].max(axis=1) - _FILLER_IN_SILENCE * finest / emissions.scale
-    spoken = np.append(~np.isin(units[:-1], silent), False)
+    spoken = (units[:, None] != silent).all(axis=1) & (units != _FILLER_UNIT)
     columns[:, -1] = filler_scores(columns[:, spoken], silence, shift)
     if (stride := round(shift / finest)) > 1:
         shift /= stride

@@ -5,7 +5,7 @@ each frame, which stands for any speech or noise at all. That alone tells agains
 sentence, which often has no competitor in the lattice.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from jaxnn.acoustic.emissions import Emissions
 from jaxnn.asr.calibration import Calibration, log_odds
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.phone_graphs import NO_WORD
-from jaxnn.hmm.lattice import NO_LABEL, Lattice
+
+if TYPE_CHECKING:
+    from jaxnn.hmm.lattice import Lattice
 
 # Fitted to the English model and to wav2vec2: see docs/confidence.md. `train` refits the first.
 TIED_STATES = Calibration(-5.39, (0.23, -0.34, -0.44, -0.41, 0.15, 1.71, 5.34, 0.73, -0.33))
@@ -69,7 +71,7 @@ class _Fit(NamedTuple):
 
 
 def judged(
-    alignment: Alignment, emissions: Emissions, lattice: Lattice, calibration: Calibration
+    alignment: Alignment, emissions: Emissions, lattice: "Lattice", calibration: Calibration
 ) -> Alignment:
     """An n-gram's words with their confidences, or turned down as garbage."""
     fit = _Fit.of(alignment, emissions)
@@ -99,11 +101,13 @@ def judged(
     return alignment._replace(evidence=evidence, word_confidences=confidences, rejection=rejection)
 
 
-def judged_in_grammar(alignment: Alignment, emissions: Emissions, lattice: Lattice) -> Alignment:
+def judged_in_grammar(
+    alignment: Alignment, emissions: Emissions, lattice: "Lattice | None"
+) -> Alignment:
     """A grammar's sentence with its confidences, or turned down as speech outside the grammar."""
     fit = _Fit.of(alignment, emissions)
     shares = fit.sums(fit.scores / fit.best) / np.maximum(fit.phones, 1)
-    posteriors = _in_lattice(lattice, alignment, fit)[0]
+    posteriors = _in_lattice(lattice, alignment, fit)[0] if lattice else 1
     confidences = np.minimum(posteriors, 1) * np.exp(
         -np.logaddexp(0, _SHARPNESS * (_EVEN - shares))
     )
@@ -122,7 +126,7 @@ def judged_in_grammar(alignment: Alignment, emissions: Emissions, lattice: Latti
 
 
 def _in_lattice(
-    lattice: Lattice, alignment: Alignment, fit: _Fit
+    lattice: "Lattice", alignment: Alignment, fit: _Fit
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At each word's middle: its posterior, the log count of likely words, its language score."""
     middles, found = (alignment.bounds[:-1] + alignment.bounds[1:]) / 2, np.flatnonzero(fit.phones)
@@ -134,14 +138,14 @@ def _in_lattice(
     arcs = np.repeat(np.arange(len(first)), last - first)  # Once for each middle that it covers.
     places = np.arange(len(arcs)) + np.repeat(last - (last - first).cumsum(), last - first)
     shares, shape = lattice.posteriors()[arcs], (fit.num_words, len(lattice.words) + 1)
-    cells = np.ravel_multi_index((places, lattice.labels[arcs] - NO_LABEL), shape)
+    cells = np.ravel_multi_index((places, lattice.labels[arcs] + 1), shape)  # Pauses come first.
     posteriors, weighed = (
         np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)
         for values in (shares, shares * lattice.language[arcs])
     )
     own = (
         np.arange(fit.num_words),
-        [lattice.words.index(one.label) - NO_LABEL for one in alignment.words],
+        [lattice.words.index(one.label) + 1 for one in alignment.words],
     )
     language = np.where(
         posteriors[own] > 0, weighed[own] / (posteriors[own] + 1e-30), _NO_LANGUAGE_SCORE

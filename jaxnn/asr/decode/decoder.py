@@ -1,8 +1,12 @@
 """From emissions to words: greedily, or by a beam search with a language model."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +17,7 @@ from jaxnn.asr.align.spans import result_of
 from jaxnn.asr.calibration import Calibration
 from jaxnn.asr.decode.confidence import CTC, TIED_STATES, judged, judged_in_grammar
 from jaxnn.asr.decode.greedy import greedy_words
-from jaxnn.asr.decode.search import WordGraph
+from jaxnn.asr.decode.small_grammar import SmallGrammar
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.viterbi import in_batches
 from jaxnn.asr.graphs.words import Word, guesses_in, lexicon_for, vocabulary_of
@@ -21,8 +25,6 @@ from jaxnn.asr.results import Alternative, Result
 from jaxnn.asr.segmentation import cut_at_pauses, in_segments
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
-from jaxnn.hmm.beam import Pruning, Search
-from jaxnn.hmm.lattice import Lattice
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.model import LanguageModel
@@ -30,9 +32,14 @@ from jaxnn.language.ngram import FIRST_WORD, NGram, word_loop
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead
 
+if TYPE_CHECKING:  # These import Numba, which is slow, and a small grammar does without.
+    from jaxnn.asr.decode.search import WordGraph
+    from jaxnn.hmm.beam import Pruning, Search
+    from jaxnn.hmm.lattice import Lattice
+
 _BEAM = 17.0
 _LATTICE_BEAM, _LISTING_BEAM = 4.0, 6.0  # For confidences, and for when other sentences are wanted.
-_SMALL_GRAPH = 20_000  # States. With so few, twice the beam costs little.
+_SMALL_GRAPH = 20_000  # States. For a grammar with so few, twice the beam costs little.
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 _RESCORED = 100
 _CORES_PER_BATCH = 4  # One batch is searched in advance for every so many cores.
@@ -119,6 +126,7 @@ class Decoder:
             lexicon = lexicon_for(topology, lexicon)
         lists = rescorer or lattices or alternatives > 1
         self.calibration = calibration or (CTC if is_ctc else TIED_STATES)
+        self._small: SmallGrammar | None = None
         if language_model is None:
             if lists:
                 raise InputError("greedy decoding gives one sentence: add a language model")
@@ -131,19 +139,33 @@ class Decoder:
             and isinstance(topology, Ctc)
             and topology.marks_words
         )
-        self._words = WordGraph.build(
-            topology,
-            _ties_broken(language_model, tie_breaker),
-            words,
-            word_weight or 0.0,
-            lexicon if spells and isinstance(lexicon, TokenLexicon) else None,
-        )
+        self._speller = lexicon if spells and isinstance(lexicon, TokenLexicon) else None
+        self._parts = _ties_broken(language_model, tie_breaker), words, word_weight or 0.0
+        self._limits = max_tokens, _LISTING_BEAM if lists else _LATTICE_BEAM
+        if self._is_grammar and not lists and isinstance(topology, TiedStates):
+            self._small = SmallGrammar.of(topology, *self._parts)
+        if not self._small:
+            self._words = self._word_graph()
+
+    def _word_graph(self) -> WordGraph:
+        from jaxnn.asr.decode.search import WordGraph
+
+        return WordGraph.build(self.topology, *self._parts, self._speller)
+
+    _words = cached_property(_word_graph)  # For a small grammar, only once a search is started.
+
+    @cached_property
+    def pruning(self) -> Pruning:
+        from jaxnn.hmm.beam import Pruning
+
+        is_ctc = isinstance(self.topology, Ctc)
         # In a closed vocabulary, one misheard CTC token puts the right word far behind the best.
-        wide = len(self._words.graph.final) < _SMALL_GRAPH or (is_ctc and not spells)
-        beam = beam or _BEAM * (2 if wide else 1)
-        self.pruning = Pruning(beam, max_tokens, _LISTING_BEAM if lists else _LATTICE_BEAM)
-        if is_ctc:  # A token lasts a frame or two, so the next frames say nothing of it.
-            self.pruning = self.pruning._replace(look_ahead=(0, 0))
+        wide = (is_ctc and not self._speller) or (
+            self._is_grammar and len(self._words.graph.final) < _SMALL_GRAPH
+        )
+        pruning = Pruning(self.given_beam or _BEAM * (2 if wide else 1), *self._limits)
+        # A token lasts a frame or two, so the next frames say nothing of it.
+        return pruning._replace(look_ahead=(0, 0)) if is_ctc else pruning
 
     def decode(self, utterances: Iterable[Emissions]) -> list[Result]:
         """A result for each utterance, in order. One that fails costs only itself."""
@@ -183,6 +205,8 @@ class Decoder:
         """A search to `advance` by chunks of scores with that acoustic scale, and to `finish`."""
         if self.language_model is None:
             raise InputError("greedy decoding has no search: add a language model")
+        from jaxnn.hmm.beam import Search
+
         return Search(self._words.graph, pruning or self.pruning, scale / self.lm_weight)
 
     def words_of(self, labels: Sequence[int]) -> list[Word]:
@@ -204,7 +228,13 @@ class Decoder:
         """The best words of each segment, aligned. Later searches run in the background."""
         pool = ThreadPoolExecutor(usable_cores())
         batches = in_batches(segments, lambda one: one.duration)
-        started = ((batch, pool.map(self._search, batch)) for batch in batches)
+
+        def start(batch: list[Emissions]) -> Iterator[_Found]:
+            if self._small:
+                return chain.from_iterable(pool.map(self._search_exactly, [batch]))
+            return pool.map(self._search, batch)
+
+        started = ((batch, start(batch)) for batch in batches)
         try:
             for batch, pending in ahead(started, -(-usable_cores() // _CORES_PER_BATCH)):
                 yield from self._aligned(batch, list(pending))
@@ -223,6 +253,13 @@ class Decoder:
             if (found := self._read(search, emissions)).lattice:
                 break
         return found
+
+    def _search_exactly(self, batch: Sequence[Emissions]) -> list[_Found]:
+        assert self._small
+        for emissions in batch:
+            self._check(emissions)
+        found = self._small.best_words(batch, self.lm_weight)
+        return [_Found([] if words is None else [_Sentence(words, 0.0)]) for words in found]
 
     def _best_words(self, emissions: Emissions) -> Sequence[Word] | None:
         if self.language_model is None or self.rescorer:
@@ -263,12 +300,12 @@ class Decoder:
                 continue
             kept = (lattice,) if lattice and self.lattices else ()
             one = next(aligned)._replace(alternatives=self._listed(listed), lattices=kept)
-            if not (lattice and one.words) or one.problem:
-                yield one
-            elif self._is_grammar:
-                yield judged_in_grammar(one, emissions, lattice)
-            else:
-                yield judged(one, emissions, lattice, self.calibration)
+            if one.words and not one.problem:
+                if self._is_grammar:
+                    one = judged_in_grammar(one, emissions, lattice)
+                elif lattice:
+                    one = judged(one, emissions, lattice, self.calibration)
+            yield one
 
     def _rescored(self, lists: Sequence[Sequence[_Sentence]]) -> Sequence[Sequence[_Sentence]]:
         """The lists in their order once the rescorer's scores replace the language model's."""

@@ -52,7 +52,9 @@ class StateGraph(NamedTuple):
     def segments(self, states: np.ndarray) -> tuple[list[Sound], np.ndarray]:
         """The sounds along a path, and the frames [sounds + 1] at which they begin and end."""
         starts = np.flatnonzero((self.positions[states] == 0) & (np.diff(states, prepend=-1) != 0))
-        return [self.sounds[state] for state in states[starts]], np.append(starts, len(states))
+        return [self.sounds[state] for state in states[starts].tolist()], np.append(
+            starts, len(states)
+        )
 
 
 def bundles_of(phones: PhoneGraph) -> tuple[list[Sound], np.ndarray, np.ndarray]:

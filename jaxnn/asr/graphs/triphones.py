@@ -78,9 +78,14 @@ def _bundles(phones: PhoneGraph, tree: Tree, numbers: Mapping[str, int]) -> list
     for source, target, sound, _ in phones.arcs:
         contexts[sound, target] |= lefts[source]
     return [
-        _bundle(*tree.blocks(numbers[sound.label], sound.place, before, rights[target]))
+        _bundle_in(tree, numbers[sound.label], sound.place, before, rights[target])
         for (sound, target), before in contexts.items()
     ]
+
+
+@lru_cache(maxsize=1 << 15)
+def _bundle_in(tree: Tree, phone: int, place: int, lefts: int, rights: int) -> _Bundle:
+    return _bundle(*tree.blocks(phone, place, lefts, rights))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -122,7 +127,7 @@ def _bundle(*blocks: Block) -> _Bundle:
 
 def _stacked(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     """For the rows of all the tables: which table each is from, and then each column."""
-    homes = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    homes = np.repeat(np.arange(len(tables)), list(map(len, tables)))
     return homes, *np.concatenate(tables).T
 
 
