@@ -249,14 +249,6 @@ def estimated_seconds(path: Path) -> float:
         return recording.estimated_seconds
 
 
-def praat_misreads(source: Source) -> bool:
-    """Whether Praat cannot open the audio, or would show it shifted against a TextGrid."""
-    if isinstance(source, Command):
-        return False  # Its files are unknown, and are most often WAV, FLAC or SPHERE.
-    with Recording(source) as recording:
-        return not recording.suits_praat
-
-
 def write_flac(source: Source, path: StrPath) -> None:
     """Write the samples that jaxnn reads as 16-bit FLAC: all channels, or the mix of over eight."""
     from jaxnn.io.media import encode_flac

@@ -12,7 +12,7 @@ from jaxnn import asr, io
 from jaxnn.acoustic.live_scores import streamable
 from jaxnn.acoustic.samples import check_rate
 from jaxnn.asr import Event, Model
-from jaxnn.asr.decode.stream import PAUSE_SECONDS
+from jaxnn.asr.decode.recognizer import PAUSE_SECONDS
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.errors import InputError
 from jaxnn.io import live

@@ -34,8 +34,9 @@ Opener = Callable[[Source], Recording]
 
 
 class Header(NamedTuple):
-    seconds: float
+    seconds: float  # Known only for a recording that is divided into utterances.
     channels: int
+    suits_praat: bool
 
 
 class Reading:
@@ -161,8 +162,8 @@ class Reading:
         recording = opener(source)
         stretch = entry.stretch(recording.channels, self.channel)
         samples = _read_if_short(recording, stretch)
-        if entry.part:
-            self.headers[source] = Header(recording.seconds, recording.channels)
+        seconds = recording.seconds if entry.part else 0.0  # Finding it may take a whole read.
+        self.headers[source] = Header(seconds, recording.channels, recording.suits_praat)
         if complete:
             recording.check_complete(stretch)
         elif isinstance(samples, Blocks):

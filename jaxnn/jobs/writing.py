@@ -136,7 +136,7 @@ class Writer(ExitStack):
         if "textgrid" in self.formats:
             grid = timings.as_textgrid(placed, speakers, duration)
             self.folder.put(self._name(recording, ".TextGrid"), grid, owner)
-            if isinstance(entry.audio, Path) and audio.praat_misreads(entry.audio):
+            if isinstance(entry.audio, Path) and not self.reading.headers[entry.audio].suits_praat:
                 with self.folder.writing(self._free_name(recording, ".flac"), owner) as scratch:
                     audio.write_flac(entry.audio, scratch)
         if "eaf" in self.formats:

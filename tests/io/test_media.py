@@ -220,7 +220,7 @@ def test_a_flac_copy_for_praat_holds_what_was_read(tmp_path):
     copy, rate = soundfile.read(tmp_path / "copy")
     assert (rate, copy.shape) == (22050, (6 * 22050, 2))
     np.testing.assert_allclose(copy[:, 1], read_audio(source, 1)[0], atol=2e-5)
-    assert audio.praat_misreads(source) and not audio.praat_misreads(tmp_path / "copy")
+    assert praat_misreads(source) and not praat_misreads(tmp_path / "copy")
 
 
 @pytest.mark.skipif(not shutil.which("praat"), reason="needs Praat")
@@ -233,7 +233,7 @@ def test_praat_opens_all_that_gets_no_copy(tmp_path):
     for format, subtype in kinds:
         path = tmp_path / f"{format}-{subtype}"
         soundfile.write(path, sweep(8000, 1), 8000, subtype, format=format)
-        if not audio.praat_misreads(path):
+        if not praat_misreads(path):
             lines += [f'Read from file: "{path}"', "value = Get value at sample number: 1, 101"]
             lines += [f"assert abs(value - {sweep(8000)[100]:.4f}) < 0.02 ; {path.name}"]
     (tmp_path / "open.praat").write_text("\n".join(lines))
@@ -246,3 +246,8 @@ def test_a_video_beside_its_audio_is_not_a_second_recording(tmp_path):
         (tmp_path / name).touch()
     found = [(entry.id, entry.audio.name) for entry in find_entries(tmp_path)]
     assert found == [("a", "a.wav"), ("b", "b.mp4")]
+
+
+def praat_misreads(path):
+    with audio.Recording(path) as recording:
+        return not recording.suits_praat

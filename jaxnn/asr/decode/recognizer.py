@@ -1,17 +1,21 @@
 """Recognition: a model's emissions, through a decoder, to words with times."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxnn.acoustic.clips import Clip, Unusable
 from jaxnn.asr.align.spans import result_of
 from jaxnn.asr.decode.decoder import Decoder
-from jaxnn.asr.decode.stream import PAUSE_SECONDS, KeywordSpotter, Stream
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, Result, Utterance, no_progress
 from jaxnn.asr.segmentation import in_segments, with_progress
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.model import LanguageModel
+
+if TYPE_CHECKING:
+    from jaxnn.asr.decode.stream import KeywordSpotter, Stream
+
+PAUSE_SECONDS = 0.5  # That ends an utterance of a stream.
 
 
 class Recognizer:
@@ -62,12 +66,14 @@ class Recognizer:
         sample_rate: int = 16000,
         *,
         pause: float = PAUSE_SECONDS,
-        spotter: KeywordSpotter | None = None,
-    ) -> Stream:
+        spotter: "KeywordSpotter | None" = None,
+    ) -> "Stream":
         """A stream to feed with live audio. An utterance ends at a `pause` of so many seconds.
 
         A `Spotter` of the same model gives final events their `hits`.
         """
+        from jaxnn.asr.decode.stream import Stream  # It imports Numba, which is slow.
+
         return Stream(self.model, self.decoder, sample_rate, pause, spotter)
 
 

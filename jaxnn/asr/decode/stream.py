@@ -24,7 +24,6 @@ from jaxnn.asr.segmentation import joined
 from jaxnn.errors import InputError
 from jaxnn.hmm.beam.traceback import LINK, with_room
 
-PAUSE_SECONDS = 0.5
 # Between utterances nothing is scored until `_STEADY` frames are no longer steady. Then `_ONSET`
 # more are heard first, which give a first gain. The network needs them anyway.
 _STEADY, _ONSET = 50, 20
