@@ -1,3 +1,3 @@
 """Neural networks and a speech decoder in JAX."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -30,7 +30,7 @@ from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.model import LanguageModel
 from jaxnn.language.ngram import FIRST_WORD, NGram, word_loop
 from jaxnn.machine import usable_cores
-from jaxnn.streams import ahead
+from jaxnn.streams import ahead, packed
 
 if TYPE_CHECKING:  # These import Numba, which is slow, and a small grammar does without.
     from jaxnn.asr.decode.search import WordGraph
@@ -43,6 +43,7 @@ _SMALL_GRAPH = 20_000  # States. For a grammar with so few, twice the beam costs
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
 _RESCORED = 100
 _CORES_PER_BATCH = 4  # One batch is searched in advance for every so many cores.
+_TEXT_BATCH = 120.0  # Seconds for one task of `transcribe`. An utterance is too little work.
 _TIE_BREAK = np.float32(1e-3)
 # In seconds. A longer recording is cut at pauses, and each segment is a sentence. A grammar's
 # sentences may be long and cannot be cut anywhere, so its segments are longer.
@@ -194,8 +195,9 @@ class Decoder:
             found = [words for words in map(self._best_words, segments) if words is not None]
             return " ".join(word.label for words in found for word in words) if found else None
 
+        batches = packed(utterances, lambda one: one.duration, _TEXT_BATCH)
         with ThreadPoolExecutor(usable_cores()) as pool:
-            return list(pool.map(text, utterances))
+            return list(chain.from_iterable(pool.map(lambda own: list(map(text, own)), batches)))
 
     def lattice(self, emissions: Emissions) -> Lattice | None:
         """The likely sentences, or None if none of the language model's fits."""

@@ -34,6 +34,7 @@ class Records(NamedTuple):
     automaton: Automaton
     most_weight: np.float32  # Of any arc into a branch.
     most_gain: np.float32  # That, plus the automaton's greatest weight if it is above 0.
+    is_ctc: bool  # Whether a state's only arcs are its loop and one to a null state.
 
 
 class SearchGraph:
@@ -91,6 +92,7 @@ class SearchGraph:
             Automaton._make([*map(np.array, automaton[:-1]), int(automaton.start)]),
             most_weight,
             most_weight + np.max(automaton.weights, initial=0),
+            bool((to_null | (sources == targets) | (units[sources] < 0)).all() and to_null.any()),
         )
         self.final, self.num_units = np.asarray(graph.final), int(units.max()) + 1
         self.unit_pairs = _unit_pairs(units[sources], units[targets])

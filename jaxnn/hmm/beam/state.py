@@ -129,11 +129,12 @@ class Search:
         if not (self.frame and len(tokens)):
             return None
         found = read_stretches(self._links, int(tokens["link"][(scores + final).argmax()]))
-        return np.array([label for label, _, _ in found[::-1] if label != NO_LABEL], int)
+        return np.array([one[0] for one in found[::-1] if one[0] != NO_LABEL], int)
 
     def _ended(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """After the last frame: the tokens that may end, their final weights and their scores."""
-        self._consume(self._waiting, len(self._waiting))
+        if len(self._waiting):
+            self._consume(self._waiting, len(self._waiting))
         self.close()
         tokens, records = self._live(), self.graph.records
         final = self.graph.final[tokens["state"]] + records.automaton.final[tokens["context"]]
@@ -157,7 +158,7 @@ class Search:
             return
         scores = np.require(scores, np.float32, "C").view()
         scores.flags.writeable = False  # Numba would compile once for each kind of array.
-        tops = scores.max(axis=1)
+        tops = scores[np.arange(len(scores)), scores.argmax(axis=1)]  # Quicker than `max`.
         if not np.isfinite(tops).all():
             self._count = 0
             return
@@ -170,8 +171,9 @@ class Search:
         frames, origin = Frames(scores[:count], tops[:count], self._scale), self.frame
         while True:
             self.frame, self._total, self._count, self._size = pass_tokens(
-                self.graph.records, self._cache, frames, credits, origin, self.frame, self._total,
-                *self._limits, self._tokens, self._count, self._slots, self._links, self._size,
+                self.graph.records, self._cache, frames, credits, self._horizon > 0, origin,
+                self.frame, self._total, *self._limits, self._tokens, self._count, self._slots,
+                self._links, self._size,
             )  # fmt: skip
             if self.frame == origin + count:
                 return

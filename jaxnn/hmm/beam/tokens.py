@@ -49,6 +49,23 @@ def _beam_that_keeps(tokens: np.ndarray, beam: float, most: int) -> float:
 
 
 @helper(_nrt=False)
+def _nothing_moves(graph: Records, gains: np.ndarray, tokens: np.ndarray, beam: float) -> bool:
+    """Whether all tokens read one unit, and any that left it would fall outside the beam.
+
+    Under CTC that holds for most frames, which can then be skipped.
+    """
+    held = graph.states[tokens[0].state].unit
+    for unit in range(len(gains)):
+        if unit != held and gains[unit] + graph.most_gain >= gains[held] - beam:
+            return False
+    for index in range(1, len(tokens)):
+        is_kept = tokens[index].score >= tokens[0].score - beam
+        if is_kept and graph.states[tokens[index].state].unit != held:
+            return False
+    return True
+
+
+@helper(_nrt=False)
 def _pass_frame(
     graph: Records,
     cache: Cache,
@@ -171,6 +188,7 @@ def pass_tokens(
     cache: Cache,
     frames: Frames,
     credits: np.ndarray,
+    looks_ahead: bool,
     origin: int,
     start: int,
     total: float,
@@ -191,6 +209,7 @@ def pass_tokens(
     """
     scores, tops, scale = frames
     gains = np.empty(scores.shape[1], np.float32)
+    can_skip = graph.is_ctc and not looks_ahead
     for frame in range(start, origin + len(scores)):
         at = frame - origin
         row, top, credit = scores[at], tops[at], credits[at // SPAN + 1]
@@ -198,6 +217,11 @@ def pass_tokens(
             gains[unit] = scale * (row[unit] - top) + credit[unit]
         old, fresh = tokens[frame & 1, :count], tokens[~frame & 1]
         credited, offset = credits[(at + SPAN - 1) // SPAN], total + old[0].score
+        if frame and can_skip and _nothing_moves(graph, gains, old, beam):
+            for index in range(count):
+                fresh[index] = old[index]
+            total += scale * top + gains[graph.states[old[0].state].unit]
+            continue
         width = _beam_that_keeps(old, beam, max_tokens)
         floor, width = old[0].score - width, min(beam, width + _SLACK)
         used = 256
