@@ -43,7 +43,7 @@ class Frames(NamedTuple):
     """A score counts as `scale * (score - top)`, which is 0 or less."""
 
     scores: np.ndarray  # float32 [frames, units]
-    tops: np.ndarray  # float32 [frames]
+    tops: np.ndarray  # float32 [frames]: each one's best score. Empty with no acoustic look-ahead.
     scale: np.float32
 
 

@@ -19,6 +19,7 @@ from jaxnn.hmm.lattice import NO_LABEL, Lattice
 
 _ROOM = 4  # How many times `max_tokens` a frame may make before they are pruned.
 _MOST_TOKENS = 1 << 22
+_NO_TOPS = np.zeros(0, np.float32)
 _FIRST_LINKS = 1 << 19
 
 
@@ -158,20 +159,17 @@ class Search:
             return
         scores = np.require(scores, np.float32, "C").view()
         scores.flags.writeable = False  # Numba would compile once for each kind of array.
-        tops = scores[np.arange(len(scores)), scores.argmax(axis=1)]  # Quicker than `max`.
-        if not np.isfinite(tops).all():
-            self._count = 0
-            return
         credits = np.zeros((1 + -(-count // SPAN), scores.shape[1]), np.float32)
+        tops = _NO_TOPS
         if self._horizon:
-            sizes = self._block, self._horizon
+            sizes, tops = (self._block, self._horizon), scores.max(axis=1)
             ahead = Frames(scores, tops, self._scale)
             acoustic_look_ahead(ahead, self.graph.unit_pairs, *sizes, credits[1:])
         credits[0], self._credit = self._credit, credits[-1].copy()
         frames, origin = Frames(scores[:count], tops[:count], self._scale), self.frame
         while True:
             self.frame, self._total, self._count, self._size = pass_tokens(
-                self.graph.records, self._cache, frames, credits, self._horizon > 0, origin,
+                self.graph.records, self._cache, frames, credits, origin,
                 self.frame, self._total, *self._limits, self._tokens, self._count, self._slots,
                 self._links, self._size,
             )  # fmt: skip

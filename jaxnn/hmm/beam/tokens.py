@@ -49,6 +49,16 @@ def _beam_that_keeps(tokens: np.ndarray, beam: float, most: int) -> float:
 
 
 @helper(_nrt=False)
+def _greatest(row: np.ndarray) -> float:
+    """Or NaN, if there is any."""
+    top = row[0]
+    for unit in range(1, len(row)):
+        if row[unit] > top or row[unit] != row[unit]:
+            top = row[unit]
+    return top
+
+
+@helper(_nrt=False)
 def _nothing_moves(graph: Records, gains: np.ndarray, tokens: np.ndarray, beam: float) -> bool:
     """Whether all tokens read one unit, and any that left it would fall outside the beam.
 
@@ -188,7 +198,6 @@ def pass_tokens(
     cache: Cache,
     frames: Frames,
     credits: np.ndarray,
-    looks_ahead: bool,
     origin: int,
     start: int,
     total: float,
@@ -209,10 +218,13 @@ def pass_tokens(
     """
     scores, tops, scale = frames
     gains = np.empty(scores.shape[1], np.float32)
-    can_skip = graph.is_ctc and not looks_ahead
+    can_skip = graph.is_ctc and not len(tops)
     for frame in range(start, origin + len(scores)):
         at = frame - origin
-        row, top, credit = scores[at], tops[at], credits[at // SPAN + 1]
+        row, credit = scores[at], credits[at // SPAN + 1]
+        top = tops[at] if len(tops) else _greatest(row)
+        if not -np.inf < top < np.inf:
+            return origin + len(scores), total, 0, size
         for unit in range(len(gains)):
             gains[unit] = scale * (row[unit] - top) + credit[unit]
         old, fresh = tokens[frame & 1, :count], tokens[~frame & 1]

@@ -84,7 +84,7 @@ def read_lattice(
     )
 
 
-@kernel
+@kernel(nogil=False)  # It is over sooner than the GIL could change hands.
 def read_stretches(links: np.ndarray, last: int) -> list[tuple[int, int, int, float]]:
     """The best history's words and pauses, last first, each as its label and its first boundary."""
     stretches, label = [], NO_LABEL
