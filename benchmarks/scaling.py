@@ -56,5 +56,7 @@ def run() -> Iterator[Row]:
             speech, model = repeated(train, scratch / f"t{copies}", copies), scratch / "model"
             options = "--lexicon", lexicon, "--recipe", scratch / "recipe.toml"
             training.append(command("train", speech, model, *options))
-            assert np.isfinite(*io.load_model(model).acoustic.scores([np.zeros((9, 40))])).all()
+            assert np.isfinite(
+                *io.load_model(model).acoustic.scorer.scores([np.zeros((9, 40))])
+            ).all()
         yield compare(f"Train on {COPIES} × {source}, one short epoch", *training)

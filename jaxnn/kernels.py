@@ -30,7 +30,8 @@ def kernel(function: Callable | None = None, **options: Any) -> Any:
     """
     if function is None:
         return functools.partial(kernel, **options)
-    compiled: Any = numba.njit(function, **{"nogil": True, "error_model": "numpy"} | options)
+    options.setdefault("nogil", True)
+    compiled: Any = numba.njit(function, error_model="numpy", **options)
     with suppress(RuntimeError, OSError):  # No folder can be written, or there is no source file.
         compiled._cache = _Cache(function)
     return compiled
