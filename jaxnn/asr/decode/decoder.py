@@ -37,7 +37,7 @@ if TYPE_CHECKING:  # These import Numba, which is slow, and a small grammar does
     from jaxnn.hmm.beam import Pruning, Search
     from jaxnn.hmm.lattice import Lattice
 
-_BEAM = 17.0
+_BEAM, _CTC_BEAM = 15.5, 17.0
 _LATTICE_BEAM, _LISTING_BEAM = 4.0, 6.0  # For confidences, and for when other sentences are wanted.
 _SMALL_GRAPH = 20_000  # States. For a grammar with so few, twice the beam costs little.
 _WIDENINGS = 1, 2, 10  # Narrow limits can lose every path that ends, so wider ones are then tried.
@@ -164,7 +164,9 @@ class Decoder:
         wide = (is_ctc and not self._speller) or (
             self._is_grammar and len(self._words.graph.final) < _SMALL_GRAPH
         )
-        pruning = Pruning(self.given_beam or _BEAM * (2 if wide else 1), *self._limits)
+        pruning = Pruning(
+            self.given_beam or (_CTC_BEAM if is_ctc else _BEAM) * (2 if wide else 1), *self._limits
+        )
         # A token lasts a frame or two, so the next frames say nothing of it.
         return pruning._replace(look_ahead=(0, 0)) if is_ctc else pruning
 

@@ -30,7 +30,7 @@ class Pruning(NamedTuple):
     max_tokens: int
     lattice_beam: float = 0.0  # The same for the lattice's paths. With 0 it holds only the best.
     # The acoustic look-ahead reads between these many frames ahead. (0, 0) turns it off.
-    look_ahead: tuple[int, int] = (18, 90)
+    look_ahead: tuple[int, int] = (18, 180)
 
 
 class Stretch(NamedTuple):
