@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.acoustic.clips import Clip
+from jaxnn.asr.align.spans import quoted
 from jaxnn.asr.decode.whisper_search import Hypothesis
 from jaxnn.asr.results import Doubt, Result, Span
 
@@ -72,7 +73,7 @@ def checked(draft: Draft, *, strict: bool = False) -> Result:
     for unfound, group in groupby(pairs, lambda pair: pair[0].confidence < _UNFOUND):
         run, probabilities = zip(*group, strict=True)
         if unfound and not _could_be_said(draft, run, probabilities):
-            reason = f"left out {_quoted(run)}, which the audio does not support"
+            reason = f"left out {quoted(run)}, which the audio does not support"
             doubts.append(Doubt(run[0].start, run[-1].end, reason, 0.0))
         else:
             sure = map(confidence, probabilities, (word.confidence for word in run))
@@ -81,9 +82,7 @@ def checked(draft: Draft, *, strict: bool = False) -> Result:
     for unsure, spans in groupby(words, lambda word: word.confidence < _DOUBTFUL):
         if unsure and (run := tuple(spans)):
             sure_of_all = float(np.prod([word.confidence for word in run]))
-            doubts.append(
-                Doubt(run[0].start, run[-1].end, f"unsure of {_quoted(run)}", sure_of_all)
-            )
+            doubts.append(Doubt(run[0].start, run[-1].end, f"unsure of {quoted(run)}", sure_of_all))
             reasons += [doubts[-1].reason] * (len(run) >= min(_DOUBTFUL_IN_A_ROW, len(words)))
     if draft.evidence < _DOUBTFUL and not reasons:
         doubts.append(Doubt(0.0, clip.duration, "the words fit the sound poorly", draft.evidence))
@@ -130,7 +129,3 @@ def _loud(clip: Clip, words: Sequence[Span]) -> np.ndarray:
 
 def _frames(clip: Clip, start: float, end: float) -> slice:
     return slice(round(start / clip.frame_shift), round(end / clip.frame_shift))
-
-
-def _quoted(words: Sequence[Span]) -> str:
-    return f"“{' '.join(word.label for word in words[:6])}{' …' * (len(words) > 6)}”"
