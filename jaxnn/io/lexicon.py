@@ -3,11 +3,13 @@
 import re
 import warnings
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from jaxnn.errors import InputError
 from jaxnn.io.files import StrPath, read_text
 from jaxnn.io.lexicon_layout import Row, entries_in, names_noise
 from jaxnn.language.lexicon import Lexicon, unstressed
+from jaxnn.language.lexicon.probabilities import Probabilities
 
 MAX_CHARACTERS, MAX_LINES, MAX_PHONES = 100_000_000, 3_000_000, 2000
 
@@ -18,8 +20,8 @@ _NOISES = {"sil", "sp", "spn", "nsn"}  # The phones that Kaldi and MFA give thei
 def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexicon:
     """Read CMUdict's, Kaldi's or MFA's format. If `phones` is given, any other is an error.
 
-    Passed over are a title, headings, row numbers, counts and probabilities, and an entry such as
-    `<unk> spn` whose phone is not among `phones`.
+    Passed over are a title, headings, row numbers, counts, and an entry such as `<unk> spn` whose
+    phone is not among `phones`. Probabilities of pronunciations and pauses are kept.
     """
     text = read_text(path, limit=MAX_CHARACTERS)
     if text.count("\n") > MAX_LINES:
@@ -37,7 +39,10 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
             f"{path}: it has {len(lexicon.symbols):,} different phones, over the limit of "
             f"{MAX_PHONES:,}; are there spaces between the phones of a word?"
         )
-    return lexicon
+    given = (
+        (_VARIANT.sub("", fields[0]), fields[1:], numbers) for _, fields, numbers in rows if numbers
+    )
+    return replace(lexicon, probabilities=Probabilities.of(given))
 
 
 def _checked(rows: list[Row], known: set[str] | None) -> Iterator[tuple[str, list[str]]]:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Container
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 from jaxnn.errors import InputError
@@ -14,6 +15,7 @@ _COMMENT = re.compile(r"^\s*;;;.*|^\s*#+(\s.*)?$|(?<=\S)\s+#.*")
 _NUMBER = re.compile(r"-?(\d++([.,]\d*+)*+|[.,]\d++)([eE][-+]?\d++)?%?")
 _PROBABILITY = re.compile(r"[01]|[01]?[.,]\d+|[\d.]+[eE]-\d+")
 _KALDI_PROBABILITY = re.compile(r"\S++ +[01]\.\d+( |$)")  # It writes a space and then a tab.
+_FRACTION = re.compile(r"[.,]\d|\d[eE]-\d")
 _TONE = re.compile(r"\d|[1-5]{2,3}")
 _LONG = re.compile(r"[^\W\d_]{4,}")  # Phones are rarely this long.
 _GLOSS = re.compile(r"[^\W\d_]{4,}|\(.+\)|[a-z]+\.")
@@ -26,6 +28,7 @@ _SAMPLE, _FEWEST_JUDGED = 1000, 6  # The entries by which the layout is judged.
 class Row(NamedTuple):
     line: int
     fields: list[str]
+    probabilities: tuple[float, ...] = ()  # MFA's one or four.
 
     def error(self, message: str) -> InputError:
         return InputError(f"line {self.line}: {message}")
@@ -33,7 +36,7 @@ class Row(NamedTuple):
 
 def entries_in(text: str, phones: Container[str] | None) -> tuple[list[Row], bool]:
     """A row of a word and its phones for each entry, and whether a title was passed over."""
-    rows = _cells(text)
+    rows = written = _cells(text)
     titles = _count_titles(rows[:_SAMPLE], phones or ())
     heading, rows = rows[titles - 1].fields if titles else [], rows[titles:]
     rows = [row for row in _wanted_columns(rows, heading) if any(row.fields)]
@@ -47,7 +50,7 @@ def entries_in(text: str, phones: Container[str] | None) -> tuple[list[Row], boo
     if phones is None:  # Otherwise each of these is a phone that the model lacks.
         _check_no_gloss(rows[:_SAMPLE])
         _check_spaced(rows[:_SAMPLE])
-    return rows, titles > 0
+    return _with_probabilities(rows, written) if _FRACTION.search(text) else rows, titles > 0
 
 
 def names_noise(word: str) -> bool:
@@ -122,11 +125,14 @@ def _wanted_columns(rows: list[Row], heading: list[str]) -> list[Row]:
     # Where each phone has a column of its own, most of those have no heading.
     all_headed = width <= len(heading) and all(heading[min(wanted, default=0) : width])
     if all_headed and len(named[0]) == len(named[1]) == 1 and named[0] != named[1]:
-        return [Row(line, ["".join(cells[at : at + 1]) for at in wanted]) for line, cells in rows]
+        return [
+            Row(line, ["".join(cells[at : at + 1]) for at in wanted]) for line, cells, _ in rows
+        ]
     if width < 3:
         return rows
     columns = [
-        [cells[at] for _, cells in rows if cells[at:] and cells[at]] for at in range(min(width, 50))
+        [cells[at] for _, cells, _ in rows if cells[at:] and cells[at]]
+        for at in range(min(width, 50))
     ]
     texts = [at for at, cells in enumerate(columns) if not all(map(_is_number, cells))]
     if len(texts) < 2:
@@ -137,7 +143,8 @@ def _wanted_columns(rows: list[Row], heading: list[str]) -> list[Row]:
         if at not in texts and (not cells or 2 * len(cells) > len(rows))
     }
     return [
-        Row(line, [c for at, c in enumerate(cells) if at not in unwanted]) for line, cells in rows
+        Row(line, [c for at, c in enumerate(cells) if at not in unwanted])
+        for line, cells, _ in rows
     ]
 
 
@@ -184,14 +191,14 @@ def _without_numbers(rows: list[Row]) -> list[Row]:
     every line has a number in that place.
     """
     if _are_row_numbers(rows):
-        rows = [Row(line, fields[1:]) for line, fields in rows]
-    sample = [fields[1:] for _, fields in rows[:_SAMPLE]]
+        rows = [Row(line, fields[1:]) for line, fields, _ in rows]
+    sample = [fields[1:] for _, fields, _ in rows[:_SAMPLE]]
     some_text = not all(_is_number(field) for fields in sample for field in fields)
 
     def numbers_at(place: int) -> set[str]:
         """The values at a place among the phones, if they are numbers on every line."""
-        found = all(len(fields) > 2 and _is_number(fields[1:][place]) for _, fields in rows)
-        return {fields[1:][place] for _, fields in rows} if found else set()
+        found = all(len(fields) > 2 and _is_number(fields[1:][place]) for _, fields, _ in rows)
+        return {fields[1:][place] for _, fields, _ in rows} if found else set()
 
     firsts = numbers_at(0)
     numbered = bool(firsts) and (
@@ -199,7 +206,7 @@ def _without_numbers(rows: list[Row]) -> list[Row]:
         or (some_text and (len(firsts) > 2 or max(map(len, firsts)) > 1))
     )
     counted = some_text and not all(map(_TONE.fullmatch, numbers_at(-1)))
-    for _, fields in rows:
+    for _, fields, _ in rows:
         if counted:
             fields.pop()
         if len(fields) > 1 and not fields[1][0].isalpha():
@@ -216,18 +223,35 @@ def _count_numbers(fields: list[str], numbered: bool) -> int:
     return 0
 
 
+def _with_probabilities(rows: list[Row], written: list[Row]) -> list[Row]:
+    """With the numbers that were taken from each line as `written`, unless they are counts."""
+    cells, found = {row.line: row.fields for row in written}, []
+    for line, fields, _ in rows:
+        numbers = [one for one in " ".join(cells[line]).split()[1:] if _is_number(one)]
+        for phone in filter(numbers.__contains__, fields[1:]):
+            del numbers[~numbers[::-1].index(phone)]
+        try:
+            values = tuple(float(number.replace(",", ".")) for number in numbers)
+        except ValueError:
+            return rows
+        if len(values) not in (0, 1, 4) or max(values[:2], default=0) > 1 or inf in values:
+            return rows
+        found.append(Row(line, fields, values))
+    return found
+
+
 def _are_row_numbers(rows: list[Row]) -> bool:
     """Whether every line starts with a number, and what follows is too long for a phone."""
-    if not all(len(fields) > 2 and fields[0].rstrip(".)").isdigit() for _, fields in rows):
+    if not all(len(fields) > 2 and fields[0].rstrip(".)").isdigit() for _, fields, _ in rows):
         return False
-    seconds = [fields[1] for _, fields in rows]
+    seconds = [fields[1] for _, fields, _ in rows]
     long = sum(len(word) > 2 and word.replace("'", "").isalpha() for word in seconds)
     return 2 * long > len(seconds) or (len(set(seconds)) > 100 and not _is_number(seconds[0]))
 
 
 def _check_order(rows: list[Row]) -> None:
     """Phones are few and recur inside other entries, and words do neither."""
-    lines = [[*fields[0].split("_"), *fields[1:]] for _, fields in rows]
+    lines = [[*fields[0].split("_"), *fields[1:]] for _, fields, _ in rows]
     inner = {field for fields in lines for field in fields[1:-1]}
     firsts, lasts = {fields[0] for fields in lines}, {fields[-1] for fields in lines}
     begin_as_phones = 2 * len(firsts & inner) > len(firsts) > 2 * len(lasts & inner)
@@ -238,7 +262,7 @@ def _check_order(rows: list[Row]) -> None:
 def _check_no_gloss(rows: list[Row]) -> None:
     """A gloss is a long field, first or last on most lines, that is never elsewhere a phone."""
     for place, others in ((1, slice(2, None)), (-1, slice(1, -1))):
-        elsewhere = {field for _, fields in rows for field in fields[others]}
+        elsewhere = {field for _, fields, _ in rows for field in fields[others]}
         glossed = [
             row
             for row in rows

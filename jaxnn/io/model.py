@@ -38,6 +38,7 @@ from jaxnn.language import NGram
 from jaxnn.language.lexicon import Lexicon, packing
 from jaxnn.language.lexicon.g2p import G2P
 from jaxnn.language.lexicon.g2p_network import Weights
+from jaxnn.language.lexicon.probabilities import Probabilities
 
 MODEL = Format("model", version=2)
 HYBRID = Format("frame classifier", version=1)
@@ -160,6 +161,8 @@ def _lexicon_parts(lexicon: Lexicon) -> _Parts:
     entries = packing.pack(lexicon.pronunciations, lexicon.spellings, symbols)
     arrays: dict[str, Any] = {"entries": np.frombuffer(entries, np.uint8)}
     settings: dict[str, Any] = {"symbols": symbols, "letters": sorted(lexicon.letters)}
+    if any(lexicon.probabilities):
+        arrays["probabilities"] = lexicon.probabilities.to_arrays()
     if g2p := lexicon.g2p:
         arrays["guesser"], settings["guesser"] = g2p.weights, [g2p.alphabet, g2p.phones]
     return arrays, settings
@@ -171,7 +174,10 @@ def _lexicon(stored: Stored) -> Lexicon:
         alphabet, phones = settings["guesser"]
         g2p = G2P(alphabet, tuple(phones), Weights(**stored.under("lexicon/guesser/")))
     entries = packing.unpack(stored.arrays["lexicon/entries"].tobytes(), settings["symbols"])
-    return Lexicon(*entries, frozenset(settings["symbols"]), frozenset(settings["letters"]), g2p)
+    tables = stored.under("lexicon/probabilities/")
+    probabilities = Probabilities.from_arrays(tables) if tables else Probabilities()
+    symbols, letters = frozenset(settings["symbols"]), frozenset(settings["letters"])
+    return Lexicon(*entries, symbols, letters, g2p, probabilities)
 
 
 def _scorer_parts(scorer: Scorer) -> _Parts:

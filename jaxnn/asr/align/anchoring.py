@@ -10,6 +10,7 @@ window with no late anchor is doubled, until it reaches past what the audio or t
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,10 @@ def anchor(
 
     A part that `pauses` marks may be taken for a pause at no cost, whatever its scores.
     """
-    given, words = words, [one._replace(pronunciations=one.pronunciations[:1]) for one in words]
+    given, words = (
+        words,
+        [Word(one.label, [max(one.weighted(), key=itemgetter(1))[0]]) for one in words],
+    )
     labels = {label for word in words if not word.is_unknown for label in word.pronunciations[0]}
     columns = {label: at for at, label in enumerate([PAUSE, *sorted(labels - {PAUSE}), FILLER])}
     scores, step, duration = _phone_scores(parts, list(columns)[:-1], pauses)

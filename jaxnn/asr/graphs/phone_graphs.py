@@ -6,9 +6,11 @@ Between words lie nodes with a loop of silence, so every pause is optional and o
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn.acoustic.topology import FILLER, PAUSE
 from jaxnn.acoustic.tree import FIRST, LAST
@@ -18,7 +20,7 @@ from jaxnn.language.text import JOINTS, strip
 
 NO_WORD, WORD_PART = -1, -2  # In place of a word's number. The second is for `Entry` parts.
 WHOLE = FIRST | LAST
-_INNER_PAUSE_WEIGHT = -2.0
+_INNER_PAUSE_WEIGHT, _LIKELIEST_PAUSE = -2.0, -0.3
 _POWERS_OF_TWO = tuple(2**power for power in range(24))
 
 
@@ -36,7 +38,7 @@ SILENT = Sound(NO_WORD, PAUSE, 0)
 class Weights(NamedTuple):
     """The log weights of what a transcript does not say."""
 
-    pause: float = -0.7
+    pause: float = -0.7  # Where the word before it has no `pauses` of its own.
     filler: float = -12.0  # As much as 150 ms of the wrong phones, so it does not split a word.
     skipped_word: float = -3.0
     # The numbers of words that one arc skips. With powers of two, any run takes few arcs.
@@ -58,9 +60,9 @@ class PhoneGraph:
         self.num_nodes += 1
         return self.num_nodes - 1
 
-    def add_pauses(self, count: int, weight: float) -> None:
+    def add_pauses(self, count: int, weights: ArrayLike) -> None:
         """Add the nodes that lie before, between and after `count - 1` words."""
-        for words_before in range(count):
+        for words_before, weight in enumerate(np.broadcast_to(weights, count).tolist()):
             node = self.add_node(words_before)
             self.arcs.append((node, node, SILENT, weight))
 
@@ -68,13 +70,24 @@ class PhoneGraph:
 def transcript_graph(words: Sequence[Word], weights: Weights = Weights()) -> PhoneGraph:
     """The words in order. A sound's word is its position."""
     graph = PhoneGraph(final={len(words): 0.0})
-    graph.add_pauses(len(words) + 1, weights.pause)
+    pauses = np.full(len(words) + 1, weights.pause)
+    pauses[1:-1] = [_pause_weight(*pair, weights.pause) for pair in pairwise(words)]
+    graph.add_pauses(len(pauses), pauses)
     for index, word in enumerate(words):
-        for phones in word.pronunciations:
+        for phones, weight in word.weighted():
             nodes = [index, *(graph.add_node() for _ in phones[1:]), index + 1]
             for at, sound in enumerate(word_sounds(index, phones)):
-                graph.arcs.append((nodes[at], nodes[at + 1], sound, 0.0))
+                graph.arcs.append((nodes[at], nodes[at + 1], sound, 0.0 if at else weight))
     return graph
+
+
+def _pause_weight(first: Word, second: Word, usual: float) -> float:
+    """A pause is a loop, so it must cost something, or it would be taken as often as possible."""
+    if not first.pauses:
+        return usual
+    return min(
+        first.pauses.after + (second.pauses.before if second.pauses else 0), _LIKELIEST_PAUSE
+    )
 
 
 def forgiving_graph(words: Sequence[Word], weights: Weights = Weights()) -> PhoneGraph:

@@ -1,16 +1,18 @@
 """The words of transcripts and language models, with their pronunciations."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from jaxnn.acoustic.topology import PAUSE, Ctc, Topology
 from jaxnn.errors import InputError, some_of
 from jaxnn.language.lexicon import Lexicon, Pronunciation
+from jaxnn.language.lexicon.probabilities import Pauses
 from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.model import LanguageModel
 from jaxnn.language.ngram import FIRST_WORD, UNKNOWN, NGram
-from jaxnn.language.text import fold, is_tag, strip, tokens_of
+from jaxnn.language.text import fold, is_punctuation, is_tag, strip, tokens_of
 
 SPN = "<speech>"  # Spoken noise: the phone that stands in for an OOV word in training.
 _UNPRONOUNCED = ((SPN, SPN),)
@@ -23,6 +25,12 @@ class Word(NamedTuple):
     label: str
     pronunciations: Sequence[Pronunciation]
     guessed: bool = False
+    weights: Sequence[float] = ()  # The pronunciations' log probabilities, less the likeliest's.
+    pauses: Pauses | None = None
+
+    def weighted(self) -> Iterable[tuple[Pronunciation, float]]:
+        """Each pronunciation and its weight."""
+        return zip(self.pronunciations, self.weights or repeat(0.0), strict=False)
 
     @property
     def is_noise(self) -> bool:
@@ -40,11 +48,12 @@ def lexicon_for(
     """A model's `own` lexicon with the `added` words. CTC tokens spell the words that both lack."""
     if added and isinstance(topology, Ctc) and topology.delimiter is not None:
         end = topology.tokens[topology.delimiter]  # Lexicons for CTC often end each word with it.
-        added = Lexicon.from_entries(
+        bare = Lexicon.from_entries(
             (added.spelling(word), [token for token in tokens if token != end])
             for word, pronunciations in added.pronunciations.items()
             for tokens in pronunciations
         )
+        added = replace(bare, probabilities=added.probabilities.without(end))
     if added:  # Tied states ignore the stress of a vowel, and a CTC model may not.
         used = added.symbols if isinstance(topology, Ctc) else set(added.phones)
         if missing := " ".join(sorted(used - set(topology.phones))):
@@ -101,6 +110,8 @@ def vocabulary_of(language_model: LanguageModel, lexicon: Lexicon) -> tuple[list
         Word(lexicon.spelling(word), () if word == UNKNOWN else lexicon.pronounce(word))
         for word in language_model.words
     ]
+    if lexicon.probabilities.pronunciations:
+        words = [_weighed(word, lexicon) if word.pronunciations[1:] else word for word in words]
     unknown = [
         at for at, word in enumerate(words) if not word.pronunciations and word.label != UNKNOWN
     ]
@@ -154,7 +165,21 @@ def _pronounced(
     for key in missing:
         found = guesses.get(key[0])
         words[key] = Word(key[0], found or _UNPRONOUNCED, guessed=bool(found))
+    if any(lexicon.probabilities):
+        return {
+            key: word if word.is_noise else _weighed(word, lexicon) for key, word in words.items()
+        }
     return words
+
+
+def _weighed(word: Word, lexicon: Lexicon) -> Word:
+    """The word with its probabilities. Punctuation says more of a pause than they do."""
+    entry, table = lexicon.entry_of(word.label), lexicon.probabilities
+    weights = table.weights(entry, word.pronunciations) if word.pronunciations[1:] else ()
+    pauses = table.pauses_of(entry)
+    if pauses and is_punctuation(word.label[-1]):
+        pauses = pauses._replace(after=max(pauses.after, 0.0))
+    return word._replace(weights=weights, pauses=pauses)
 
 
 def _too_short(seconds: float, needed: float, bound: str = "") -> str:

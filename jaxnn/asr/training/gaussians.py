@@ -18,6 +18,7 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training.alignments import keep, tied
 from jaxnn.asr.training.data import TrainingSet
+from jaxnn.asr.training.probabilities import with_probabilities
 from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.asr.training.transcripts import Transcripts
 
@@ -59,7 +60,10 @@ def tie_states(
     recipe: Recipe | str = "default",
     on_progress: Progress = no_progress,
 ) -> Model:
-    """A triphone GMM with fMLLR and a boundary refiner, from the alignments that `model` gives."""
+    """A triphone GMM with fMLLR, from the alignments that `model` gives.
+
+    Its own alignments then fit the boundary refiner, and the lexicon's probabilities.
+    """
     recipe, sample, start = data.sized(recipe), data.sample(), tied(model)
     assert recipe.units and recipe.gaussians
     frontend, topology = start.frontend, start.topology
@@ -100,7 +104,9 @@ def tie_states(
     report(len(sizes) + 2, len(sizes) + 2)
 
     acoustic = TiedStateModel(frontend, gmm, topology, recipe.acoustic_scale, fmllr)
-    model = replace(model, acoustic=acoustic, refiner=refiner, calibration=None)
+    said = zip(transcripts.words, transcripts.sounds(paths), strict=True)
+    lexicon = with_probabilities(model.lexicon, said)
+    model = replace(model, acoustic=acoustic, lexicon=lexicon, refiner=refiner, calibration=None)
     if jax.process_index() == 0:  # `align` reuses this work, whose fMLLR had the transcripts.
         keep(data, model, plain, sequences, units)
     return model

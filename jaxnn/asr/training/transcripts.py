@@ -10,7 +10,7 @@ from jaxnn import features
 from jaxnn.acoustic import Scorer, TiedStates
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
 from jaxnn.asr.graphs.expansion import expand
-from jaxnn.asr.graphs.phone_graphs import transcript_graph
+from jaxnn.asr.graphs.phone_graphs import Sound, transcript_graph
 from jaxnn.asr.graphs.states import StateGraph
 from jaxnn.asr.graphs.viterbi import Compact, batches, best_paths
 from jaxnn.asr.graphs.words import Word
@@ -67,6 +67,9 @@ class Transcripts:
             contexts.append(np.column_stack([frames, graph.positions[path]]).astype(np.int32))
         return contexts
 
+    def sounds(self, paths: Sequence[np.ndarray]) -> list[list[Sound]]:
+        return [one.segments(path)[0] for one, path in zip(self._graphs, paths, strict=True)]
+
     def phones(self, index: int, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For one transcript: the phones along a path, and their bounds [phones + 1]."""
         sounds, bounds = self._graphs[index].segments(path)
@@ -74,7 +77,9 @@ class Transcripts:
 
     @cached_property
     def _graphs(self) -> list[StateGraph]:
-        return [expand(transcript_graph(words), self.topology) for words in self.words]
+        """Without probabilities: a resumed run has those that were learnt, and must not differ."""
+        plain = ([Word(one.label, one.pronunciations) for one in words] for words in self.words)
+        return [expand(transcript_graph(words), self.topology) for words in plain]
 
     @cached_property
     def _compact(self) -> list[Compact]:

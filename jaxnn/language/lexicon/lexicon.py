@@ -10,6 +10,7 @@ from jaxnn.errors import InputError
 from jaxnn.language.lexicon.dictionary import Dictionary
 from jaxnn.language.lexicon.oov import guess, other_readings
 from jaxnn.language.lexicon.phones import Pronunciations
+from jaxnn.language.lexicon.probabilities import ANY_WORD, Probabilities
 
 if TYPE_CHECKING:  # G2P needs JAX, and reading a lexicon does not.
     from jaxnn.language.lexicon.g2p import G2P
@@ -25,6 +26,7 @@ class Lexicon(Dictionary):
     """
 
     g2p: "G2P | None" = field(default=None, compare=False)
+    probabilities: Probabilities = field(default=Probabilities(), compare=False)
 
     def pronounce(self, token: str, after_number: bool = False) -> Pronunciations:
         """Every pronunciation of a token as it is written; none if it is unknown.
@@ -37,6 +39,11 @@ class Lexicon(Dictionary):
             return tuple(dict.fromkeys(known + others))
         return known
 
+    def entry_of(self, token: str) -> str:
+        """The word under which a token has its `probabilities`, or `ANY_WORD` for none."""
+        words = [token] if token in self.pronunciations else self.headwords(token)
+        return words[0] if len(words) == 1 and words[0] in self.pronunciations else ANY_WORD
+
     def updated(self, other: "Lexicon") -> "Lexicon":
         """With the words of `other` added. For a word in both, `other` decides."""
         return Lexicon(
@@ -45,6 +52,7 @@ class Lexicon(Dictionary):
             self.symbols | other.symbols,
             self.letters,
             self.g2p or other.g2p,
+            self.probabilities.updated(other.probabilities),
         )
 
     def with_guesser(
