@@ -36,7 +36,7 @@ def load_wav2vec2(name: StrPath, language: str | None = None, *, exact: bool = F
                 adapters.append(f"adapter.{language}.safetensors")
         elif language:
             raise InputError("has no languages to choose among, so name none")
-        config, params = _network(files, *adapters)
+        config, params = read_network(files, *adapters)
         if not config.tokens:
             raise InputError("has no CTC head; name a model that was fine-tuned with one")
         topology = _topology(vocabulary, tokenizer, config.tokens, files.config.get("pad_token_id"))
@@ -47,10 +47,10 @@ def load_wav2vec2_network(name: StrPath) -> tuple[Config, Params]:
     """A model with or without a head, for the functions of `jaxnn.pretrained.wav2vec2`."""
     files = open_pretrained(name, ["wav2vec2"])
     with files.blaming():
-        return _network(files)
+        return read_network(files)
 
 
-def _network(files: ModelFiles, *adapters: str) -> tuple[Config, Params]:
+def read_network(files: ModelFiles, *adapters: str) -> tuple[Config, Params]:
     # Newer releases of transformers keep these settings in the second file.
     samples = _settings(files, "preprocessor_config.json")
     samples = samples or _settings(files, "processor_config.json").get("feature_extractor", {})

@@ -50,7 +50,7 @@ def cut(config: Config, samples: np.ndarray) -> list[Window]:
 
 
 class Runner:
-    """A model with a head, in its fastest form on this machine or, if `exact`, in float32."""
+    """A model in its fastest form on this machine or, if `exact`, in float32."""
 
     def __init__(self, config: Config, params: Params, *, exact: bool = False) -> None:
         (first, *later), rest = params["front_end"], params | {"front_end": []}
@@ -72,19 +72,22 @@ class Runner:
             for own in each:
                 yield np.concatenate(list(itertools.islice(parts, len(own))))
 
-    def _window(self, window: Window) -> np.ndarray:
-        config, params = self.config, self._params
-        if not (count := config.frames(len(window.samples))):
-            return np.zeros((0, config.tokens), np.float32)
+    def states(self, samples: np.ndarray) -> list[Any]:
+        """For one window: the Transformer's input and each layer's output, which may be padded."""
+        count = self.config.frames(len(samples))
         size = count if self._integers else next(size for size in _SIZES if size >= count)
-        frames = np.pad(
-            self._frames(window.samples)[:, :count], [(0, 0), (0, size - count), (0, 0)]
-        )
+        frames = np.pad(self._frames(samples)[:, :count], [(0, 0), (0, size - count), (0, 0)])
         mask = np.arange(size)[None] < count
-        rows = self._call(wav2vec2.embed, params, frames, mask)
-        for block in params["blocks"]:
-            rows = self._call(wav2vec2.transform, block, rows, mask)
-        return np.asarray(self._call(_head, params, rows))[0, window.kept]
+        states = [self._call(wav2vec2.embed, self._params, frames, mask)]
+        for block in self._params["blocks"]:
+            states.append(self._call(wav2vec2.transform, block, states[-1], mask))
+        return states
+
+    def _window(self, window: Window) -> np.ndarray:
+        if not self.config.frames(len(window.samples)):
+            return np.zeros((0, self.config.tokens), np.float32)
+        rows = self.states(window.samples)[-1]
+        return np.asarray(self._call(_head, self._params, rows))[0, window.kept]
 
     def _frames(self, samples: np.ndarray) -> np.ndarray:
         """The front end's output [1, frames, channels], in whole tiles."""
