@@ -174,7 +174,7 @@ def test_numpy_and_numba_find_the_same_path_bit_for_bit(random_graph, seed, ties
         graphs, scores = graphs._replace(**rounded), scores.round()
     answers = []
     for most in np.inf, 0:
-        with mock.patch.object(cpu, "_SHORT_WORK", most):
+        with mock.patch.multiple(cpu, _SHORT_WORK=most, _KERNELS=""):
             answers.append(cpu.best_paths(graphs, scores, lengths))
     jax.tree.map(assert_array_equal, *answers)
 

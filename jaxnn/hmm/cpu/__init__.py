@@ -28,6 +28,7 @@ _ROW_BUDGET = 1 << 23  # A thread keeps this many forward values. Beyond that it
 _HUGE_OUTPUT = 1 << 22  # Bytes.
 _WORK_FOR_A_THREAD = 300_000  # The least frames × arcs that are worth waking a thread for.
 _SHORT_WORK = 3000  # The most frames that NumPy searches. Each takes it about 10 µs.
+_KERNELS = "jaxnn.hmm.cpu.sparse"
 
 
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
@@ -80,6 +81,8 @@ def best_paths(graph: Graph, scores: np.ndarray, lengths: np.ndarray) -> Answer:
 
 def _is_short(graph: Graph, lengths: np.ndarray) -> bool:
     """Whether NumPy needs under about 30 ms, which is a tenth of what loading Numba takes."""
+    if _KERNELS in sys.modules:  # That is paid already, and the paths are the same to the bit.
+        return False
     frames = (lengths + 20) * (1 + graph.structure.depth)  # An item's set-up is worth 20 frames.
     return np.sum(frames * (1 + _live_arcs(graph.weights) / 2000)) <= _SHORT_WORK
 
