@@ -6,8 +6,10 @@ belongs to comes from the acoustic model's own posteriors, so no transcript and 
 The result is log-mel frames again, and a speaker who says little is left almost as they were.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -98,8 +100,13 @@ class Fmllr:
 
     def expected(self, log_posteriors: np.ndarray) -> np.ndarray:
         """For each frame's posteriors of the units: its expected targets and, last, its weight."""
-        table = np.column_stack([self.targets.reshape(len(self.weights), -1), self.weights])
-        return _sharpened(log_posteriors, self.sharpness) @ table
+        shares = self.sharpness * log_posteriors
+        np.exp(np.maximum(shares, -40, out=shares), out=shares)  # Subnormals are slow.
+        return shares @ self._table / shares.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.column_stack([self.targets.reshape(len(self.weights), -1), self.weights])
 
     def estimate(self, sequences: Sequence[np.ndarray], expected: np.ndarray) -> np.ndarray:
         """The map for these sequences, given what is `expected` of all their frames."""
@@ -114,11 +121,6 @@ class Fmllr:
         return _solve(
             seen[some], self.targets[units[some]], self.weights[units[some]], self.prior_frames
         )
-
-
-def _sharpened(log_posteriors: np.ndarray, power: float) -> np.ndarray:
-    shares = np.exp(np.maximum(power * log_posteriors, -40))  # Subnormals are slow.
-    return shares / shares.sum(axis=1, keepdims=True)
 
 
 def _targets(
@@ -163,10 +165,16 @@ def _solve(seen: np.ndarray, targets: np.ndarray, weights: np.ndarray, prior: fl
     stiffness = quadratic * (prior / weights.sum()) + 1e-3 * np.eye(size + 1)
     linear += np.einsum("rij,rj->ri", stiffness, matrix)
     inverses = np.linalg.inv(quadratic + stiffness)
-    for row in np.tile(np.arange(size), _SWEEPS):
-        cofactors = np.append(np.linalg.inv(matrix[:, :-1])[:, row], 0)
-        direction = inverses[row] @ cofactors
-        a, b = direction @ cofactors, direction @ linear[row]
-        step = (np.sqrt(b * b + 4 * a * count) - b) / (2 * a)  # The root that does not reflect.
-        matrix[row] = step * direction + inverses[row] @ linear[row]
+    centres, cofactors = np.einsum("rij,rj->ri", inverses, linear), np.eye(size)
+    for row in list(range(size)) * _SWEEPS:
+        own = cofactors[row]  # Up to a factor: `cofactors` is the inverse of the map, transposed.
+        direction = own @ inverses[row, :-1]
+        a, b = direction[:-1] @ own, direction @ linear[row]
+        step = (math.sqrt(b * b + 4 * a * count) - b) / (2 * a)  # The root that does not reflect.
+        matrix[row] = step * direction + centres[row]
+        # One row has changed, so the inverse follows by Sherman and Morrison's formula.
+        overlaps = cofactors @ matrix[row, :-1]
+        own = own / overlaps[row]
+        cofactors -= overlaps[:, None] * own
+        cofactors[row] = own
     return matrix
