@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import cycle
 from typing import Any, Literal, NamedTuple
 
@@ -98,26 +98,6 @@ class Hybrid:
         compute = partial(_scores, self.network, self.framing, coarse, self.params, self.log_priors)
         scores = self._run(compute, sequences)
         return scores if units is None else map(partial(np.take, axis=1), scores, units)
-
-    def advance(self, frames: np.ndarray, past: Any = None) -> tuple[jax.Array, Any]:
-        """For an MLP or a TDNN: a score for each new frame, and the `past` for the next call.
-
-        `frames` begins with the last `2 context` of the call before. The scores lag by `reach`.
-        """
-        params, log_priors, zeros = self._on_device
-        frames = self.standardised(frames)
-        return _advance(self.network, self.framing, params, log_priors, frames, past or zeros)
-
-    @cached_property
-    def _on_device(self) -> tuple[nn.Params, jax.Array, Any]:
-        """The parameters, the priors and a first `past`."""
-        assert self.architecture
-        width = 2 * self.framing.context + 1
-        frames = np.zeros((width, self.architecture["sizes"][0] // width), np.float32)
-        step = partial(_advance, self.network, self.framing)
-        _, past = jax.eval_shape(step, self.params, self.log_priors, frames, None)
-        zeros = jax.tree.map(lambda one: np.zeros(one.shape, one.dtype), past)
-        return jax.device_put((self.params, self.log_priors, zeros))
 
     def features(self, sequences: Sequence[np.ndarray], kind: FeatureKind) -> Iterator[np.ndarray]:
         """Neural features [frames, 40 at most], which are decorrelated so as to suit a GMM."""
@@ -224,24 +204,6 @@ def _scores(
     return (
         _outputs(network, framing, params, frames, length, coarse=coarse) - log_priors[None, None]
     )
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _advance(
-    network: nn.Network,
-    framing: Framing,
-    params: nn.Params,
-    log_priors: jax.Array,
-    frames: jax.Array,
-    past: Any,
-) -> tuple[jax.Array, Any]:
-    context = framing.context
-    rows = features.windows(frames, np.arange(context, len(frames) - context), context)
-    if network.advance:
-        logits, past = network.advance(params, rows, past, framing.stride)
-    else:
-        logits = network.apply(params, rows)
-    return jax.nn.log_softmax(logits) - log_priors[None], past
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))

@@ -9,9 +9,12 @@ from jaxnn.acoustic.frontend import Frontend
 from jaxnn.acoustic.gmm import DELTA_REACH, Gmm
 from jaxnn.acoustic.hybrid import Hybrid
 from jaxnn.acoustic.live_audio import BLOCK
+from jaxnn.acoustic.live_network import LiveNetwork
 from jaxnn.acoustic.tied_model import TiedStateModel
 from jaxnn.errors import InputError
 from jaxnn.features.blocks import repeat_edges
+
+_MOST_FRAMES = 96  # For one call in integers, so that its rows stay in the cache.
 
 
 def streamable(model: AcousticModel) -> TiedStateModel:
@@ -34,7 +37,10 @@ class LiveScores:
 
     def __init__(self, model: TiedStateModel) -> None:
         self._model, scorer = model, model.scorer
-        reach = scorer.framing.reach if isinstance(scorer, Hybrid) else DELTA_REACH
+        self._network = LiveNetwork.of(scorer) if isinstance(scorer, Hybrid) else None
+        reach = self._network.framing.reach if self._network else DELTA_REACH
+        is_compiled = model.gmm or not (self._network and self._network.integers)
+        self._step = BLOCK if is_compiled else _MOST_FRAMES  # What XLA runs must keep one shape.
         self.lag = max(reach, DELTA_REACH if model.gmm else 1)
         self._tail: np.ndarray | None = None  # The last `2 lag` frames.
         self._past: Any = None
@@ -60,26 +66,27 @@ class LiveScores:
         else:
             frames = np.concatenate([self._tail, frames])
         parts = []
-        for end in range(span + BLOCK, len(frames) + 1, BLOCK):
-            scores, past = self._block(frames[:end], past)
+        for start in range(0, len(frames) - span, self._step):
+            scores, past = self._block(frames[start : start + span + self._step], past)
             parts.append(scores)
-        scores = np.concatenate(parts)
+        scores = np.concatenate(parts) if len(parts) > 1 else scores
         return scores[unwanted:], frames[-span:], past, max(0, unwanted - len(scores))
 
     def _block(self, frames: np.ndarray, past: Any) -> tuple[np.ndarray, Any]:
-        """The block of scores that ends `lag` before the last of `frames`."""
+        """The scores of all but `lag` frames at each end."""
 
         def window(reach: int, context: int) -> np.ndarray:
-            end = len(frames) - (self.lag - reach)
-            return frames[end - BLOCK - 2 * context : end]
+            return frames[self.lag + reach - 2 * context : len(frames) - self.lag + reach]
 
         model, scorer = self._model, self._model.scorer
-        if isinstance(scorer, Hybrid):
-            own, past = scorer.advance(window(scorer.framing.reach, scorer.framing.context), past)
+        if self._network:
+            assert isinstance(scorer, Hybrid)
+            own = scorer.standardised(window(scorer.framing.reach, scorer.framing.context))
+            own, past = self._network.advance(own, past)
         else:
             assert isinstance(scorer, Gmm)
-            own = scorer.inner_scores(window(DELTA_REACH, DELTA_REACH))
+            own = np.asarray(scorer.inner_scores(window(DELTA_REACH, DELTA_REACH)))
         if model.gmm is None:
-            return np.asarray(own), past
+            return own, past
         other = model.gmm.inner_scores(window(DELTA_REACH, DELTA_REACH))
-        return model.interpolated(np.array(other), np.asarray(own)), past
+        return model.interpolated(np.array(other), own), past

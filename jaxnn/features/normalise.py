@@ -99,4 +99,6 @@ def speech_mean(
 
 def _near_silence(frames: np.ndarray) -> np.ndarray:
     """Which frames have a window that overlaps digital silence."""
+    if frames.min(initial=0) >= LOG_FLOOR + 1:
+        return np.zeros(len(frames), bool)
     return np.convolve(frames.max(axis=1) < LOG_FLOOR + 1, np.ones(5))[2:-2] > 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from jax.typing import ArrayLike
 
 from jaxnn.features.blocks import blockwise
 
-LOG_FLOOR = float(np.log(np.finfo(np.float32).eps))
+_LEAST_ENERGY = np.finfo(np.float32).eps
+LOG_FLOOR = float(np.log(_LEAST_ENERGY))
 _FULL_SCALE = 32768.0  # Samples in [-1, 1] give the energies of their 16-bit integers.
 _BLOCKS = 128, 512  # In frames. The smaller is for a second of sound.
 _STRETCH_FRAMES = 6000
@@ -108,7 +110,7 @@ def extract_long(
 
 
 class FilterbankStream:
-    """`log_mel` of samples as they come, computed `block` frames at a time.
+    """`log_mel` of samples as they come, computed `block` frames at a time by NumPy.
 
     A block is due each time that `block` more shifts of samples have come. A window reaches past
     its shift, so the frames lag behind, and the first block is that much shorter.
@@ -145,7 +147,7 @@ class FilterbankStream:
             if self._next == -self._lag:  # Mirror the start of the signal.
                 start = self._lag * shift + before
                 self._held[start - before : start] = self._held[start : start + before][::-1]
-            frames = np.asarray(_block(self._held[: self._width], self._bank))
+            frames = _log_mel(self._held[: self._width], self._bank)
             blocks.append(frames[max(0, -self._next) :])
             self._held, self._next = self._held[self._block * shift :], self._next + self._block
         return blocks
@@ -189,23 +191,29 @@ def _block(signal: jax.Array, bank: Filterbank, num_cepstra: int | None = None) 
     return mfcc(frames, num_cepstra) if num_cepstra else frames
 
 
-def _log_mel(signal: jax.Array, bank: Filterbank) -> jax.Array:
-    """One frame for every whole window of `signal`."""
-    count = (len(signal) - bank.window) // bank.shift + 1
-    size = 1 << (bank.window - 1).bit_length()
+def _log_mel(signal: Any, bank: Filterbank) -> Any:
+    """One frame for every whole window of `signal`, by NumPy or by JAX as its type says."""
+    xp, size = signal.__array_namespace__(), 1 << (bank.window - 1).bit_length()
+    starts = xp.arange((len(signal) - bank.window) // bank.shift + 1) * bank.shift
 
-    def cut(values: jax.Array) -> jax.Array:
-        starts = jnp.arange(count) * bank.shift
+    def cut(values: Any) -> Any:
+        if xp is np:
+            strides = bank.shift * values.strides[0], values.strides[0]
+            return np.ndarray((len(starts), bank.window), values.dtype, values, strides=strides)
         return jax.vmap(lambda at: jax.lax.dynamic_slice(values, (at,), (bank.window,)))(starts)
 
     # The taper is zero on a frame's first sample, so pre-emphasis can come before the cut.
-    emphasised = signal - bank.preemphasis * jnp.pad(signal[:-1], (1, 0))
-    offsets = cut(signal).mean(axis=1, keepdims=True) * (1 - bank.preemphasis)
-    taper = (_FULL_SCALE * np.hanning(bank.window) ** 0.85).astype(np.float32)
-    spectrum = jnp.fft.rfft((cut(emphasised) - offsets) * taper[None], size)
+    emphasised = signal - bank.preemphasis * xp.concatenate([signal[:1], signal[:-1]])
+    offsets = cut(signal).sum(axis=1, keepdims=True) * ((1 - bank.preemphasis) / bank.window)
+    spectrum = xp.fft.rfft((cut(emphasised) - offsets) * _taper(bank.window), size)
     power = spectrum.real**2 + spectrum.imag**2
-    energies = jnp.matmul(power, _triangles(bank, size), precision=_EXACT)
-    return jnp.log(jnp.maximum(energies, np.float32(np.exp(LOG_FLOOR))))
+    product = np.matmul if xp is np else partial(jnp.matmul, precision=_EXACT)
+    return xp.log(xp.maximum(product(power, _triangles(bank, size)), _LEAST_ENERGY))
+
+
+@cache
+def _taper(window: int) -> np.ndarray:
+    return (_FULL_SCALE * np.hanning(window) ** 0.85).astype(np.float32)[None]
 
 
 @cache
@@ -222,6 +230,7 @@ def _bin_edges(bank: Filterbank) -> np.ndarray:
     return np.linspace(_mel(bank.low_hz), _mel(high), bank.num_bins + 2)
 
 
+@cache
 def _triangles(bank: Filterbank, size: int) -> np.ndarray:
     """The weight of each spectral line in each bin, [size / 2 + 1, bins]."""
     edges = _bin_edges(bank)

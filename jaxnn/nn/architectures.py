@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jaxnn.errors import InputError
 from jaxnn.nn.activations import Activation, find_activation, gain, linear
 from jaxnn.nn.devices import is_split
-from jaxnn.nn.layers import Dense, dense, drop, init_dense, rms_normalise
+from jaxnn.nn.layers import Dense, activate, dense, drop, init_dense
 from jaxnn.nn.network import Network
 from jaxnn.nn.splicing import splice, splice_for_training
 
@@ -132,14 +132,17 @@ def _tdnn(
             terms = terms + 1 if inputs == outputs else 1
         return init_dense(key, shapes, [*scales, 1 / terms, 1.0][: len(shapes)])
 
-    def finish(rows: jax.Array, index: int, key: jax.Array | None) -> jax.Array:
-        return drop(rms_normalise(activation(rows)), dropout, key, index)
+    def finish(
+        params: list[Dense], rows: jax.Array, index: int, key: jax.Array | None
+    ) -> jax.Array:
+        return drop(activate(params[index], rows, activation), dropout, key, index)
 
     def splicing(
         params: list[Dense], rows: jax.Array, index: int, shift: int, key: jax.Array | None
     ) -> jax.Array:
         spliced = splice if key is None else splice_for_training
-        middle, rows = rows[shift:-shift], finish(spliced(params[index], rows, shift), index, key)
+        middle, rows = rows[shift:-shift], spliced(params[index], rows, shift)
+        rows = finish(params, rows, index, key)
         return rows + middle if rows.shape == middle.shape else rows
 
     def forward(params: list[Dense], inputs: jax.Array, key: jax.Array | None) -> list[jax.Array]:
@@ -157,7 +160,7 @@ def _tdnn(
         rows = jnp.moveaxis(inputs, -2, 0)
         rows = rows if is_split(inputs) else rows.reshape(-1, widths[0])
         items = len(rows) // inputs.shape[-2]
-        rows = finish(dense(params[0], rows), 0, key)
+        rows = finish(params, dense(params[0], rows), 0, key)
         outputs = [by_item(rows)]
         for index, dilation in enumerate(dilations, 1):
             rows = splicing(params, rows, index, dilation * items, key)
@@ -172,11 +175,12 @@ def _tdnn(
     def advance(
         params: list[Dense], rows: jax.Array, past: list[jax.Array] | None, spacing: int
     ) -> tuple[jax.Array, list[jax.Array]]:
-        rows, kept = finish(dense(params[0], rows), 0, None), []
+        rows, kept = finish(params, dense(params[0], rows), 0, None), []
+        xp = rows.__array_namespace__()  # NumPy, where the layers are from `nn.int8`.
         for index, dilation in enumerate(dilations, 1):
             shift = dilation * spacing
-            before = past[index - 1] if past else jnp.zeros((2 * shift, rows.shape[1]), rows.dtype)
-            rows = jnp.concatenate([before, rows])
+            before = past[index - 1] if past else xp.zeros((2 * shift, rows.shape[1]), rows.dtype)
+            rows = xp.concatenate([before, rows])
             kept.append(rows[-2 * shift :])
             rows = splicing(params, rows, index, shift, None)
         for layer in params[depth:]:

@@ -1,6 +1,11 @@
-"""The parts that the built-in networks are made of. Each works on [rows, ..., features]."""
+"""The parts that the built-in networks are made of. Each works on [rows, ..., features].
+
+The functions that dispatch on their layer have a second form, for the layers that `nn.int8` makes.
+"""
 
 import math
+from collections.abc import Callable
+from functools import singledispatch
 from typing import Any
 
 import jax
@@ -25,6 +30,7 @@ def init_dense(key: jax.Array, shapes: list[tuple[int, int]], scales: list[Any])
     ]
 
 
+@singledispatch
 def dense(layer: Dense, rows: jax.Array) -> jax.Array:
     rows = rows.astype(jnp.result_type(rows, layer["weights"]))  # Integers have no tangent.
     middling = layer["weights"].size in _MIDDLING_WEIGHTS and len(rows) <= _MIDDLING_ROWS
@@ -54,6 +60,12 @@ _product.defjvps(lambda tangent, _, rows, weights: tangent @ weights, _weights_t
 
 def rms_normalise(rows: jax.Array) -> jax.Array:
     return rows * jax.lax.rsqrt(jnp.mean(rows**2, axis=-1, keepdims=True) + 1e-6)
+
+
+@singledispatch
+def activate(layer: Dense, outputs: jax.Array, activation: Callable) -> jax.Array:
+    """A layer's outputs after the activation and RMS normalisation."""
+    return rms_normalise(activation(outputs))
 
 
 def drop(rows: jax.Array, rate: float, key: jax.Array | None, layer: int) -> jax.Array:

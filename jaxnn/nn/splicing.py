@@ -42,7 +42,7 @@ _TO_OUTPUTS = (
 def splice(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:
     """[rows, ..., inputs] -> [rows - 2 * shift, ..., outputs]; weights [3 * inputs, outputs]."""
     taps = [rows[: -2 * shift], rows[shift:-shift], rows[2 * shift :]]
-    return dense(layer, jnp.concatenate(taps, axis=-1))
+    return dense(layer, rows.__array_namespace__().concatenate(taps, axis=-1))
 
 
 def splice_for_training(layer: Dense, rows: jax.Array, shift: int) -> jax.Array:

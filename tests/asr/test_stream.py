@@ -13,6 +13,7 @@ from jaxnn.acoustic.live_audio import LiveAudio
 from jaxnn.acoustic.live_scores import LiveScores
 from jaxnn.errors import InputError
 from jaxnn.language import phrase_grammar
+from jaxnn.nn import int8
 
 SENTENCES = [["saw", "ace", "easy"], ["oh", "ah"], ["easy", "saw"]]
 
@@ -50,9 +51,12 @@ def test_the_spectrum_is_that_of_a_file(count):
     np.testing.assert_allclose(np.concatenate(blocks), features.extract([samples])[0], atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["trained", "gmm", "tdnn", "mlp"])
-def test_the_scores_are_those_of_a_file(model, kind):
+@pytest.mark.parametrize("kind", ["trained", "gmm", "tdnn", "tdnn in floats", "mlp"])
+def test_the_scores_are_those_of_a_file(model, kind, monkeypatch):
     acoustic = replace(model.acoustic, fmllr=None)
+    if kind == "tdnn in floats":
+        monkeypatch.setattr(int8, "AVAILABLE", False)
+        kind = "tdnn"
     if kind == "gmm":
         acoustic = replace(acoustic, scorer=acoustic.gmm, gmm=None)
     elif kind != "trained":
@@ -64,15 +68,17 @@ def test_the_scores_are_those_of_a_file(model, kind):
             Framing(1, *((3, 3) if kind == "tdnn" else (1, 0))),
         )
         scorer = Hybrid(network.init(jax.random.key(0)), priors, network, framing, layout)
-        acoustic = replace(acoustic, scorer=scorer)
+        acoustic = replace(acoustic, scorer=scorer, gmm=None)
     frames, live = (
-        np.random.default_rng(0).standard_normal((67, 40), np.float32),
+        np.random.default_rng(0).standard_normal((167, 40), np.float32),
         LiveScores(acoustic),
     )
     scores = [live.advance(frames[:23]), live.advance(frames[23:33])]
     live.peek(frames[:0])
-    scores += [live.advance(frames[33:63]), live.peek(frames[63:])]
-    np.testing.assert_allclose(np.concatenate(scores), *acoustic._scores([frames]), atol=2e-3)
+    scores += [live.advance(frames[33:163]), live.peek(frames[163:])]
+    errors = np.concatenate(scores) - next(acoustic._scores([frames]))
+    in_integers = int8.AVAILABLE and kind in ("trained", "tdnn")
+    assert np.abs(errors).max() < (0.15 if in_integers else 2e-3)
 
 
 @pytest.mark.parametrize(("hiss", "gain"), [(0.003, 1), (0, 1), (0.003, 0.02)])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from jaxnn import nn
 from jaxnn.nn import attention, int8
 
 pytestmark = pytest.mark.skipif(not int8.AVAILABLE, reason="needs AVX2")
@@ -27,6 +28,18 @@ def test_a_dense_layer_of_any_shape_is_near_the_exact_product(shape):
     assert_array_equal(attention.project(quantized, rows[-1:]), outputs[-1:])
     fused = attention.project(quantized, rows, attention.gelu)
     assert_allclose(fused, attention.gelu(outputs), atol=1e-4)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_a_tdnn_is_near_that_in_floats_and_the_same_in_any_chunks(activation):
+    network = nn.tdnn([20, 70, 9], dilations=[1, 2], bottleneck=16, activation=activation)
+    params, rows = network.init(jax.random.key(0)), RNG.standard_normal((40, 20), np.float32)
+    quantized = int8.quantize(params)
+    whole, _ = network.advance(quantized, rows, None, 1)
+    assert_allclose(whole[6:], network.apply(params, rows), atol=0.1)
+    first, past = network.advance(quantized, rows[:13], None, 1)
+    assert_array_equal(np.vstack([first, network.advance(quantized, rows[13:], past, 1)[0]]), whole)
+    assert_allclose(int8.log_softmax(50 * whole), jax.nn.log_softmax(50 * whole), atol=1e-4)
 
 
 def test_the_largest_sums_do_not_overflow():

@@ -1,8 +1,9 @@
-"""Run a Transformer in integers on an x86 processor, at over twice the speed of XLA's products.
+"""Run a network in integers on an x86 processor, at over twice the speed of XLA's products.
 
-With parameters from `quantize`, the functions of `nn.attention` take and give NumPy arrays, and run
-at once in the calling thread. So they take any shape without compiling, and threads can share the
-cores, but JAX cannot trace them. Importing this module imports Numba, which is slow.
+With parameters from `quantize`, the functions of `nn.attention` and a TDNN's `advance` take and
+give NumPy arrays, and run at once in the calling thread. So they take any shape without compiling,
+and threads can share the cores, but JAX cannot trace them. Importing this module imports Numba,
+which is slow.
 """
 
 from typing import Any, NamedTuple
@@ -10,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnn.machine import aligned_empty
-from jaxnn.nn import attention
-from jaxnn.nn.activations import Activation
+from jaxnn.nn import attention, layers
+from jaxnn.nn.activations import Activation, relu
 from jaxnn.nn.int8 import kernels
 from jaxnn.nn.int8.tiles import AVAILABLE, PANEL
 from jaxnn.nn.network import Params
 
-__all__ = ["AVAILABLE", "quantize"]
+__all__ = ["AVAILABLE", "log_softmax", "quantize"]
 
 
 class _Dense(NamedTuple):
@@ -50,7 +51,7 @@ def _form_of(function: Any) -> Any:
 
 
 def quantize(params: Params) -> Params:
-    """Nested dicts and lists of parameters, with each layer of `nn.attention` made for this module.
+    """Nested dicts and lists of parameters, with each dense layer and norm made for this module.
 
     It needs `AVAILABLE` to be true, which it is on processors with AVX2.
     """
@@ -75,6 +76,7 @@ def _quantize_dense(weights: np.ndarray, bias: Any = 0.0) -> _Dense:
     return _Dense(panels, scales, totals, shifts, inputs, outputs)
 
 
+@_form_of(layers.dense)
 @_form_of(attention.project)
 def _project(layer: _Dense, rows: np.ndarray, activation: Activation | None = None) -> Any:
     if rows.shape[-1] != layer.inputs:
@@ -84,6 +86,20 @@ def _project(layer: _Dense, rows: np.ndarray, activation: Activation | None = No
     kernels.project(flat, *layer[:4], fused, out)
     outputs: Any = out[:, : layer.outputs].reshape(*rows.shape[:-1], layer.outputs)
     return outputs if fused or activation is None else np.asarray(activation(outputs))
+
+
+@_form_of(layers.activate)
+def _activate(layer: _Dense, outputs: np.ndarray, activation: Activation) -> np.ndarray:
+    rows = np.array(outputs if activation is relu else activation(outputs), np.float32, order="C")
+    kernels.rms_normalise(rows.reshape(-1, layer.outputs), activation is relu)
+    return rows
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    """`jax.nn.log_softmax` for NumPy's arrays."""
+    rows = np.array(logits, np.float32, order="C")
+    kernels.log_softmax(rows.reshape(-1, rows.shape[-1]))
+    return rows
 
 
 @_form_of(attention.layer_norm)

@@ -77,7 +77,8 @@ def project(
     out: np.ndarray,
 ) -> None:
     """`rows @ weights + bias`. A row is held as its least value plus a step times some bytes."""
-    words, sums = np.zeros((_BLOCK, panels.shape[1]), int32), np.empty((ROWS, PANEL), int32)
+    room = min(_BLOCK, len(rows) + -len(rows) % ROWS)
+    words, sums = np.zeros((room, panels.shape[1]), int32), np.empty((ROWS, PANEL), int32)
     rounded, lows, steps = (
         words.view(np.uint8),
         np.empty(_BLOCK, float32),
@@ -139,6 +140,34 @@ def layer_norm(
         factor = float32(1 / np.sqrt(variance / width + epsilon))
         for at in range(width):
             out[row, at] = (rows[row, at] - mean) * factor * scale[at] + bias[at]
+
+
+@_fast
+def rms_normalise(rows: np.ndarray, relu: bool) -> None:
+    """In place, and after a ReLU if that is asked for."""
+    for row in range(len(rows)):
+        values, total = rows[row], float32(0)
+        for at in range(len(values)):
+            values[at] = greater(values[at], float32(0)) if relu else values[at]
+            total += values[at] * values[at]
+        factor = float32(1 / np.sqrt(total / len(values) + 1e-6))
+        for at in range(len(values)):
+            values[at] *= factor
+
+
+@_fast
+def log_softmax(rows: np.ndarray) -> None:
+    """In place."""
+    for row in range(len(rows)):
+        values = rows[row]
+        best, total = values[0], float32(0)
+        for at in range(len(values)):
+            best = greater(best, values[at])
+        for at in range(len(values)):
+            total += _exp(values[at] - best)
+        shift = best + np.log(total)
+        for at in range(len(values)):
+            values[at] -= shift
 
 
 @_fast
