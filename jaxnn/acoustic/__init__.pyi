@@ -1,12 +1,15 @@
 from .clips import Clip, Unusable, clips_of
+from .ctc_fitting import fit_ctc
+from .ctc_model import CtcModel
 from .emissions import AcousticModel, Emissions
 from .examples import Examples
-from .fitting import Store, fit_hybrid
+from .fitting import fit_hybrid
 from .fmllr import Fmllr
 from .frontend import Frontend
 from .gmm import Gmm
 from .hybrid import Framing, Hybrid
 from .mixtures import Mixtures, fit_mixtures
+from .optimisation import Store
 from .scorer import Scorer
 from .tied_model import TiedStateModel
 from .topology import Ctc, TiedStates, Topology
@@ -18,6 +21,7 @@ __all__ = [
     "AcousticModel",
     "Clip",
     "Ctc",
+    "CtcModel",
     "Emissions",
     "Examples",
     "Fmllr",
@@ -35,6 +39,7 @@ __all__ = [
     "Unusable",
     "Wav2Vec2",
     "clips_of",
+    "fit_ctc",
     "fit_hybrid",
     "fit_mixtures",
     "grow_tree",

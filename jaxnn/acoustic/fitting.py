@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,29 +10,19 @@ import numpy as np
 
 from jaxnn import features, nn
 from jaxnn.acoustic.examples import Block, Examples, Rounds, sample
-from jaxnn.acoustic.hybrid import Framing, Hybrid, cropped
+from jaxnn.acoustic.hybrid import CHUNK_STEPS, Framing, Hybrid, cropped
 from jaxnn.acoustic.mmi import Denominator
+from jaxnn.acoustic.optimisation import (
+    TEMPO_RANGE,
+    OnRound,
+    Optimizer,
+    Store,
+    optimizer_for,
+    resumed,
+    train_round,
+)
 from jaxnn.acoustic.scorer import log_priors_of
-from jaxnn.errors import InputError
 from jaxnn.nn.losses import Loss
-
-if TYPE_CHECKING:
-    import optax
-
-_CHUNK_STEPS = 48
-_TEMPO_RANGE = 0.15
-_WEIGHT_DECAY = 0.1
-
-# An optax optimiser, or a function from the number of steps in all to one.
-Optimizer = Any
-
-
-class Store(Protocol):
-    """Holds models, and dictionaries of arrays, by name. A `dict` does so in memory."""
-
-    def __contains__(self, name: str, /) -> bool: ...
-    def __getitem__(self, name: str, /) -> Any: ...
-    def __setitem__(self, name: str, value: Any, /) -> None: ...
 
 
 def fit_hybrid(
@@ -52,6 +41,7 @@ def fit_hybrid(
     checkpoints: Store | None = None,
     seed: int = 0,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_round: OnRound | None = None,
 ) -> Hybrid:
     """Minimise the `loss` of each frame's unit, and take the priors from the alignments.
 
@@ -61,14 +51,14 @@ def fit_hybrid(
     """
     framing, num_units = hybrid.framing, len(hybrid.log_priors)
     blocks = Rounds(shards, framing.reach, seed)
-    starts = np.arange(0, blocks.size, _CHUNK_STEPS * framing.stride, dtype=np.int32)
+    starts = np.arange(0, blocks.size, CHUNK_STEPS * framing.stride, dtype=np.int32)
     steps = -(-len(starts) * jax.process_count() // batch_size)
     half, rounds = (blocks.rounds_per_epoch * count for count in ((epochs + 1) // 2, epochs))
-    optimizer = optimizer or partial(_muon, learning_rate)
-    optimizer = optimizer(max(10, steps * rounds)) if callable(optimizer) else optimizer
+    optimizer = optimizer_for(steps * rounds, learning_rate, optimizer)
+    metrics = {"plain": partial(_with_mmi, loss, 0)}  # MMI's value is known only up to a constant.
     loss, chunks = partial(_with_mmi, loss, mmi), _Chunks.of(hybrid, augmentation, noise)
     checkpoints = {} if checkpoints is None else checkpoints
-    state = _resumed(nn.initial_state(hybrid.params, optimizer), checkpoints)
+    state = resumed(nn.initial_state(hybrid.params, optimizer), checkpoints)
     sizes = [int(shard.lengths.sum()) for shard in shards]
 
     def report(earlier: int, step: int, _: int) -> None:
@@ -86,59 +76,37 @@ def fit_hybrid(
         )
         left = range(int(state.epoch), last)
         for block in blocks.read_ahead(left, hybrid.standardised):
-            try:
-                with nn.fast_products():
-                    state = nn.train(
-                        hybrid.network,
-                        state,
-                        starts,
-                        optimizer=optimizer,
-                        loss=loss,
-                        batch_size=batch_size,
-                        seed=seed,
-                        prepare=chunks,
-                        shared=(block, denominator),
-                        on_progress=partial(report, int(state.epoch)),
-                    ).state
-            except FloatingPointError as error:
-                raise InputError(f"{error}") from error
-            if jax.process_index() == 0:
-                leaves = enumerate(jax.device_get(jax.tree.leaves(state)))
-                checkpoints["network"] = {str(number): leaf for number, leaf in leaves}
+            params, (record,), state = train_round(
+                hybrid.network,
+                state,
+                starts,
+                checkpoints,
+                optimizer=optimizer,
+                loss=loss,
+                metrics=metrics,
+                batch_size=batch_size,
+                seed=seed,
+                prepare=chunks,
+                shared=(block, denominator),
+                on_progress=partial(report, int(state.epoch)),
+            )
+            if on_round:
+                so_far = replace(hybrid, params=params, log_priors=log_priors)
+                on_round(so_far, record["epoch"] / blocks.rounds_per_epoch, epochs, record["plain"])
         hybrid = replace(hybrid, params=state.params, log_priors=log_priors)
     some = sample(sizes, 300_000)  # Enough to hold many voices.
     return hybrid.with_projections([rows for index in some for rows in shards[index].sequences()])
-
-
-def _resumed(state: "nn.TrainState", checkpoints: Store) -> "nn.TrainState":
-    if "network" not in checkpoints:
-        return state
-    arrays = checkpoints["network"]
-    leaves = jax.device_put([arrays[str(number)] for number in range(len(arrays))])
-    return jax.tree.unflatten(jax.tree.structure(state), leaves)
-
-
-def _muon(peak: float, steps: int) -> "optax.GradientTransformation":
-    """Muon, which in the same time leaves far fewer word errors than AdamW."""
-    import optax  # Slow to import, and only training needs it.
-
-    warm_up = max(1, steps // 30)
-    schedule = optax.join_schedules(
-        [optax.linear_schedule(0, peak, warm_up), optax.linear_schedule(peak, 0, steps - warm_up)],
-        [warm_up],
-    )
-    return optax.contrib.muon(schedule, ns_steps=4, weight_decay=_WEIGHT_DECAY, consistent_rms=0.2)
 
 
 def _with_mmi(
     loss: Loss, mmi: float, logits: jax.Array, targets: tuple[jax.Array, Denominator | None]
 ) -> jax.Array:
     units, denominator = targets
-    logits = cropped(logits, _CHUNK_STEPS)
+    logits = cropped(logits, CHUNK_STEPS)
     losses = loss(logits, jnp.maximum(units, 0))
-    if denominator is None:
+    if denominator is None or not mmi:
         return losses
-    return losses + mmi * denominator.loss(logits, units)[:, None] / _CHUNK_STEPS
+    return losses + mmi * denominator.loss(logits, units)[:, None] / CHUNK_STEPS
 
 
 @dataclass(frozen=True)
@@ -153,8 +121,8 @@ class _Chunks:
 
     @classmethod
     def of(cls, hybrid: Hybrid, augmentation: float, noise: float) -> "_Chunks":
-        alone, takes_lengths = not hybrid.has_finite_reach, hybrid.network.takes_lengths
-        return cls(hybrid.framing, augmentation, noise, alone, takes_lengths)
+        alone = not (hybrid.has_finite_reach or hybrid.framing.chunk)
+        return cls(hybrid.framing, augmentation, noise, alone, hybrid.network.takes_lengths)
 
     def __call__(self, shared: tuple, starts: jax.Array, key: jax.Array | None) -> tuple:
         assert key is not None
@@ -168,11 +136,11 @@ class _Chunks:
         self, block: Block, start: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The network's input, how many of its steps are real, and the unit of each output."""
-        context, stride, margin = self.framing
-        centres, length = self.framing.centres(_CHUNK_STEPS), _CHUNK_STEPS * stride
+        context, stride, margin, _ = self.framing
+        centres, length = self.framing.centres(CHUNK_STEPS), CHUNK_STEPS * stride
         timing_key, sound_key, room_key = jax.random.split(key, 3)
         shift, pace, blend = jax.random.uniform(timing_key, (3,), minval=-1)
-        tempo = jnp.exp(_TEMPO_RANGE * self.augmentation * pace)
+        tempo = jnp.exp(TEMPO_RANGE * self.augmentation * pace)
         times = tempo * (jnp.arange(centres[-1] + context + 1) - self.framing.reach)
         rows = (start + jnp.round(shift * length + times).astype(jnp.int32)) % len(block.units)
         real = len(rows)
@@ -187,7 +155,7 @@ class _Chunks:
             chunk = features.degrade(room_key, chunk, self.noise)
         if self.augmentation:
             chunk = features.augment(sound_key, chunk, self.augmentation)
-        outputs = centres[margin : margin + _CHUNK_STEPS]
+        outputs = centres[margin : margin + CHUNK_STEPS]
         units = jnp.where(outputs < real, block.units[rows[outputs]], -1)
         steps = jnp.maximum(1, jnp.sum(centres < real))
         return features.windows(chunk, centres, context), steps, units

@@ -19,6 +19,8 @@ from jaxnn.streams import ahead
 
 FeatureKind = Literal["tandem", "bottleneck"]  # From the log posteriors, or the last hidden layer.
 
+CHUNK_STEPS = 48  # The outputs of one example in training.
+_BLOCK_CHUNKS = 8
 _BLOCK_STEPS = 96, 160, 256  # The smaller ones are for one short clip.
 _SHORTEST_STEPS = 64
 _FEATURES, _SUBSPACE = 40, 256  # The leading axes are sought among so many.
@@ -31,6 +33,7 @@ class Framing(NamedTuple):
     context: int  # The frames on each side of a window's centre.
     stride: int  # The frames from one step to the next.
     margin: int  # The steps that the network may read on each side of an output.
+    chunk: int = 0  # If set, the network reads so many steps at a time, with their margins.
 
     @property
     def reach(self) -> int:
@@ -49,10 +52,10 @@ def cropped(outputs: jax.Array, steps: int) -> jax.Array:
 
 
 def build_network(architecture: Mapping[str, Any]) -> nn.Network:
-    """A built-in network from plain data: a `kind`, and arguments of `nn.mlp` or `nn.tdnn`."""
+    """A built-in network from plain data: a `kind`, and the arguments of that factory of `nn`."""
     arguments = dict(architecture)
-    factory: Any = {"mlp": nn.mlp, "tdnn": nn.tdnn}[arguments.pop("kind")]
-    return factory(**arguments)
+    kinds: Any = {"mlp": nn.mlp, "tdnn": nn.tdnn, "lstm": nn.lstm, "conformer": nn.conformer}
+    return kinds[arguments.pop("kind")](**arguments)
 
 
 @jax.tree_util.register_dataclass
@@ -60,8 +63,9 @@ def build_network(architecture: Mapping[str, Any]) -> nn.Network:
 class Hybrid:
     """A `Scorer`.
 
-    A built-in network reads a known number of frames on each side, so utterances can share a call.
-    Any other sees one utterance at a time, padded to one of a few sizes with its own last frame.
+    An MLP or a TDNN reads a known number of frames on each side, so utterances can share a call.
+    They can also where the framing cuts them into chunks, as it does for an LSTM or a Conformer.
+    Any other network sees one utterance at a time, padded to one of a few sizes.
     """
 
     params: nn.Params
@@ -82,11 +86,12 @@ class Hybrid:
     def has_finite_reach(self) -> bool:
         return self.architecture is not None and not self.network.takes_lengths
 
-    def log_posteriors(self, frames: jax.Array) -> jax.Array:
+    def log_posteriors(self, frames: jax.Array, *, coarse: bool = False) -> jax.Array:
         """log p(unit | frame) as [frames, units] for [frames, bins]. Works under jit and vmap."""
         padded = jnp.pad(self.standardised(frames), (self._padding(frames), (0, 0)), mode="edge")
-        steps = _outputs(self.network, self.framing, self.params, padded, self._steps(frames))
-        return steps.reshape(-1, len(self.log_priors))[: len(frames)]
+        count = self._steps(frames)
+        steps = _outputs(self.network, self.framing, self.params, padded, count, coarse=coarse)
+        return steps[:count].reshape(-1, len(self.log_priors))[: len(frames)]
 
     def scores(
         self,
@@ -132,11 +137,10 @@ class Hybrid:
     ) -> Iterator[np.ndarray]:
         padded = [repeat_edges(self.standardised(one), *self._padding(one)) for one in sequences]
         counts = list(map(self._steps, sequences))
-        if self.has_finite_reach:
-            span = 2 * self.framing.reach + self.stride
-            steps = blockwise(
-                compute, padded, counts, span=span, hop=self.stride, blocks=_BLOCK_STEPS
-            )
+        if self.has_finite_reach or self.framing.chunk:
+            span, chunk = 2 * self.framing.reach + self.stride, self.framing.chunk
+            blocks = (_BLOCK_CHUNKS * chunk,) if chunk else _BLOCK_STEPS
+            steps = blockwise(compute, padded, counts, span=span, hop=self.stride, blocks=blocks)
         else:
 
             def start(frames: np.ndarray, count: int, device: jax.Device) -> jax.Array:
@@ -155,11 +159,13 @@ class Hybrid:
         return -(-len(frames) // self.stride)
 
     def _padding(self, frames: Any) -> tuple[int, int]:
-        steps = self._steps(frames)
+        steps, reach = self._steps(frames), self.framing.reach
+        if size := self.framing.chunk * self.stride:  # So that the next utterance starts a chunk.
+            return reach, reach + -len(frames) % size + -2 * reach % size
         if not self.has_finite_reach:  # Two sizes to each doubling, so that few are compiled.
             unit = max(_SHORTEST_STEPS, 1 << max(0, steps.bit_length() - 2))
             steps = -(-steps // unit) * unit
-        return self.framing.reach, self.framing.reach + steps * self.stride - len(frames)
+        return reach, reach + steps * self.stride - len(frames)
 
 
 def _outputs(
@@ -179,16 +185,17 @@ def _outputs(
     """
     steps = (len(frames) - 2 * framing.reach) // framing.stride
     phases = np.array([framing.stride // 2]) if coarse else np.arange(framing.stride)
-    inputs: Any = features.windows(
-        frames, phases[:, None] + framing.centres(steps), framing.context
-    )
-    if network.takes_lengths and length is not None:
-        inputs = nn.Padded(inputs, jnp.full(len(phases), length + 2 * framing.margin))
+    chunk = framing.chunk or steps
+    firsts = (phases[:, None] + framing.stride * np.arange(0, steps, chunk)).reshape(-1, 1)
+    inputs: Any = features.windows(frames, firsts + framing.centres(chunk), framing.context)
+    if network.takes_lengths:
+        real = chunk if framing.chunk or length is None else length
+        inputs = nn.Padded(inputs, jnp.full(len(firsts), real + 2 * framing.margin))
     if hidden and network.hidden:
         outputs = network.hidden(params, inputs)[-1]
     else:
         outputs = jax.nn.log_softmax(network.apply(params, inputs))
-    return cropped(outputs, steps).swapaxes(0, 1)
+    return cropped(outputs, chunk).reshape(len(phases), -1, outputs.shape[2]).swapaxes(0, 1)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))

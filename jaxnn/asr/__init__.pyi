@@ -10,6 +10,7 @@ from .decode.transcriber import Transcriber
 from .model import Ctc, Emissions, Model
 from .results import Alternative, Doubt, Event, Result, Score, Span, Utterance, score
 from .training.frames import train_on_frames
+from .training.monitor import Epoch
 from .training.pipeline import Training, train
 from .training.recipes import RECIPES, Recipe
 
@@ -22,6 +23,7 @@ __all__ = [
     "Decoder",
     "Doubt",
     "Emissions",
+    "Epoch",
     "Event",
     "Model",
     "Recipe",

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,6 +15,9 @@ from jaxnn.cli.terminal import MOST_LISTED, progress, say
 from jaxnn.errors import InputError, some_of
 from jaxnn.machine import describe_devices
 
+if TYPE_CHECKING:
+    from jaxnn.asr import Epoch
+
 
 def train(
     corpus: Corpus,
@@ -23,9 +26,12 @@ def train(
         Path | None, Option(help="Pronunciations. Without them, letters are the phones.")
     ] = None,
     recipe: Annotated[
-        str, Option(help="default, best, mlp, tandem, gmm, or a .toml file.")
+        str, Option(help="default, best, lstm, conformer, ctc, mlp, tandem, gmm, or a .toml file.")
     ] = "default",
     init: Annotated[Path | None, Option(help="A model to fine-tune.")] = None,
+    valid: Annotated[
+        Path | None, Option(help="A corpus on which to measure the network as it trains.")
+    ] = None,
     labels: Annotated[
         Path | None, Option(help="Frame labels (.npz or .ark). CORPUS is then a file of features.")
     ] = None,
@@ -53,11 +59,17 @@ def train(
     from jaxnn import jobs
 
     if labels:
-        if lexicon or init:
-            raise typer.BadParameter("--labels goes with neither --lexicon nor --init")
+        if lexicon or init or valid:
+            raise typer.BadParameter("--labels goes with none of --lexicon, --init and --valid")
         with progress() as on_progress:
             hybrid = jobs.train_on_frames(
-                corpus, labels, model, recipe=recipe, seed=seed, on_progress=on_progress
+                corpus,
+                labels,
+                model,
+                recipe=recipe,
+                seed=seed,
+                on_progress=on_progress,
+                on_epoch=_show,
             )
         say(f"Wrote {model}: a network with {len(hybrid.log_priors):,} units, for `jaxnn export`")
         return
@@ -69,12 +81,14 @@ def train(
             lexicon=lexicon,
             recipe=recipe,
             init=init,
+            valid=valid,
             seed=seed,
             tiers=tiers or (),
             channel=channel,
             speaker_characters=speaker_characters,
             allow_commands=allow_commands,
             on_progress=on_progress,
+            on_epoch=None if jax.process_index() else _show,
         )
     for result in training.left_out:
         say(f"left out: {result.id}: {result.reason}", "yellow")
@@ -103,6 +117,13 @@ def train(
         f"({len(training.left_out):,} utterances left out), in {time.monotonic() - began:.0f} s "
         f"on {describe_devices()}"
     )
+
+
+def _show(record: "Epoch") -> None:
+    figures = {"frame accuracy": record.frame_accuracy, "word error": record.word_error}
+    measured = (f", {name} {value:.1f}%" for name, value in figures.items() if value is not None)
+    done = f"{round(record.epoch, 2):g}/{record.epochs}"
+    say(f"epoch {done}: loss {record.loss:.3f}{''.join(measured)}")
 
 
 def _join(coordinator: str | None, processes: int | None, process: int | None) -> None:

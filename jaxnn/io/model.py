@@ -9,6 +9,8 @@ import jax
 import numpy as np
 
 from jaxnn.acoustic import (
+    Ctc,
+    CtcModel,
     Fmllr,
     Framing,
     Frontend,
@@ -23,9 +25,10 @@ from jaxnn.acoustic import (
 from jaxnn.acoustic.clips import BANK
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.acoustic.pytrees import static_names
+from jaxnn.asr.align.ctc_refiner import CtcRefiner
 from jaxnn.asr.align.refiner.model import BoundaryRefiner
 from jaxnn.asr.calibration import Calibration
-from jaxnn.asr.model import Model
+from jaxnn.asr.model import Model, Refiner
 from jaxnn.asr.training.networks import NetworkMaker, own_network
 from jaxnn.errors import InputError
 from jaxnn.features import Filterbank
@@ -54,24 +57,29 @@ def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
     With `half`, network weights, projections and mixtures are rounded to float16 in the file.
     """
     acoustic, refiner = model.acoustic, model.refiner
-    if not (isinstance(acoustic, TiedStateModel) and isinstance(refiner, BoundaryRefiner | None)):
+    is_known = isinstance(refiner, BoundaryRefiner | CtcRefiner | None)
+    if not (is_known and isinstance(acoustic, TiedStateModel | CtcModel)):
         raise InputError("only a model that `train` made can be saved")
     arrays, settings = _scorer_parts(acoustic.scorer)
-    arrays |= {
-        "tree": dataclasses.asdict(acoustic.topology.tree),
-        "ngram": model.language_model and model.language_model.to_arrays(),
-        "interpolated": acoustic.gmm and _gmm_arrays(acoustic.gmm),
-    }
+    arrays["ngram"] = model.language_model and model.language_model.to_arrays()
     settings |= {
-        "phones": model.phones,
-        "state_shift": acoustic.topology.state_shift,
         "acoustic_scale": acoustic.scale,
-        "gmm_weight": acoustic.gmm_weight,
         "word_weight": model.word_weight,
         "calibration": model.calibration,
     }
-    parts = {"frontend": acoustic.frontend, "fmllr": acoustic.fmllr, "refiner": refiner}
-    for name, part in (parts | {"refiner/frontend": refiner and refiner.frontend}).items():
+    parts: dict[str, Any] = {"frontend": acoustic.frontend}
+    if isinstance(acoustic, CtcModel):
+        settings["ctc"] = dataclasses.asdict(acoustic.topology)
+    else:
+        arrays["tree"] = dataclasses.asdict(acoustic.topology.tree)
+        arrays["interpolated"] = acoustic.gmm and _gmm_arrays(acoustic.gmm)
+        settings |= {"phones": model.phones, "state_shift": acoustic.topology.state_shift}
+        settings["gmm_weight"], parts["fmllr"] = acoustic.gmm_weight, acoustic.fmllr
+    if isinstance(refiner, BoundaryRefiner):
+        parts |= {"refiner": refiner, "refiner/frontend": refiner.frontend}
+    elif refiner:
+        settings["ctc_refiner"] = True
+    for name, part in parts.items():
         if part:
             arrays[name], settings[name] = _fields(part)
     arrays["lexicon"], settings["lexicon"] = _lexicon_parts(model.lexicon)
@@ -88,17 +96,8 @@ def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> 
     with MODEL.reading(path) as found:
         settings, arrays = stored = up_to_date(found)
         arrays |= {name: arrays[name].astype(np.float32) for name in settings["halved"]}
-        tree, gmm = Tree(**stored.under("tree/")), stored.under("interpolated/")
-        acoustic = TiedStateModel(
-            frontend=_frontend(stored, "frontend"),
-            scorer=_scorer(stored, network),
-            topology=TiedStates(tuple(settings["phones"]), tree, settings["state_shift"]),
-            scale=settings["acoustic_scale"],
-            fmllr=_from_fields(Fmllr, stored, "fmllr") if "fmllr" in settings else None,
-            gmm=_gmm(gmm) if gmm else None,
-            gmm_weight=settings["gmm_weight"],
-        )
-        refiner = None
+        acoustic = (_ctc_model if "ctc" in settings else _tied_model)(stored, network)
+        refiner: Refiner | None = CtcRefiner() if settings.get("ctc_refiner") else None
         if "refiner" in settings:
             frontend = _frontend(stored, "refiner/frontend")
             refiner = _from_fields(BoundaryRefiner, stored, "refiner", frontend=frontend)
@@ -123,6 +122,26 @@ def load_hybrid(path: StrPath, network: NetworkMaker | None = None) -> Hybrid:
     """Read what `save_hybrid` wrote. `network` is as for `load_model`."""
     with HYBRID.reading(path) as stored:
         return _hybrid(stored, network)
+
+
+def _tied_model(stored: Stored, network: NetworkMaker | None) -> TiedStateModel:
+    settings = stored.settings
+    tree, gmm = Tree(**stored.under("tree/")), stored.under("interpolated/")
+    return TiedStateModel(
+        frontend=_frontend(stored, "frontend"),
+        scorer=_scorer(stored, network),
+        topology=TiedStates(tuple(settings["phones"]), tree, settings["state_shift"]),
+        scale=settings["acoustic_scale"],
+        fmllr=_from_fields(Fmllr, stored, "fmllr") if "fmllr" in settings else None,
+        gmm=_gmm(gmm) if gmm else None,
+        gmm_weight=settings["gmm_weight"],
+    )
+
+
+def _ctc_model(stored: Stored, network: NetworkMaker | None) -> CtcModel:
+    ctc, scale = stored.settings["ctc"], stored.settings["acoustic_scale"]
+    topology = Ctc(tuple(ctc["tokens"]), ctc["blank"], ctc["delimiter"])
+    return CtcModel(_frontend(stored, "frontend"), _hybrid(stored, network), topology, scale)
 
 
 def _fields(part: Any) -> _Parts:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.acoustic import Framing, Frontend, Gmm, Hybrid, TiedStateModel, Tree
+from jaxnn.acoustic import Ctc, CtcModel, Framing, Frontend, Gmm, Hybrid, TiedStateModel, Tree
 from jaxnn.acoustic.clips import BANK
 from jaxnn.acoustic.gmm import NUM_CEPSTRA
 from jaxnn.acoustic.tree import NUM_PLACES, PLACE, STATES_PER_PHONE
@@ -21,29 +21,28 @@ _MOST_REACH, _MOST_STRIDE = 3000, 16  # In frames.
 def check_model(model: Model) -> None:
     """Raise an InputError unless the parts fit together."""
     acoustic, g2p = model.acoustic, model.lexicon.g2p
-    assert isinstance(acoustic, TiedStateModel)
-    tree, num_units = acoustic.topology.tree, acoustic.topology.num_units
+    assert isinstance(acoustic, TiedStateModel | CtcModel)
+    num_units = acoustic.topology.num_units
     _check_frontend(acoustic.frontend)
-    _require(_is_sound(tree, 1 + len(model.phones)), "tree")
-    _require(acoustic.topology.state_shift == acoustic.frame_shift, "topology")
-    for scorer in filter(None, (acoustic.scorer, acoustic.gmm)):
-        _require(scorer.log_priors.shape == (num_units,), "acoustic model")
-    _require(
-        _are_positive(acoustic.scale, 1 + acoustic.gmm_weight)
-        and np.isfinite(model.word_weight or 0),
-        "weights",
-    )
+    _require(acoustic.scorer.log_priors.shape == (num_units,), "acoustic model")
+    _require(_are_positive(acoustic.scale) and np.isfinite(model.word_weight or 0), "weights")
+    if isinstance(acoustic, CtcModel):
+        _check_tokens(acoustic.topology)
+    else:
+        _check_tied_states(acoustic)
     if model.calibration:
         bias, weights = model.calibration
         _require(
             len(weights) == len(EVIDENCE) and np.isfinite([bias, *weights]).all(), "calibration"
         )
-    _require(set(model.phones).issuperset(model.lexicon.phones), "lexicon")
+    used = model.lexicon.symbols if isinstance(acoustic, CtcModel) else model.lexicon.phones
+    _require(set(model.phones).issuperset(used), "lexicon")
     _require(not g2p or model.lexicon.symbols.issuperset(g2p.phones), "G2P model")
     if isinstance(refiner := model.refiner, BoundaryRefiner):
         _check_frontend(refiner.frontend)
         shapes = refiner.means.shape, refiner.scales.shape
-        _require(shapes == ((*tree.roots.shape, 3 * NUM_CEPSTRA), (3 * NUM_CEPSTRA,)), "refiner")
+        states = 1 + len(model.phones), STATES_PER_PHONE
+        _require(shapes == ((*states, 3 * NUM_CEPSTRA), (3 * NUM_CEPSTRA,)), "refiner")
         sound = _are_positive(*refiner.scales, refiner.sharpness, refiner.change_weight)
         _require(
             sound and np.isfinite(refiner.means).all() and 0 <= refiner.trust < np.inf, "refiner"
@@ -55,6 +54,21 @@ def check_model(model: Model) -> None:
         }
         for kind, matrix in hybrid.projections.items():
             _require(matrix.shape[:-1] == (inputs[kind] + 1,), "projections")
+
+
+def _check_tokens(topology: Ctc) -> None:
+    columns = topology.silent_units.tolist()
+    inside = all(isinstance(one, int) and 0 <= one < topology.num_units for one in columns)
+    named = all(isinstance(token, str) for token in topology.tokens)
+    _require(inside and named and topology.blank != topology.delimiter, "tokens")
+
+
+def _check_tied_states(acoustic: TiedStateModel) -> None:
+    topology, num_units = acoustic.topology, acoustic.topology.num_units
+    _require(_is_sound(topology.tree, 1 + len(topology.phones)), "tree")
+    _require(topology.state_shift == acoustic.frame_shift, "topology")
+    _require(not acoustic.gmm or acoustic.gmm.log_priors.shape == (num_units,), "acoustic model")
+    _require(_are_positive(1 + acoustic.gmm_weight), "weights")
     if fmllr := acoustic.fmllr:
         bins, components = fmllr.basis.shape
         sizes = bins, len(fmllr.targets), fmllr.targets.shape[3:], fmllr.weights.shape
@@ -94,14 +108,13 @@ def check_network(
 ) -> None:
     """Before the network is built. `dim` is the size of a frame."""
     whole = all(isinstance(number, int) and number >= 0 for number in framing)
-    _require(
-        whole and 0 < framing.stride <= _MOST_STRIDE and framing.reach <= _MOST_REACH, "window"
-    )
+    near = max(framing.reach, framing.chunk) <= _MOST_REACH
+    _require(whole and near and 0 < framing.stride <= _MOST_STRIDE, "window")
     if architecture:
         sizes, dilations = architecture["sizes"], architecture.get("dilations", ())
         ends = (sizes[0], sizes[-1]) == ((2 * framing.context + 1) * dim, num_units)
-        small = len(sizes) + len(dilations) <= _MOST_LAYERS and sum(dilations) <= framing.margin
-        _require(ends and small, "network")
+        layers = len(sizes) + len(dilations) + architecture.get("layers", 0)
+        _require(ends and layers <= _MOST_LAYERS and sum(dilations) <= framing.margin, "network")
 
 
 def _is_sound(tree: Tree, num_phones: int) -> bool:

@@ -37,6 +37,7 @@ def demo(
         folder.path / "demo.model",
         lexicon=DEMO_CORPUS / "lexicon.txt",
         recipe=recipe,
+        history=False,
         on_progress=on_progress,
     ).model
     held_out = list(io.read_corpus(DEMO_CORPUS / "test"))

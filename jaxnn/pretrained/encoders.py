@@ -59,7 +59,9 @@ class Encoder:
         runner, grid = self._runner, wav2vec2.Config()
 
         def one(window: wav2vec2_windows.Window) -> np.ndarray:
-            return keep([np.asarray(rows)[0, window.kept] for rows in runner.states(window.samples)])
+            return keep(
+                [np.asarray(rows)[0, window.kept] for rows in runner.states(window.samples)]
+            )
 
         padded = (np.pad(sound, (0, max(0, grid.span - len(sound)))) for sound in recordings)
         each = [wav2vec2_windows.cut(grid, sound) for sound in padded]

@@ -6,7 +6,7 @@ from itertools import islice
 import jax
 import numpy as np
 
-from jaxnn.acoustic import Examples, Scorer, TiedStateModel
+from jaxnn.acoustic import CtcModel, Examples, Scorer, TiedStateModel
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training.checkpoints import digest, from_every_process
@@ -51,6 +51,12 @@ def keep(data: TrainingSet, model: Model, *sequences: Sequence[np.ndarray]) -> N
 def tied(model: Model) -> TiedStateModel:
     if not isinstance(model.acoustic, TiedStateModel):
         raise InputError("training can start only from a model of tied states, as `train` makes")
+    return model.acoustic
+
+
+def trained_here(model: Model) -> TiedStateModel | CtcModel:
+    if not isinstance(model.acoustic, TiedStateModel | CtcModel):
+        raise InputError("training can start only from a model that `train` made")
     return model.acoustic
 
 

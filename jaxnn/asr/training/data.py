@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 
 import jax
 import numpy as np
@@ -59,6 +59,21 @@ class TrainingSet:
         """As much of it as memory holds at once, which is all that Gaussians need."""
         chosen = sample([int(shard.lengths.sum()) for shard in self.shards])
         return replace(self, shards=[self.shards[index] for index in chosen])
+
+    def only(self, chosen: np.ndarray) -> "TrainingSet":
+        """The clips that `chosen` marks."""
+        masks = np.split(chosen, np.cumsum([len(shard.clips) for shard in self.shards])[:-1])
+        shards = [
+            Shard(key, list(compress(clips, mask)), list(compress(transcripts, mask)))
+            for (key, clips, transcripts), mask in zip(self.shards, masks, strict=True)
+            if mask.any()
+        ]
+        return replace(self, shards=shards)
+
+    def whole_clips(self) -> list[Clip]:
+        """The clips with their frames. Removing the gain from those again changes nothing."""
+        pairs = zip(self.clips, self.frames(), strict=True)
+        return [clip._replace(spectrum=frames) for clip, frames in pairs]
 
     def sized(self, recipe: Recipe | str) -> Recipe:
         return as_recipe(recipe).sized(self.hours, jax.device_count())

@@ -1,28 +1,53 @@
 """Move a trained model towards new speech."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
 import numpy as np
 
-from jaxnn.acoustic import Gmm, Hybrid
+from jaxnn.acoustic import Clip, CtcModel, Gmm, Hybrid
 from jaxnn.acoustic.gmm import observations
 from jaxnn.acoustic.mixtures import tune_mixtures
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress
-from jaxnn.asr.training import networks
-from jaxnn.asr.training.alignments import align, tied
+from jaxnn.asr.training import ctc, networks
+from jaxnn.asr.training.alignments import align, tied, trained_here
 from jaxnn.asr.training.data import TrainingSet
+from jaxnn.asr.training.monitor import Monitor, Validation
 from jaxnn.asr.training.recipes import Recipe
 
 _FINE_TUNING = 0.3  # Of the recipe's epochs and of its learning rate.
 
 
 def fine_tuned(
-    init: Model, data: TrainingSet, recipe: Recipe, seed: int, on_progress: Progress
+    init: Model,
+    data: TrainingSet,
+    recipe: Recipe,
+    seed: int,
+    on_progress: Progress,
+    monitor: Monitor,
+    valid: Sequence[Clip],
 ) -> Model:
+    ngram = init.language_model and init.language_model.with_words(data.ngram().words)
+    model, scorer = replace(init, language_model=ngram), trained_here(init).scorer
+    is_ctc = isinstance(init.acoustic, CtcModel)
+    monitor.validation = Validation(valid, model) if valid else None
+    sized = data.sized(replace(recipe, scorer="ctc" if is_ctc else "network"))
+    epochs = recipe.epochs or int(np.ceil(_FINE_TUNING * (sized.epochs or 1)))
+    gentle = replace(sized, epochs=epochs, learning_rate=_FINE_TUNING * recipe.learning_rate)
+
+    def part_way(tuned: Hybrid) -> Model:
+        assert isinstance(scorer, Hybrid)
+        share = (data.hours + 0.5) / (data.hours + 1)
+        return networks.with_scorer(model, _between(scorer, tuned, share))
+
+    on_round = monitor.watching(part_way)
+    if is_ctc:
+        return part_way(ctc.fit(data, init, gentle, seed, on_progress, on_round))
+
     examples, start = align(data, init, on_progress=on_progress), tied(init)
-    chosen, scorer = {shard.key for shard in data.sample().shards}, start.scorer
+    chosen = {shard.key for shard in data.sample().shards}
     sample = [one for one, shard in zip(examples, data.shards, strict=True) if shard.key in chosen]
 
     def tuned_gmm(gmm: Gmm) -> Gmm:
@@ -32,26 +57,15 @@ def fine_tuned(
         return replace(gmm, mixtures=tune_mixtures(gmm.mixtures, seen, units))
 
     if isinstance(scorer, Gmm):
-        scorer = tuned_gmm(scorer)
+        acoustic = replace(start, scorer=tuned_gmm(scorer))
     else:
         assert isinstance(scorer, Hybrid)
-        sized = data.sized(recipe)
-        epochs = recipe.epochs or int(np.ceil(_FINE_TUNING * (sized.epochs or 1)))
-        gentle = replace(sized, epochs=epochs, learning_rate=_FINE_TUNING * recipe.learning_rate)
         if scorer.stride == 1:  # The MMI loss is scaled for a TDNN's steps.
             gentle = replace(gentle, mmi=0.0)
-        tuned = networks.fit(
-            scorer,
-            examples,
-            gentle,
-            seed,
-            on_progress,
-            checkpoints=data.checkpoints,
-        )
-        scorer = _between(scorer, tuned, (data.hours + 0.5) / (data.hours + 1))
-    ngram = init.language_model and init.language_model.with_words(data.ngram().words)
-    acoustic = replace(start, scorer=scorer, gmm=start.gmm and tuned_gmm(start.gmm))
-    return replace(init, acoustic=acoustic, language_model=ngram)
+        options = {"checkpoints": data.checkpoints, "on_round": on_round}
+        tuned = networks.fit(scorer, examples, gentle, seed, on_progress, **options)
+        acoustic = tied(part_way(tuned))
+    return replace(model, acoustic=replace(acoustic, gmm=start.gmm and tuned_gmm(start.gmm)))
 
 
 def _between(old: Hybrid, new: Hybrid, share: float) -> Hybrid:

@@ -1,6 +1,6 @@
 """Train a recipe's network on a user's own features and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import jax
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxnn.acoustic import Examples, Hybrid
 from jaxnn.asr.results import Progress, no_progress
+from jaxnn.asr.training.monitor import Epoch, Monitor
 from jaxnn.asr.training.networks import NetworkMaker, fit, untrained
 from jaxnn.asr.training.recipes import MOST_UNITS, Recipe, as_recipe
 from jaxnn.errors import InputError
@@ -26,6 +27,7 @@ def train_on_frames(
     names: Sequence[str] | None = None,
     seed: int = 0,
     on_progress: Progress = no_progress,
+    on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Hybrid:
     """Train a hybrid network on your own features [frames, dim] and labels [frames], from 0.
 
@@ -34,7 +36,8 @@ def train_on_frames(
     """
     recipe = as_recipe(recipe)
     if recipe.scorer != "network":
-        raise InputError("features and labels train a network, and this recipe trains a GMM")
+        other = "needs transcripts for CTC" if recipe.scorer == "ctc" else "trains a GMM"
+        raise InputError(f"features and labels train a network, and this recipe {other}")
     sequences = [np.asarray(rows, np.float32) for rows in features]
     alignments = [np.asarray(units) for units in labels]
     if not sequences or len(sequences) != len(alignments):
@@ -52,7 +55,8 @@ def train_on_frames(
     num_units = max(2, 1 + max(int(units.max()) for units in alignments))
     hybrid = untrained(recipe, network, every.shape[1], num_units, seed)
     hybrid = replace(hybrid, moments=moments.astype(np.float32))
-    return fit(hybrid, list(map(Examples.of, sequences, alignments)), recipe, seed, on_progress)
+    examples, monitor = list(map(Examples.of, sequences, alignments)), Monitor({}, on_epoch)
+    return fit(hybrid, examples, recipe, seed, on_progress, on_round=monitor.watching())
 
 
 def _problem(rows: np.ndarray, units: np.ndarray, dim: int) -> str | None:

@@ -3,18 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
-from jaxnn.acoustic import Examples
+from jaxnn.acoustic import Ctc, Examples
 from jaxnn.asr.calibration import right_words
-from jaxnn.asr.decode.confidence import TIED_STATES
+from jaxnn.asr.decode.confidence import CTC, TIED_STATES
 from jaxnn.asr.decode.decoder import Decoder
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Score, score
 from jaxnn.asr.training.data import TrainingSet
-from jaxnn.asr.training.shards import Shard
 from jaxnn.language.lexicon import unstressed
 
 _LEAST_HOURS = 1 / 3  # Less speech than this has none to spare.
@@ -66,11 +64,8 @@ def calibrate(data: TrainingSet, held: np.ndarray, model: Model) -> tuple[Model,
     """
     if not held.any():
         return model, None
-    tested, known = _only(data, held), _only(data, ~held).ngram()
-    # The frames have had their gain removed, and removing it again changes nothing.
-    clips = [
-        one._replace(spectrum=rows) for one, rows in zip(tested.clips, tested.frames(), strict=True)
-    ]
+    tested, known = data.only(held), data.only(~held).ngram()
+    clips = tested.whole_clips()
     emissions, evidence, right, scores = list(model.acoustic.emissions(clips)), [], [], []
     for ngram in known, known.with_words(tested.ngram().words):
         decoder = Decoder(
@@ -86,15 +81,6 @@ def calibrate(data: TrainingSet, held: np.ndarray, model: Model) -> tuple[Model,
         scores.append(score([clip.text or "" for clip in clips], texts))
     if not right:
         return model, scores[0]
-    calibration = TIED_STATES.refitted(np.vstack(evidence), np.concatenate(right), _STIFFNESS)
+    usual = CTC if isinstance(model.acoustic.topology, Ctc) else TIED_STATES
+    calibration = usual.refitted(np.vstack(evidence), np.concatenate(right), _STIFFNESS)
     return replace(model, calibration=calibration), scores[0]
-
-
-def _only(data: TrainingSet, chosen: np.ndarray) -> TrainingSet:
-    masks = np.split(chosen, np.cumsum([len(shard.clips) for shard in data.shards])[:-1])
-    shards = [
-        Shard(key, list(compress(clips, mask)), list(compress(transcripts, mask)))
-        for (key, clips, transcripts), mask in zip(data.shards, masks, strict=True)
-        if mask.any()
-    ]
-    return replace(data, shards=shards)

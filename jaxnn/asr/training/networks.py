@@ -11,10 +11,10 @@ import numpy as np
 from jaxnn import nn
 from jaxnn.acoustic import Examples, Framing, Hybrid, fit_hybrid
 from jaxnn.acoustic.gmm import Gmm
-from jaxnn.acoustic.hybrid import build_network
+from jaxnn.acoustic.hybrid import CHUNK_STEPS, build_network
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, no_progress
-from jaxnn.asr.training.alignments import tied
+from jaxnn.asr.training.alignments import tied, trained_here
 from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.errors import InputError
 
@@ -22,7 +22,8 @@ from jaxnn.errors import InputError
 # [batch, steps, units], less any steps at the two ends that it needs as context.
 NetworkMaker = Callable[[int, int], nn.Network]
 
-_TDNN_STRIDE = 3
+_STRIDE = 3  # Of every network but the MLP.
+_CHUNK_MARGIN = 6  # The steps on each side of a chunk, for an LSTM or a Conformer.
 _BOTTLENECK = 128
 _OWN_MARGIN = 12  # The context given to a network that pads its own input and has no lengths.
 
@@ -51,10 +52,20 @@ def train_network(
         recipe, network, start.frontend.bank.num_bins, start.topology.num_units, seed
     )
     hybrid = fit(hybrid, examples, recipe, seed, on_progress, **options)
+    return with_network(model, recipe, hybrid)
+
+
+def with_network(model: Model, recipe: Recipe, hybrid: Hybrid) -> Model:
+    """`model` with a new scorer, which is interpolated with its GMM if the recipe says so."""
+    start = tied(model)
     gmm = start.scorer if isinstance(start.scorer, Gmm) and not start.scorer.network else start.gmm
     gmm, weight = (gmm, recipe.gmm_weight) if gmm and recipe.gmm_weight else (None, 0.0)
     acoustic = replace(start, scorer=hybrid, gmm=gmm, gmm_weight=weight)
     return replace(model, acoustic=acoustic, calibration=None)  # It was the old scorer's.
+
+
+def with_scorer(model: Model, hybrid: Hybrid) -> Model:
+    return replace(model, acoustic=replace(trained_here(model), scorer=hybrid))
 
 
 def own_network(make: NetworkMaker, inputs: int, num_units: int) -> nn.Network:
@@ -73,16 +84,8 @@ def untrained(
     recipe: Recipe, make: NetworkMaker | None, dim: int, num_units: int, seed: int
 ) -> Hybrid:
     """The recipe's network, or the user's in its place, for frames of `dim` values."""
-    assert recipe.depth
     inputs = (2 * recipe.context + 1) * dim
-    architecture: dict[str, Any] = {"kind": recipe.network, "activation": recipe.activation}
-    architecture |= {"dropout": recipe.dropout}
-    if recipe.network == "tdnn":
-        dilations = [min(3, 1 + layer // 2) for layer in range(recipe.depth)]
-        architecture |= {"sizes": [inputs, recipe.width, num_units], "dilations": dilations}
-        architecture |= {"bottleneck": _BOTTLENECK}
-    else:
-        architecture |= {"sizes": [inputs, *[recipe.width] * recipe.depth, num_units]}
+    architecture = _architecture(recipe, inputs, num_units)
     network = own_network(make, inputs, num_units) if make else build_network(architecture)
     params = network.init(jax.random.key(seed))
 
@@ -93,9 +96,24 @@ def untrained(
             f"margin of steps at each end, but it gives {list(shape)}"
         )
     margin = (512 - shape[1]) // 2 or (_OWN_MARGIN if make and not network.takes_lengths else 0)
-    framing = Framing(recipe.context, _TDNN_STRIDE if recipe.network == "tdnn" else 1, margin)
+    framing = Framing(recipe.context, 1 if recipe.network == "mlp" else _STRIDE, margin)
+    if network.takes_lengths and not make and recipe.scorer != "ctc":  # As it is trained.
+        framing = framing._replace(margin=_CHUNK_MARGIN, chunk=CHUNK_STEPS)
     even = np.full(num_units, -np.log(num_units), np.float32)
     return Hybrid(params, even, network, framing, None if make else architecture)
+
+
+def _architecture(recipe: Recipe, inputs: int, num_units: int) -> dict[str, Any]:
+    assert recipe.depth
+    common = {"kind": recipe.network, "dropout": recipe.dropout}
+    if recipe.network == "mlp":
+        sizes = [inputs, *[recipe.width] * recipe.depth, num_units]
+        return common | {"sizes": sizes, "activation": recipe.activation}
+    common |= {"sizes": [inputs, recipe.width, num_units], "bottleneck": _BOTTLENECK}
+    if recipe.network == "tdnn":
+        dilations = [min(3, 1 + layer // 2) for layer in range(recipe.depth)]
+        return common | {"dilations": dilations, "activation": recipe.activation}
+    return common | {"layers": recipe.depth}
 
 
 def described(recipe: Recipe, make: NetworkMaker, dim: int, seed: int) -> tuple[str, nn.Params]:
@@ -131,7 +149,7 @@ def fit(
         hybrid,
         examples,
         epochs=recipe.epochs,
-        batch_size=recipe.batch * _TDNN_STRIDE // hybrid.stride,
+        batch_size=recipe.batch * _STRIDE // hybrid.stride,
         learning_rate=recipe.learning_rate,
         augmentation=recipe.augmentation,
         noise=recipe.noise,

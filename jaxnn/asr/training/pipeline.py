@@ -1,26 +1,28 @@
 """The stages of training in order, with checkpoints between them and shared among processes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 import jaxnn
-from jaxnn.acoustic import Examples, Frontend, Gmm, Hybrid, Store
+from jaxnn.acoustic import Clip, CtcModel, Examples, Frontend, Gmm, Hybrid, Store
 from jaxnn.acoustic.gmm import observations
 from jaxnn.asr.graphs.words import SPN
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, Result, Score, Utterance, no_progress
-from jaxnn.asr.training import held_out
-from jaxnn.asr.training.alignments import align, realign, tied
+from jaxnn.asr.training import ctc, held_out
+from jaxnn.asr.training.alignments import align, realign, tied, trained_here
 from jaxnn.asr.training.checkpoints import Checkpoints, digest, from_every_process
 from jaxnn.asr.training.data import Features, TrainingSet
 from jaxnn.asr.training.filtering import UNKNOWN_SHARE
 from jaxnn.asr.training.fine_tuning import fine_tuned
 from jaxnn.asr.training.gaussians import flat_start, tie_states
-from jaxnn.asr.training.networks import NetworkMaker, described, train_network
+from jaxnn.asr.training.monitor import Epoch, Monitor, Validation, validation_clips
+from jaxnn.asr.training.networks import NetworkMaker, described, train_network, with_network
 from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.asr.training.transcripts import Transcripts
 from jaxnn.errors import InputError
@@ -35,6 +37,7 @@ class Training(NamedTuple):
     unknown_words: dict[str, list[str]]  # Outside the lexicon, by id. Most were guessed.
     unheard_phones: list[str]  # Of the lexicon. The model knows nothing of their sound.
     held_out: Score | None = None  # On speech that the network did not train on, if any.
+    history: Sequence[Epoch] = ()
 
 
 def train(
@@ -44,9 +47,11 @@ def train(
     recipe: Recipe | str = "default",
     network: NetworkMaker | None = None,
     init: Model | None = None,
+    valid: Iterable[Utterance] | None = None,
     seed: int = 0,
     store: Store | None = None,
     on_progress: Progress = no_progress,
+    on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Training:
     """Train a model on transcribed utterances. Without a lexicon, letters are the phones.
 
@@ -54,16 +59,23 @@ def train(
         network: Replaces the recipe's own network, and is run on the recipe's windows.
         init: A model to fine-tune. It keeps its phones, units and kind, and `lexicon` adds to its
             words.
+        valid: Speech on which to measure the network as it trains, in place of the share that is
+            held out. It has no effect on the model.
         store: Where to keep frames and checkpoints; by default, in memory. With an `io.Workspace`,
             the corpus may be larger than memory, and a run resumes from one that had the same
             inputs. Under `jax.distributed`, each process passes its own share of the utterances,
             and all pass the same workspace.
+        on_epoch: Gets each record of the `history` as it is made.
     """
     recipe, store = as_recipe(recipe), {} if store is None else store
     if network and (init or recipe.scorer == "gmm"):
         raise InputError("a GMM or a model to fine-tune has no use for another network")
     init = init and init.with_lexicon(lexicon)
-    frontend = tied(init).frontend if init else Frontend()
+    frontend = trained_here(init).frontend if init else Frontend()
+    has_network = isinstance(trained_here(init).scorer, Hybrid) if init else recipe.scorer != "gmm"
+    if valid is not None and not has_network:
+        raise InputError("validation follows a network's training, and this run trains only a GMM")
+    watched = [] if valid is None else validation_clips(valid, frontend.needs_samples)
     own = network and described(recipe, network, frontend.bank.num_bins, seed)
     features = Features.of(utterances, frontend, store)
     keys = [[shard.key for shard in share] for share in features.shares]
@@ -72,26 +84,41 @@ def train(
     )
     checkpoints = Checkpoints(store, identity)
     resuming = "gaussians" in checkpoints
+    monitor = Monitor(checkpoints, on_epoch)
     from_every_process()  # So that all have looked before one writes.
     first = checkpoints["gaussians"] if resuming else init
     lexicon = (
         first.lexicon if first else features.completed(lexicon, seed, recipe.effort, on_progress)
     )
-    tolerance = UNKNOWN_SHARE if init is None or SPN in init.phones else 0
+    has_spn = SPN in init.phones if init else recipe.scorer != "ctc"
+    tolerance = UNKNOWN_SHARE if has_spn else 0
     data = features.transcribed(lexicon, tolerance, checkpoints)
 
     if init:
-        model, unheard, score = fine_tuned(init, data, recipe, seed, on_progress), [], None
+        data = ctc.trainable(data, init)
+        model = fine_tuned(init, data, recipe, seed, on_progress, monitor, watched)
+        unheard, score = [], None
     else:
-        recipe, held = data.sized(recipe), held_out.choose(data)
-        model = first or _gaussians(data, recipe, on_progress)
-        if recipe.scorer != "gmm":
+        recipe = data.sized(recipe)
+        if recipe.scorer == "ctc":
+            model = ctc.start(data, recipe, network, seed)
+        else:
+            model = first or _gaussians(data, recipe, on_progress)
+        data = ctc.trainable(data, model)
+        held = held_out.choose(data)
+        if has_network:
             release_memory()
-            model = _with_network(data, held, model, recipe, network, seed, on_progress)
+            monitor.validation = _validation(data, held, model, recipe, watched)
+            options = recipe, seed, on_progress, monitor
+            if isinstance(model.acoustic, CtcModel):
+                model = ctc.trained(data.only(~held), model, *options)
+            else:
+                model = _with_network(data, held, model, network, *options)
         on_progress("Calibrating confidences", 0, 0)
         (model, score), unheard = held_out.calibrate(data, held, model), data.unheard(model.phones)
     score = None if recipe.scorer == "gmm" else score  # Gaussians train on all of the speech.
-    return Training(model, list(data.left_out), data.hours, data.unknown_words, unheard, score)
+    left_out, history = list(data.left_out), monitor.history
+    return Training(model, left_out, data.hours, data.unknown_words, unheard, score, history)
 
 
 def _gaussians(data: TrainingSet, recipe: Recipe, on_progress: Progress) -> Model:
@@ -103,14 +130,27 @@ def _gaussians(data: TrainingSet, recipe: Recipe, on_progress: Progress) -> Mode
     return data.checkpoints["gaussians"]
 
 
+def _validation(
+    data: TrainingSet, held: np.ndarray, start: Model, recipe: Recipe, given: Sequence[Clip]
+) -> Validation | None:
+    """The `given` clips, or else the held-out ones with an n-gram of the other transcripts."""
+    if not (given or held.any()):
+        return None
+    ngram = None  # A network that only gives features to a GMM has no word error of its own.
+    if recipe.scorer in ("network", "ctc"):
+        ngram = start.language_model if given else data.only(~held).ngram()
+    return Validation(given or data.only(held).whole_clips(), replace(start, language_model=ngram))
+
+
 def _with_network(
     data: TrainingSet,
     held: np.ndarray,
     first: Model,
-    recipe: Recipe,
     network: NetworkMaker | None,
+    recipe: Recipe,
     seed: int,
     on_progress: Progress,
+    monitor: Monitor,
 ) -> Model:
     examples = align(data, first, on_progress=on_progress)
 
@@ -126,6 +166,7 @@ def _with_network(
         on_progress=on_progress,
         realign=realigned if recipe.realignment else None,
         checkpoints=data.checkpoints,
+        on_round=monitor.watching(partial(with_network, first, recipe)),
     )
     if recipe.scorer == "network":
         return model
@@ -133,7 +174,8 @@ def _with_network(
     # A GMM on the network's features.
     acoustic, sample = tied(model), data.sample()
     hybrid, chosen = acoustic.scorer, {shard.key for shard in sample.shards}
-    assert isinstance(hybrid, Hybrid) and recipe.gaussians and recipe.scorer != "gmm"
+    assert isinstance(hybrid, Hybrid) and recipe.gaussians
+    assert recipe.scorer in ("tandem", "bottleneck")
     pairs = zip(examples, data.shards, strict=True)
     sequences = [rows for one, shard in pairs if shard.key in chosen for rows in one.sequences()]
     seen = np.concatenate(observations(sequences, hybrid, recipe.scorer))

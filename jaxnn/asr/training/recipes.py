@@ -9,6 +9,7 @@ import numpy as np
 from jaxnn.errors import InputError
 
 MOST_UNITS = 20_000
+_CTC_PASSES = 3  # With no alignments to learn from, CTC needs so many times the epochs.
 _MOST = {
     "units": MOST_UNITS,
     "gaussians": 256,
@@ -25,9 +26,10 @@ _MOST = {
 class Recipe:
     """A size of None follows from the amount of speech."""
 
-    # What scores frames: the network, a GMM on cepstra, or a GMM on the network's features.
-    scorer: Literal["network", "gmm", "tandem", "bottleneck"] = "network"
-    network: Literal["tdnn", "mlp"] = "tdnn"
+    # What scores frames: a network over tied states or over CTC's tokens, a GMM on cepstra, or a
+    # GMM on the network's features.
+    scorer: Literal["network", "ctc", "gmm", "tandem", "bottleneck"] = "network"
+    network: Literal["tdnn", "mlp", "lstm", "conformer"] = "tdnn"
     triphones: bool = True
     adaptation: bool = True
     realignment: bool = False
@@ -54,6 +56,8 @@ class Recipe:
             value = getattr(self, name)
             if problem := _problem(name, kind, value):
                 raise InputError(f"the recipe's {name} must be {problem}, not {value!r}")
+        if self.network in ("lstm", "conformer") and (self.width or 0) % 4:
+            raise InputError(f"the recipe's width must be a multiple of 4, not {self.width}")
 
     def overridden(self, /, **settings: Any) -> "Recipe":
         known = [field.name for field in fields(self)]
@@ -67,13 +71,16 @@ class Recipe:
         def grown(at_one_hour: float, power: float, least: int, most: int, step: int = 1) -> int:
             return int(np.clip(step * round(at_one_hour * hours**power / step), least, most))
 
+        # A layer of an LSTM or a Conformer has many more weights than a TDNN's of its width.
+        width, depth = {"lstm": (176, 2.2), "conformer": (112, 2.2)}.get(self.network, (176, 3.3))
+        passes = self.effort**0.65 * (_CTC_PASSES if self.scorer == "ctc" else 1)
         return replace(
             self,
             units=self.units or grown(700, 0.5, 100, 6000),
             gaussians=self.gaussians or (8 if self.scorer == "gmm" else 4),
-            width=self.width or grown(176 * self.effort**0.2, 0.3, 96, 768, 32),
-            depth=self.depth or grown(3.3, 0.25, 3, 8),
-            epochs=self.epochs or max(1, round(self.effort**0.65 * grown(30, -0.25, 3, 20))),
+            width=self.width or grown(width * self.effort**0.2, 0.3, 96, 768, 32),
+            depth=self.depth or grown(depth, 0.25, round(depth), 8),
+            epochs=self.epochs or max(1, round(passes * grown(30, -0.25, 3, 20))),
             batch=self.batch
             or devices * -(-max(grown(26, 0.54, 8, 256, 2), 8 * devices) // devices),
         )
@@ -101,6 +108,9 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
 RECIPES = {
     "default": Recipe(),
     "best": Recipe(effort=4.0, augmentation=1.3),
+    "lstm": Recipe(network="lstm"),
+    "conformer": Recipe(network="conformer"),
+    "ctc": Recipe(scorer="ctc", acoustic_scale=1.0),
     "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5, mmi=0.0, gmm_weight=0.0),
     "tandem": Recipe(scorer="tandem", effort=0.5, mmi=0.0, gmm_weight=0.0, acoustic_scale=0.05),
     "gmm": Recipe(scorer="gmm", gmm_weight=0.0, acoustic_scale=0.06),
