@@ -43,12 +43,11 @@ class SmallGrammar(NamedTuple):
         graph.add_pauses(len(nodes), Weights().pause)
         for state, node in enumerate(nodes.tolist()):
             for label, (target, weight) in automaton.successors(state).items():
-                for phones in words[label].pronunciations:
+                for phones, own_weight in words[label].weighted():
                     path = [node, *(graph.add_node() for _ in phones[1:]), int(nodes[target])]
+                    first = weight + word_weight + own_weight
                     for at, sound in enumerate(word_sounds(label, phones)):
-                        graph.arcs.append(
-                            (path[at], path[at + 1], sound, 0.0 if at else weight + word_weight)
-                        )
+                        graph.arcs.append((path[at], path[at + 1], sound, 0.0 if at else first))
         states = expand(graph, topology)
         return cls(words, states, Compact.of(states.graph))
 
