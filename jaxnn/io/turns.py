@@ -8,9 +8,10 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from jaxnn.errors import some_of
+from jaxnn.io.speaker_labels import COLON, LABEL, NAME, ROLE, is_name, speakers_among
 
 
 class Turn(NamedTuple):
@@ -27,17 +28,12 @@ _SECONDS = r"\d{1,6}\.\d{1,9}"
 _TO = r" ?(?:--?>|[-–—]) ?"
 _BARE = rf"{_CLOCK}(?:(?:{_TO}|[ ,](?=\d+:\d\d:\d\d)){_CLOCK})?"
 _BRACKETED = rf"[\[(<] ?(?:{_BARE}|{_SECONDS}s?{_TO}{_SECONDS}s?) ?[\])>]"
-_WORD = r"[^\s:：,;!?\[\]*]"
-_NAME = rf"[*\[]{{0,2}}(?P<name>[^\W\d_]{_WORD}{{0,30}}(?:,? {_WORD}{{1,30}}){{0,3}}?)[*\]]{{0,2}}"
-_COLON = r" ?(?::\**(?: |$)|：)"
-_REMARK = r" \([a-z][^()]{0,30}\)"  # As in `Ann (laughing):` or `Ann (she/her):`.
-_LABEL = re.compile(rf"{_NAME}(?:{_REMARK})?(?:{_COLON}|:(?=[^\W\d_]))")
 _HEADINGS = [  # The ways to write a time, with a name or without.
     re.compile(pattern)
     for pattern in (
-        rf"{_NAME}(?: ?[-–|,])? ?(?P<time>{_BRACKETED}|(?<= ){_BARE})\**(?:{_COLON}|$)",
-        rf"{_NAME}(?:{_COLON}| )(?P<time>{_BRACKETED}|(?=00:){_BARE})(?: |$)",
-        rf"(?P<time>{_BRACKETED}|{_BARE}) (?:[-–|] )?{_NAME}$",
+        rf"{NAME}(?: ?[-–|,])? ?(?P<time>{_BRACKETED}|(?<= ){_BARE})\**(?:{COLON}|$)",
+        rf"{NAME}(?:{COLON}| )(?P<time>{_BRACKETED}|(?=00:){_BARE})(?: |$)",
+        rf"(?P<time>{_BRACKETED}|{_BARE}) (?:[-–|] )?{NAME}$",
         rf"(?P<time>{_BRACKETED}|{_BARE}(?=[: ]|$))(?::| [-–|](?= ))? ?",
     )
 ]
@@ -45,20 +41,11 @@ _NO_TIME_OF_DAY = r"00?:|0\d:\d\d:"
 _TIME_WITHIN = re.compile(rf"\[{_CLOCK}\]|\((?={_NO_TIME_OF_DAY}){_CLOCK}\)|#{_CLOCK}-\d#")
 _SAMPLE_NUMBERS = re.compile(r"(\d{1,12}) (\d{4,12}) (?=.*[^\W\d])")  # As TIMIT has them.
 _LABEL_TRACK = re.compile(rf"({_SECONDS}) ({_SECONDS})(?: |$)")  # As Audacity exports it.
-
-_ROLE = re.compile(
-    r"(?i)(?:speaker|spk|interviewe[re]|participant|respondent|moderator|unknown speaker)"
-    r"(?:[ _#-]{0,2}(?:\d+|[a-z]))?|[a-z]\d\d?"
+_ROW_NUMBER = re.compile(r"(\d{1,5})[.):]? ")
+_COLUMN_NAME = re.compile(
+    r"(?i)speaker|name|who|line|turn|no\.?|#|(?:start|begin|end)(?: time)?|time(?:stamp|code)?"
+    r"|text|content|transcript(?:ion)?|utterance|dialogue"
 )
-_PARTICLES = {"al", "bin", "da", "de", "del", "der", "di", "du", "la", "le", "van", "von"}
-_OPENERS = re.compile(  # The words with which prose leads up to a colon.
-    r"(?i)(?:note|nb|p\.?s\.?|warning|caution|danger|attention|important|notice|remember|reminder"
-    r"|listen|look|example|tip|hint|update|error|first|second|third|finally|next|then|now|well|so"
-    r"|yes|no|ok|okay|chapter|part|section|step|rule|lesson|figure|table|title|subject|date|time"
-    r"|summary|conclusion|result|problem|solution|reason|source|breaking|dear|he|she|it|we|they)"
-    r"(?: |$)"
-)
-_TITLE_LINES = 10  # The most that may come before the first turn.
 _TITLE_SECONDS = 2.0  # Text before a turn that starts so early cannot have been said.
 
 
@@ -68,9 +55,10 @@ def turns_in(text: str) -> list[Turn]:
     >>> turns_in("Ann (01:05):\\nListen: no.\\nBo (01:07): Why?")[0]
     Turn(text='Listen: no.', speaker='Ann', start=65.0, end=None)
     """
-    if not (":" in text or "：" in text or re.match(r"\s*[\[(<]?\d", text)):
+    if not (re.search(r"[:：]|\S *\t", text) or re.match(r"\s*[\[(<]?\d", text)):
         return [Turn(text)]
-    lines = [" ".join(line.split()) for line in text.split("\n") if line.strip()]
+    rows = _from_columns([line for line in text.split("\n") if line.strip()])
+    lines = _without_row_numbers([" ".join(row.split()) for row in rows])
     timed = _numbered(lines) or _timed(lines)
     turns = with_speakers(timed, expected=bool(timed) and timed[0].start is not None)
     if not turns or turns == [Turn("\n".join(lines))]:
@@ -87,8 +75,9 @@ def with_speakers(lines: Sequence[Turn], expected: bool = False) -> list[Turn]:
 
     If names are `expected`, one on the first line needs no other to confirm it.
     """
-    labels = [None if line.speaker else _LABEL.match(line.text) for line in lines]
-    names = _speakers(lines, labels, expected)
+    labels = [None if line.speaker else LABEL.match(line.text) for line in lines]
+    known = {line.speaker for line in lines if line.speaker}
+    names = speakers_among([line.text for line in lines], labels, known, expected)
     spellings: dict[str, str] = {}  # `ANN` and `Ann` are one speaker.
     heads, texts = [Turn("")], [list[str]()]
     for line, label in zip(lines, labels, strict=True):
@@ -134,6 +123,52 @@ def seconds(clock: str) -> float:
     return round(sum(float(field) * 60**place for place, field in enumerate(fields)), 6)
 
 
+def _from_columns(lines: list[str]) -> list[str]:
+    """A table's rows, with tabs after a name and any number or times, as `Name [times]: text`."""
+    if not any("\t" in line for line in lines):
+        return lines
+    rows = [[cell for cell in map(str.strip, line.split("\t")) if cell] for line in lines]
+    named = {at: found for at, cells in enumerate(rows) if (found := _named_row(cells))}
+    counts = Counter(name for name, _ in named.values())
+    kept = {at: line for at, (name, line) in named.items() if is_name(name) or counts[name] > 1}
+    if len(counts) < len(named):  # Once a name recurs, the whole column holds names.
+        kept = {at: line for at, (_, line) in named.items()}
+    opening = sum(bool(row[1:] or LABEL.match(row[0]) or _heading(row[0])) for row in rows)
+    if 2 * len(kept) <= opening or (len(kept) == 1 and counts.keys() & {"I", "A"}):
+        return lines
+    has_headings = len(rows) > 1 < len(rows[0]) and all(map(_COLUMN_NAME.fullmatch, rows[0]))
+    return [kept.get(at, line) for at, line in enumerate(lines)][has_headings:]
+
+
+def _named_row(cells: Sequence[str]) -> tuple[str, str] | None:
+    *head, text = cells
+    clocks, decimals = ([c for c in head if re.fullmatch(one, c)] for one in (_BARE, _SECONDS))
+    names = {cell for cell in head if cell not in clocks + decimals and not cell.isdigit()}
+    label = LABEL.fullmatch(f"{names.pop().rstrip(':')}:") if len(names) == 1 else None
+    if not label or re.fullmatch(f"{_BARE}|{_BRACKETED}", text):
+        return None
+    times = " --> ".join((clocks or decimals * (len(decimals) > 1))[:2])
+    return label["name"], f"{label['name']} [{times}]: {text}" if times else f"{label[0]} {text}"
+
+
+def _without_row_numbers(lines: list[str]) -> list[str]:
+    """`1 Ann: so` as `Ann: so`, where the turns or all the lines are numbered in rising order."""
+    numbered = {at: found for at, line in enumerate(lines) if (found := _ROW_NUMBER.match(line))}
+    rests = {at: lines[at][found.end() :] for at, found in numbered.items()}
+
+    def rise(places: Sequence[int]) -> bool:
+        return all(int(numbered[a][1]) < int(numbered[b][1]) for a, b in pairwise(places))
+
+    turns = [at for at, rest in rests.items() if LABEL.match(rest) or _heading(rest)]
+    if not (turns and rise(turns)) or (len(turns) == 1 and int(numbered[turns[0]][1]) > 1):
+        return lines
+    if len(turns) <= sum(bool(LABEL.match(line)) for line in lines[turns[0] :]):
+        return lines  # A list within someone's turn.
+    rest = range(turns[0], len(lines))
+    chosen = set(rest if all(at in numbered for at in rest) and rise(rest) else turns)
+    return [rests[at] if at in chosen else line for at, line in enumerate(lines)]
+
+
 def _numbered(lines: Sequence[str]) -> list[Turn]:
     """The lines without the start and the end that each begins with, or none if one does not."""
     for pattern in _SAMPLE_NUMBERS, _LABEL_TRACK:
@@ -158,7 +193,7 @@ def _timed(lines: Sequence[str]) -> list[Turn]:
     turns = []
     for line, heading in zip(lines, headings, strict=True):
         if heading and heading.re is _HEADINGS[2] and not names_above:
-            heading = heading if _ROLE.fullmatch(heading["name"]) else _HEADINGS[3].match(line)
+            heading = heading if ROLE.fullmatch(heading["name"]) else _HEADINGS[3].match(line)
         text = _TIME_WITHIN.sub("", line[heading.end() if heading else 0 :]).strip()
         times = re.findall(f"{_CLOCK}|{_SECONDS}", heading["time"]) if heading else []
         name = heading.groupdict().get("name") if heading else None
@@ -179,7 +214,7 @@ def _without_prose(headings: Sequence[re.Match[str] | None]) -> list[re.Match[st
         if one["time"][0].isdigit():
             return bare_are_times
         name = one.groupdict().get("name")
-        if name is None or _is_name(name, True) or names[name] > 1:
+        if name is None or is_name(name, True) or names[name] > 1:
             return True
         return one.end() == len(one.string) or bool(re.match(_NO_TIME_OF_DAY, one["time"][1:]))
 
@@ -191,58 +226,6 @@ def _heading(line: str) -> re.Match[str] | None:
         if match := pattern.match(line):
             name = match.groupdict().get("name")
             plain_form = pattern is _HEADINGS[0] and re.search(r"[\])]:$", match[0].rstrip())
-            if name is None or plain_form or _is_name(name):
+            if name is None or plain_form or is_name(name):
                 return match
     return None
-
-
-def _speakers(
-    lines: Sequence[Turn], labels: Sequence[re.Match[str] | None], expected: bool
-) -> set[str]:
-    """Those of the `labels` that name a speaker."""
-    found = {at: one for at, one in enumerate(labels) if one and _is_name(one["name"], True)}
-    counts = Counter(label["name"] for label in found.values())
-    certain = {label["name"] for at, label in found.items() if _is_certain(label, at == 0)}
-    if known := {line.speaker for line in lines if line.speaker}:
-        return known | certain
-    first = min(found, default=0)
-    if any(line.text for line in lines[:first]):
-        in_turns = first <= _TITLE_LINES and 1 < len(counts) < len(found)
-    else:
-        in_turns = len(found) > 1 or expected
-    if in_turns:
-        names = certain | {name for name in counts if _is_name(name)}
-        if not certain and not expected and len(names) == len(found):
-            message = f"read as the names of speakers, and not as speech: {some_of(list(counts))}"
-            warnings.warn(message, stacklevel=2)
-        if len(found) == len(lines) - first:
-            return set(counts)
-        # A line of prose may well start with a small letter, a word and a colon, as in `said:`.
-        opens_small = 0 in found and found[0]["name"].islower()
-        capitalised = {name.lower() for name in names}
-        return names | {
-            name
-            for name, count in counts.items()
-            if name in capitalised or (count > 1 and (opens_small or not name.islower()))
-        }
-    if 0 in found and not certain and _is_name(name := found[0]["name"]):
-        message = f"“{name}:” was read as speech; if it names a speaker, write it in capitals"
-        warnings.warn(message, stacklevel=2)
-    return certain
-
-
-def _is_name(name: str, any_case: bool = False) -> bool:
-    """Whether it could be one. With `any_case`, a single word needs no capital."""
-    if _OPENERS.match(name) or re.search(r"\w{5}\.|\w\.$|…", name):
-        return False
-    words = [word.lstrip("(#") for word in name.split() if word not in _PARTICLES] or [name]
-    capitals = all(word != word.lower() or word[:1].isdigit() for word in words)
-    return capitals or bool(_ROLE.fullmatch(name)) or (any_case and " " not in name)
-
-
-def _is_certain(label: re.Match[str], is_first: bool) -> bool:
-    """Whether it is a speaker's name even if it is the only label in the file."""
-    name, rest = label["name"], label.string[label.end() :]
-    # Where all is in capitals, they mark only a single word that opens the file.
-    in_capitals = name.isupper() and (not rest.isupper() or (is_first and " " not in name))
-    return in_capitals or bool(_ROLE.fullmatch(name)) or label[0].startswith(("[", "*"))

@@ -34,6 +34,14 @@ HEADINGS = [
     "[{name}]: ",
     "**{name}:** ",
     "*{name}:\t",
+    "{name}\t",
+    "{number} {name}: ",
+    "{number}. {name}: ",
+    "0{number}\t{name}:\t",
+    "{number}\t{name}\t",
+    "{number} [{time}] {name}: ",
+    "{time}\t{name}\t",
+    "{name}\t\t{time}.000\t{time}.500\t",
 ]
 NAMES = [("Ann", "Bo"), ("Speaker 1", "Speaker 2"), ("Dr. Zoë van Dam", "O'Neil"), ("Q", "SPK_01")]
 
@@ -51,7 +59,8 @@ def test_names_and_times_are_not_words(heading, names, said, between):
         for at, words in enumerate(said)
     ]
     text = "".join(
-        heading.format(name=turn.speaker, time=f"00:0{at}:{5 * at:02}") + f"{turn.text}{between}\n"
+        heading.format(name=turn.speaker, number=at + 1, time=f"00:0{at}:{5 * at:02}")
+        + f"{turn.text}{between}\n"
         for at, turn in enumerate(turns)
     )
     assert [turn[:3] for turn in turns_in(text)] == [turn[:3] for turn in turns]
@@ -83,6 +92,13 @@ def test_names_and_times_are_not_words(heading, names, said, between):
         "Her time (2:03:59) was a record",
         "and then he\nsaid: come here\nand she\nasked: why and he\nsaid: because",
         "0.5 1.5 is the range",
+        "the man said: go\nthe boy said: no\nthe man said: now",
+        "We need:\n2 Eggs: large\n3 Pears: ripe",
+        "1. Note: it is hot\n2. Then: wait",
+        "so\tit\tis\nand\tso\twe\twent",
+        "I\twent home",
+        "hello\tworld\ngood\tday",
+        "\tIt was dark.\n\tWe left.",
     ],
 )
 def test_prose_loses_no_word(prose):
@@ -104,14 +120,15 @@ def test_a_colon_within_a_turn_is_speech():
 
 
 @pytest.mark.parametrize(
-    "line", ["Note: hot", "said: no\nsaid: yes", "10:30 tomorrow", "We left at (10:30): late"]
+    "line",
+    ["Note: hot", "said: no\nsaid: yes", "10:30 tomorrow", "We left at (10:30): late", "Rome\tis"],
 )
 @pytest.mark.parametrize("heading", ["{}: ", "[00:05] {}: "])
 def test_a_line_within_a_turn_loses_no_word(heading, line):
     ann, bo = heading.format("Ann"), heading.format("Bo")
     turns = turns_in(f"{ann}Well\n{line}\nso\n{bo}Oh\n{ann}Yes")
     assert [turn[:2] for turn in turns] == [
-        (f"Well\n{line}\nso", "Ann"),
+        (f"Well\n{line}\nso".replace("\t", " "), "Ann"),
         ("Oh", "Bo"),
         ("Yes", "Ann"),
     ]
@@ -120,6 +137,39 @@ def test_a_line_within_a_turn_loses_no_word(heading, line):
 def test_names_as_people_and_meeting_programs_write_them():
     text = "Ann (she/her): a\nb\nBo's iPhone: c\nANN (laughing): d\nBo's iPhone: e\nann: f"
     assert [turn.speaker for turn in turns_in(text)] == ["Ann", "Bo's iPhone"] * 2 + ["Ann"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "john smith: so it\nmary jones: is\njohn smith: here",
+        "john smith: so\nit\nmary jones: is\njohn smith: here",
+        "A talk\njohn smith: so it\nMary jones: is\njohn smith: here",
+        "john smith:\nso it\nmary jones:\nis\njohn smith:\nhere",
+        "[00:01] john smith: so it\n[00:02] mary jones: is\n[00:03] john smith: here",
+        "john smith\tso it\nmary jones\tis\njohn smith\there",
+        "Speaker\tText\nJohn Smith\tso\n\tit\nMary Jones\tis\nJohn Smith\there",
+        "John Smith\t0.5\t1.0\tso it\nMary Jones\t1.0\t2.5\tis\nJohn Smith\t3.0\t4.0\there",
+        "7 John Smith: so\n8 it\n9 Mary Jones: is\n10 John Smith: here",
+    ],
+)
+def test_names_in_small_letters_in_columns_or_after_numbers(text):
+    turns = [(one.speaker.lower(), one.text.split()) for one in turns_in(text) if one.speaker]
+    assert turns == [("john smith", ["so", "it"]), ("mary jones", ["is"]), ("john smith", ["here"])]
+
+
+def test_numbers_within_turns_are_speech():
+    for text in (
+        "1 Ann: I want\n2 eggs\n2 Bo: no\n3 Ann: oh",
+        "Ann: I want\n2 eggs\nBo: no\nAnn: oh",
+    ):
+        assert [turn.text for turn in turns_in(text)] == ["I want\n2 eggs", "no", "oh"]
+
+
+def test_small_words_that_may_be_a_name_stay_with_a_note():
+    text = "good news: we won\nbad news: we lost"
+    with pytest.warns(UserWarning, match="“good news:” was read as speech"):
+        assert turns_in(text) == [Turn(text)]
 
 
 def test_names_that_may_be_words_get_a_note():
@@ -148,7 +198,7 @@ def test_the_numbers_of_other_programs_go(text):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@given(st.text(st.sampled_from("0123:：.,-> \n[]()*Aa")))
+@given(st.text(st.sampled_from("0123:：.,-> \t\n[]()*Aa")))
 def test_any_text_gives_turns_and_invents_nothing(text):
-    rest = iter(text)
+    rest = iter(text.replace("\t", "\t:"))  # A tab after a name stands for a colon.
     assert all(one in rest for turn in turns_in(text) for one in "".join(turn.text.split()))
