@@ -1,25 +1,15 @@
 """The `align` command."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from jaxnn.cli.options import (
-    AllowCommands,
-    Channel,
-    Corpus,
-    Language,
-    Model,
-    MoreWords,
-    Out,
-    Overwrite,
-    SpeakerCharacters,
-    Tiers,
-)
+from jaxnn.cli.options import Corpus, Language, Model, MoreWords, Out, Overwrite, reads_corpus
 from jaxnn.cli.summary import finish, model_name
 from jaxnn.cli.terminal import progress
 
 
+@reads_corpus
 def align(
     corpus: Corpus,
     out: Out,
@@ -33,11 +23,8 @@ def align(
         Literal["textgrid", "ctm", "json", "srt", "vtt", "csv", "eaf"], Option()
     ] = "textgrid",
     plot: Annotated[bool, Option("--plot", help="Also draw each utterance as a PNG.")] = False,
-    tiers: Tiers = None,
-    channel: Channel = None,
-    speaker_characters: SpeakerCharacters = None,
-    allow_commands: AllowCommands = False,
     overwrite: Overwrite = False,
+    **reading: Any,
 ) -> None:
     """Find the times of the words and phones in transcribed speech."""
     from jaxnn import jobs
@@ -53,11 +40,8 @@ def align(
             format=format,
             plot=plot,
             keep_spans=False,
-            tiers=tiers or (),
-            channel=channel,
-            speaker_characters=speaker_characters,
-            allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
+            **reading,
         )
     finish("Aligned", results, out, model_name(model))

@@ -6,20 +6,12 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
-from jaxnn.cli.options import (
-    AllowCommands,
-    Channel,
-    Corpus,
-    MoreWords,
-    Out,
-    Overwrite,
-    SpeakerCharacters,
-    Tiers,
-)
+from jaxnn.cli.options import Corpus, Grammar, MoreWords, Ngram, Out, Overwrite, reads_corpus
 from jaxnn.cli.summary import finish, model_name
 from jaxnn.cli.terminal import progress
 
 
+@reads_corpus
 def decode(
     corpus: Corpus,
     out: Out,
@@ -41,8 +33,8 @@ def decode(
         str | None, Option(help="For Whisper: a model to time and check the words of --language.")
     ] = None,
     lexicon: MoreWords = None,
-    lm: Annotated[Path | None, Option(help="An ARPA n-gram, in place of the model's own.")] = None,
-    grammar: Annotated[Path | None, Option(help="JSGF, or phrases one a line.")] = None,
+    lm: Ngram = None,
+    grammar: Grammar = None,
     rescore: Annotated[
         Path | None, Option(help="A neural or larger language model, to rescore N-best lists.")
     ] = None,
@@ -55,11 +47,8 @@ def decode(
     ] = 0,
     beam: Annotated[float | None, Option(help="Wider is slower and safer.")] = None,
     max_tokens: Annotated[int | None, Option(help="The most hypotheses kept at a time.")] = None,
-    tiers: Tiers = None,
-    channel: Channel = None,
-    speaker_characters: SpeakerCharacters = None,
-    allow_commands: AllowCommands = False,
     overwrite: Overwrite = False,
+    **reading: Any,
 ) -> None:
     """Recognise speech."""
     from jaxnn import jobs
@@ -80,12 +69,9 @@ def decode(
             aligner=aligner,
             format="json" if alternatives else format,
             keep_spans=False,
-            tiers=tiers or (),
-            channel=channel,
-            speaker_characters=speaker_characters,
-            allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
+            **reading,
             **search,
         )
     finish("Decoded", results, out, model_name(model or default_model(format, **search)))

@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from jaxnn.cli.options import (
-    Out,
-    Overwrite,
-)
+from jaxnn.cli.options import Out, Overwrite
 from jaxnn.cli.score import print_score
 from jaxnn.cli.terminal import progress, say
 

@@ -1,24 +1,15 @@
 """The `export` command."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from jaxnn.cli.options import (
-    AllowCommands,
-    Channel,
-    Corpus,
-    Language,
-    Model,
-    Out,
-    Overwrite,
-    SpeakerCharacters,
-    Tiers,
-)
+from jaxnn.cli.options import Corpus, Language, Model, Out, Overwrite, reads_corpus
 from jaxnn.cli.summary import finish, model_name
 from jaxnn.cli.terminal import progress
 
 
+@reads_corpus
 def export(
     corpus: Corpus,
     out: Out,
@@ -28,11 +19,8 @@ def export(
     model: Model = None,
     language: Language = None,
     format: Annotated[Literal["npz", "ark"], Option()] = "npz",
-    tiers: Tiers = None,
-    channel: Channel = None,
-    speaker_characters: SpeakerCharacters = None,
-    allow_commands: AllowCommands = False,
     overwrite: Overwrite = False,
+    **reading: Any,
 ) -> None:
     """Write features, posteriors or likelihoods as a NumPy file or a Kaldi archive."""
     from jaxnn import jobs
@@ -45,11 +33,8 @@ def export(
             model,
             language=language,
             format=format,
-            tiers=tiers or (),
-            channel=channel,
-            speaker_characters=speaker_characters,
-            allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
+            **reading,
         )
     finish("Exported", results, out, "no model" if what in ("fbank", "mfcc") else model_name(model))

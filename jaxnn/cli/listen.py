@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from jaxnn.cli.options import MoreWords
+from jaxnn.cli.options import Grammar, MoreWords, Ngram
 from jaxnn.cli.terminal import progress, redraw, say, show
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def listen(
     ] = None,
     language: Annotated[str | None, Option(help="For Whisper: a code such as es.")] = None,
     lexicon: MoreWords = None,
-    lm: Annotated[Path | None, Option(help="An ARPA n-gram, in place of the model's own.")] = None,
-    grammar: Annotated[Path | None, Option(help="JSGF, or phrases one a line.")] = None,
+    lm: Ngram = None,
+    grammar: Grammar = None,
     keywords: Annotated[
         Path | None, Option(help="Spot these words and phrases, which are one a line.")
     ] = None,

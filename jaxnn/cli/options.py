@@ -1,5 +1,7 @@
 """The arguments and options that several commands take."""
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +18,8 @@ Model = Annotated[
 ]
 Language = Annotated[str | None, Option(help="For an MMS model: a code such as spa.")]
 MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]
+Ngram = Annotated[Path | None, Option(help="An ARPA n-gram, in place of the model's own.")]
+Grammar = Annotated[Path | None, Option(help="JSGF, or phrases one a line.")]
 Tiers = Annotated[
     list[str] | None,
     Option("--tier", help="Use this tier of TextGrids and ELAN files. Repeat it, or use *."),
@@ -28,3 +32,21 @@ AllowCommands = Annotated[
     bool, Option("--allow-commands", help="Run the shell commands in a Kaldi wav.scp.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited.")]
+
+_READING = [
+    ("tiers", Tiers, []),
+    ("channel", Channel, None),
+    ("speaker_characters", SpeakerCharacters, None),
+    ("allow_commands", AllowCommands, False),
+]
+
+
+def reads_corpus(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for reading a corpus, which its `**reading` passes to its job."""
+    *own, _ = signature(command).parameters.values()
+    shared = (
+        Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, kind, default in _READING
+    )
+    command.__signature__ = Signature([*own, *shared])  # type: ignore[attr-defined]
+    return command

@@ -5,26 +5,25 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxnn.cli import options
+from jaxnn.cli.options import Corpus, Language, Model, MoreWords, Out, Overwrite, reads_corpus
 from jaxnn.cli.summary import finish, model_name
 from jaxnn.cli.terminal import progress, say
 
 
+@reads_corpus
 def spot(
-    corpus: options.Corpus,
-    out: options.Out,
+    corpus: Corpus,
+    out: Out,
     keywords: Annotated[Path, Option(help="A file of words and phrases, one a line.")],
     threshold: Annotated[
         float | None,
         Option(help="The least confidence of a hit. Lower finds more, and more that are false."),
     ] = None,
-    model: options.Model = None,
-    lexicon: options.MoreWords = None,
-    tiers: options.Tiers = None,
-    channel: options.Channel = None,
-    speaker_characters: options.SpeakerCharacters = None,
-    allow_commands: options.AllowCommands = False,
-    overwrite: options.Overwrite = False,
+    model: Model = None,
+    language: Language = None,
+    lexicon: MoreWords = None,
+    overwrite: Overwrite = False,
+    **reading: Any,
 ) -> None:
     """Find where words and phrases are said."""
     from jaxnn import jobs
@@ -36,13 +35,11 @@ def spot(
             out,
             keywords,
             model,
+            language=language,
             lexicon=lexicon,
-            tiers=tiers or (),
-            channel=channel,
-            speaker_characters=speaker_characters,
-            allow_commands=allow_commands,
             overwrite=overwrite,
             on_progress=on_progress,
+            **reading,
             **chosen,
         )
     if any(result.status != "failed" for result in results):

@@ -1,23 +1,17 @@
 """The `validate` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from jaxnn.cli.options import (
-    AllowCommands,
-    Channel,
-    Corpus,
-    Model,
-    SpeakerCharacters,
-    Tiers,
-)
+from jaxnn.cli.options import Corpus, Model, reads_corpus
 from jaxnn.cli.summary import model_name
 from jaxnn.cli.terminal import progress, show
 
 
+@reads_corpus
 def validate(
     corpus: Corpus,
     model: Model = None,
@@ -25,10 +19,7 @@ def validate(
     for_training: Annotated[
         bool, Option("--for-training", help="Check for `train`, with no model, not for `align`.")
     ] = False,
-    tiers: Tiers = None,
-    channel: Channel = None,
-    speaker_characters: SpeakerCharacters = None,
-    allow_commands: AllowCommands = False,
+    **reading: Any,
 ) -> None:
     """Say quickly what would go wrong with a corpus."""
     from jaxnn import jobs
@@ -39,11 +30,8 @@ def validate(
             model,
             lexicon=lexicon,
             for_training=for_training,
-            tiers=tiers or (),
-            channel=channel,
-            speaker_characters=speaker_characters,
-            allow_commands=allow_commands,
             on_progress=on_progress,
+            **reading,
         )
     for result in found.failures:
         show(f"would fail: {result.id}: {result.reason}")

@@ -53,7 +53,10 @@ def as_model(
 
 
 def model_and_lexicon(
-    model: Model | StrPath | None, lexicon: StrPath | None, on_progress: Progress = no_progress
+    model: Model | StrPath | None,
+    lexicon: StrPath | None,
+    on_progress: Progress = no_progress,
+    language: str | None = None,
 ) -> tuple[Model, Lexicon | None]:
-    loaded = as_model(model, on_progress)
+    loaded = as_model(model, on_progress, language)
     return loaded, io.read_lexicon(lexicon, loaded.phones) if lexicon else None

@@ -7,7 +7,6 @@ from jaxnn import asr, io
 from jaxnn.asr import Model, Result
 from jaxnn.asr.decode.spotter import THRESHOLD
 from jaxnn.asr.results import Progress, no_progress
-from jaxnn.errors import InputError
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.files import StrPath
 from jaxnn.jobs.models import model_and_lexicon
@@ -21,6 +20,7 @@ def spot(
     keywords: StrPath | Sequence[str],
     model: Model | StrPath | None = None,
     *,
+    language: str | None = None,
     lexicon: StrPath | None = None,
     threshold: float = THRESHOLD,
     tiers: Sequence[str] = (),
@@ -32,17 +32,16 @@ def spot(
 ) -> list[Result]:
     """Write `hits.csv` and a report to `out`. Each result's `words` are its hits.
 
-    `keywords` is a list, or a file with one on each line. `model` is as for `align`.
+    `keywords` is a list, or a file with one on each line.
+    `model` and `language` are as for `align`.
     """
     inputs = [lexicon]
     if isinstance(keywords, str | os.PathLike):
         inputs, keywords = [lexicon, keywords], io.read_keywords(keywords)
     entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers)
-    reading = Reading(entries, False, channel, on_progress)
-    if not reading.entries:
-        raise InputError(f"{corpus}: holds no audio files")
+    reading = Reading.of_audio(corpus, entries, channel, on_progress)
     folder = output_folder(out, [HITS], overwrite, corpus, reading, *inputs, command="spot")
-    loaded, words = model_and_lexicon(model, lexicon, on_progress)
+    loaded, words = model_and_lexicon(model, lexicon, on_progress, language)
     on_progress("Preparing the search", 0, 1)
     spotter = asr.Spotter(loaded, keywords, words, threshold=threshold)
     on_progress("Preparing the search", 1, 1)
