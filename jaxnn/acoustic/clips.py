@@ -6,7 +6,6 @@ front end with the same filterbank starts from it, and any other asks for the sa
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -53,18 +52,17 @@ class Clip(NamedTuple):
 
     def cut(self, times: Sequence[float]) -> list["Clip"]:
         """The segments before, between and after `times`, which are rounded to frames."""
-        cuts = [round(time / self.frame_shift) for time in times]
-        durations = np.diff([0, *np.multiply(cuts, self.frame_shift), self.duration]).tolist()
 
-        def split(rows: np.ndarray | None, size: int) -> list[Any]:
-            bounds = pairwise([0, *(cut * size for cut in cuts), None])
-            return [None if rows is None else rows[start:end] for start, end in bounds]
+        def segment(frames: slice, duration: float) -> Clip:
+            sound = slice(frames.start * BANK.shift, frames.stop and frames.stop * BANK.shift)
+            return self._replace(
+                duration=duration,
+                spectrum=self.spectrum[frames],
+                samples=None if self.samples is None else self.samples[sound],
+                speech=None if self.speech is None else self.speech[frames],
+            )
 
-        parts = split(self.spectrum, 1), split(self.samples, BANK.shift), split(self.speech, 1)
-        return [
-            self._replace(duration=duration, spectrum=spectrum, samples=sound, speech=speech)
-            for duration, spectrum, sound, speech in zip(durations, *parts, strict=True)
-        ]
+        return [segment(*one) for one in samples.segments_at(times, FRAME_SHIFT, self.duration)]
 
 
 class Unusable(NamedTuple):

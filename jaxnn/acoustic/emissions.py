@@ -1,12 +1,12 @@
 """Emissions: all that search and alignment know of the sound, and of the model that scored it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxnn.acoustic.samples import segments_at
 from jaxnn.acoustic.topology import Ctc, Topology
 from jaxnn.errors import InputError
 
@@ -73,11 +73,9 @@ class Emissions(NamedTuple):
 
     def cut(self, times: Sequence[float]) -> list["Emissions"]:
         """The segments before, between and after `times`, which are rounded to frames."""
-        cuts = [round(time / self.frame_shift) for time in times]
-        durations = np.diff([0, *np.multiply(cuts, self.frame_shift), self.duration]).tolist()
         return [
-            self._replace(scores=self.scores[start:end], duration=duration)
-            for (start, end), duration in zip(pairwise([0, *cuts, None]), durations, strict=True)
+            self._replace(scores=self.scores[frames], duration=duration)
+            for frames, duration in segments_at(times, self.frame_shift, self.duration)
         ]
 
 

@@ -1,6 +1,7 @@
-"""An utterance, the limits on its audio, and the way to one channel of floats."""
+"""An utterance, the limits on its audio, the way to one channel of floats, and where to cut it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,20 @@ def check_not_short(count: int, rate: int) -> None:
 def check_not_long(seconds: float) -> None:
     if seconds > 3600 * LONGEST_HOURS:
         raise InputError(f"longer than the limit of {LONGEST_HOURS} hours: cut it into parts")
+
+
+def segments_at(
+    times: Sequence[float], frame_shift: float, duration: float
+) -> list[tuple[slice, float]]:
+    """The frames and the seconds before, between and after `times`, which are rounded to frames.
+
+    >>> segments_at([0.9], frame_shift=0.5, duration=1.25)
+    [(slice(0, 2, None), 1.0), (slice(2, None, None), 0.25)]
+    """
+    cuts = [round(time / frame_shift) for time in times]
+    durations = np.diff([0, *np.multiply(cuts, frame_shift), duration]).tolist()
+    frames = [slice(start, end) for start, end in pairwise([0, *cuts, None])]
+    return list(zip(frames, durations, strict=True))
 
 
 def mono(block: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """What goes into training, alignment and decoding, and what comes out."""
 
+import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from jaxnn.acoustic.samples import Utterance as Utterance
 from jaxnn.errors import printable
@@ -65,6 +66,18 @@ class Result(NamedTuple):
     @property
     def text(self) -> str:
         return " ".join(word.label for word in self.words)
+
+    def moved(self, offset: float, limit: float | None = None) -> "Result":
+        """For a part of a recording: with its times `offset` later, and none past `limit`."""
+
+        def later(time: float) -> float:
+            return min(max(offset, round(offset + time, 6)), limit or math.inf)
+
+        def each(spans: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(one._replace(start=later(one.start), end=later(one.end)) for one in spans)
+
+        words, phones, doubts = map(each, (self.words, self.phones, self.doubts))
+        return self._replace(words=words, phones=phones, doubts=doubts)
 
     def without_spans(self) -> "Result":
         mean = sum(word.confidence for word in self.words) / max(1, len(self.words))

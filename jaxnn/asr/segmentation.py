@@ -94,16 +94,7 @@ def joined(parts: Sequence[Result], duration: float) -> Result:
     if failed := [part for part in parts if part.status == "failed"]:
         return failed[0]
     offsets = list(accumulate((part.duration for part in parts), initial=0.0))
-
-    def moved(tiers: Iterable[Sequence[Any]]) -> tuple[Any, ...]:
-        return tuple(
-            one._replace(
-                start=round(one.start + offset, 6), end=min(round(one.end + offset, 6), duration)
-            )
-            for tier, offset in zip(tiers, offsets, strict=False)
-            for one in tier
-        )
-
+    moved = [part.moved(offset, duration) for part, offset in zip(parts, offsets, strict=False)]
     texts = [part.text for part in parts]
     changes = [(at, other) for at, part in enumerate(parts) for other in part.alternatives[1:]]
     changes.sort(key=lambda change: -change[1].score)
@@ -117,9 +108,9 @@ def joined(parts: Sequence[Result], duration: float) -> Result:
         status="doubtful" if reasons else "ok",
         reason=some_of(reasons, most=3),
         duration=duration,
-        words=moved(part.words for part in parts),
-        phones=moved(part.phones for part in parts),
-        doubts=moved(part.doubts for part in parts),
+        words=tuple(one for part in moved for one in part.words),
+        phones=tuple(one for part in moved for one in part.phones),
+        doubts=tuple(one for part in moved for one in part.doubts),
         lattices=tuple(
             replace(lattice, times=lattice.times + offset)
             for part, offset in zip(parts, offsets, strict=False)

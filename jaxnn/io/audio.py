@@ -20,7 +20,7 @@ from jaxnn.acoustic.samples import check_not_long, mixed
 from jaxnn.asr.results import Doubt
 from jaxnn.errors import InputError
 from jaxnn.io import headers
-from jaxnn.io.files import StrPath, blaming
+from jaxnn.io.files import StrPath, blaming, naming
 
 if TYPE_CHECKING:
     from jaxnn.io.media import Index, Track
@@ -229,6 +229,16 @@ class Recording(ExitStack):
         return self._track.length or 0
 
 
+def variances(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The variance of each whole run of `size` samples, in blocks of [samples, ...]."""
+    rest: list[np.ndarray] = []
+    for block in blocks:
+        samples = np.concatenate([*rest, block])
+        whole, *rest = np.split(samples, [len(samples) // size * size])
+        runs = np.ascontiguousarray(whole.T).reshape(*whole.shape[1:], -1, size)
+        yield runs.var(axis=-1).T
+
+
 def without_doubles(paths: Sequence[Path]) -> list[Path]:
     """Media files, less each video beside which its audio lies, as in corpora for ELAN."""
     sounds = {path.with_suffix("") for path in paths if path.suffix.lower() not in _VIDEO_SUFFIXES}
@@ -276,12 +286,8 @@ def _shared_index(source: Source, identity: tuple[int, ...]) -> _SharedIndex:
 def _blaming(source: Source) -> Iterator[None]:
     from jaxnn.io.media import as_input_errors
 
-    with blaming(str(source)):
-        try:
-            with as_input_errors():
-                yield
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from error
+    with blaming(str(source)), naming(source), as_input_errors():
+        yield
 
 
 def _opened(source: Source, stack: ExitStack) -> BinaryIO:

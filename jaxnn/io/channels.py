@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.io.audio import Recording, Source, Stretch
+from jaxnn.io.audio import Recording, Source, Stretch, variances
 from jaxnn.io.entries import Entry, Part
 from jaxnn.machine import usable_cores
 
@@ -54,13 +54,8 @@ def _sides(source: Source, parts: Sequence[Part]) -> dict[int, int]:
 
 def _frame_levels(recording: Recording, size: int) -> np.ndarray:
     """[frames, 2], in dB."""
-    variances, rest = [np.empty((2, 0))], np.empty((2, 0), np.float32)
-    for block in recording.unmixed(Stretch()):
-        samples = np.ascontiguousarray(np.concatenate([rest, np.nan_to_num(block.T)], axis=1))
-        whole = samples.shape[1] // size
-        variances.append(samples[:, : whole * size].reshape(2, whole, size).var(axis=2))
-        rest = samples[:, whole * size :]
-    return 10 * np.log10(np.concatenate(variances, axis=1).T + 1e-12)
+    found = variances(map(np.nan_to_num, recording.unmixed(Stretch())), size)
+    return 10 * np.log10(np.concatenate([np.empty((0, 2)), *found]) + 1e-12)
 
 
 def _chosen(levels: np.ndarray, speaking: Mapping[int, np.ndarray]) -> dict[int, int]:

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import blaming, check_size
+from jaxnn.io.files import blaming, check_size, naming
 from jaxnn.io.textgrids import Interval, Tier, in_ticks
 from jaxnn.io.transcripts import DEEPEST, MOST_MEGABYTES
 
@@ -35,17 +35,16 @@ def read_elan(path: Path) -> tuple[list[Tier], list[str]]:
     check_size(path, MOST_MEGABYTES)
     with blaming(path):
         content = path.read_bytes()
-    try:
+    with naming(path):
         root = _parsed(content)
         if root.tag != "ANNOTATION_DOCUMENT":
             raise InputError("not an ELAN file: it holds no ANNOTATION_DOCUMENT")
         tiers = root.findall("TIER")
-        places = _places(root)
-        found = [Tier(tier.attrib["TIER_ID"], list(_intervals(tier, places))) for tier in tiers]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except KeyError as error:
-        raise InputError(f"{path}: not a whole ELAN file: {error} is missing") from error
+        try:
+            places = _places(root)
+            found = [Tier(one.attrib["TIER_ID"], list(_intervals(one, places))) for one in tiers]
+        except KeyError as error:
+            raise InputError(f"not a whole ELAN file: {error} is missing") from error
     return found, [tier.get("PARTICIPANT", "").strip() for tier in tiers]
 
 

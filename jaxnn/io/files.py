@@ -31,6 +31,15 @@ def blaming(path: StrPath) -> Iterator[None]:
 
 
 @contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the name of a file before any fault that the block finds in its content."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{source}: {error}") from error
+
+
+@contextmanager
 def open_text(path: StrPath) -> Iterator[TextIO]:
     """A UTF-8 file with \\n line ends, unpacked if its name ends in .gz or .xz."""
     module = _COMPRESSED.get(Path(path).suffix.lower())

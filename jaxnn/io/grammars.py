@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, read_text
+from jaxnn.io.files import StrPath, naming, read_text
 from jaxnn.language import LanguageModel, jsgf_grammar, phrase_grammar
 
 MAX_CHARACTERS = 20_000_000
@@ -19,10 +19,8 @@ def read_grammar(path: StrPath) -> LanguageModel:
     In a list of phrases, a line that starts with `#` is a comment.
     """
     text = read_text(path, limit=MAX_CHARACTERS)
-    try:
+    with naming(path):
         return jsgf_grammar(text) if _JSGF.search(text) else phrase_grammar(_phrases(text))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _phrases(text: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnn.errors import InputError
 from jaxnn.hmm.lattice import NO_LABEL, Lattice
-from jaxnn.io.files import StrPath, read_text, write_bytes
+from jaxnn.io.files import StrPath, naming, read_text, write_bytes
 
 MAX_CHARACTERS = 256_000_000
 
@@ -35,10 +35,8 @@ def read_lattice(path: StrPath) -> Lattice:
     then divided by `lmscale` so that posteriors come out at the usual sharpness.
     """
     text = read_text(path, limit=MAX_CHARACTERS)
-    try:
+    with naming(path):
         return _lattice(*_parsed(text))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def as_slf(lattice: Lattice, id: str = "") -> str:

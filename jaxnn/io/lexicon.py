@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import StrPath, read_text
+from jaxnn.io.files import StrPath, naming, read_text
 from jaxnn.io.lexicon_layout import Row, entries_in, names_noise
 from jaxnn.language.lexicon import Lexicon, unstressed
 from jaxnn.language.lexicon.probabilities import Probabilities
@@ -27,11 +27,9 @@ def read_lexicon(path: StrPath, phones: Collection[str] | None = None) -> Lexico
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path}: longer than the limit of {MAX_LINES:,} lines")
     known = None if phones is None else set(phones)
-    try:
+    with naming(path):
         rows, has_title = entries_in(text, known)
         lexicon = Lexicon.from_entries(_checked(rows, known))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     if has_title:
         warnings.warn(f"{path}: passed over a title, before line {rows[0].line}", stacklevel=2)
     if len(lexicon.symbols) > MAX_PHONES:

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.io.audio import Recording, Stretch
+from jaxnn.io.audio import Recording, Stretch, variances
 from jaxnn.io.entries import Entry, Part, distinct
 from jaxnn.io.turns import Turn, with_ends
 
@@ -84,14 +84,9 @@ def _cuts(turns: Sequence[Turn], starts: np.ndarray, gaps: np.ndarray) -> Iterat
 
 def _loudness(entry: Entry) -> np.ndarray:
     """The log energy round each step, over the length of a short pause."""
-    energies, rest = [np.zeros(0)], np.zeros(0, np.float32)
     with Recording(entry.source()) as recording:
         size = max(1, recording.rate // _STEPS)
-        for block in recording.blocks(Stretch()):
-            rest = np.concatenate([rest, block])
-            whole, rest = np.split(rest, [len(rest) // size * size])
-            energies.append(whole.reshape(-1, size).var(axis=1))
-        energy = np.concatenate([*energies, [0.0]])
+        energy = np.concatenate([*variances(recording.blocks(Stretch()), size), [0.0]])
         times = np.arange(int(recording.seconds * _STEPS) + 1) * recording.rate / _STEPS / size
     energy = np.convolve(np.interp(times, np.arange(len(energy)), energy), np.ones(_PAUSE_STEPS))
     floor = 1e-4 * energy.mean() + 1e-20  # All pauses are alike, however quiet.

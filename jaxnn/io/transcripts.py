@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxnn.errors import InputError
-from jaxnn.io.files import check_size, read_text
+from jaxnn.io.files import check_size, naming, read_text
 from jaxnn.io.subtitles import TIMING, turns_in_subtitles
 from jaxnn.io.turns import Turn, turns_in
 
@@ -43,7 +43,7 @@ def read_turns(path: Path) -> list[Turn]:
     else:
         check_size(path)
     text = _COLOUR_CODE.sub("", read_text(path)).replace("\u2028", "\n")
-    try:
+    with naming(path):
         if suffix == ".json":
             return _whisper_turns(_parsed(text))
         if max(text.count("\n") + text.count("\\N"), text.count("<")) > _MOST_LINES:
@@ -52,8 +52,6 @@ def read_turns(path: Path) -> list[Turn]:
             raise InputError(f"over the limit of {_MOST_WORDS:,} words")
         is_subtitles = suffix in SUBTITLES or ("-->" in text and TIMING.search(text))
         return turns_in_subtitles(text) if is_subtitles else turns_in(text)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from error
 
 
 def _parsed(text: str) -> Any:

@@ -11,9 +11,9 @@ from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry, Part
 from jaxnn.io.files import StrPath
 from jaxnn.io.turns import Turn
-from jaxnn.jobs.models import as_model, model_and_lexicon
+from jaxnn.jobs.models import model_and_lexicon
 from jaxnn.jobs.reading import Reading
-from jaxnn.jobs.turns import guided, moved
+from jaxnn.jobs.turns import guided
 from jaxnn.jobs.writing import Writer, output_folder
 
 
@@ -45,7 +45,7 @@ def align(
     )
     reading = Reading(entries, True, channel, on_progress)
     folder = output_folder(out, {format}, overwrite, corpus, reading, lexicon)
-    aligner = asr.Aligner(*model_and_lexicon(as_model(model, on_progress, language), lexicon))
+    aligner = asr.Aligner(*model_and_lexicon(model, lexicon, on_progress, language))
     by_id = {entry.id: entry for entry in reading.entries}
     shown: dict[str, Utterance] = {}
 
@@ -71,7 +71,7 @@ def _with_turns(
 
     def align_part(text: str, start: float, end: float) -> Result:
         part = entry._replace(transcript=text, part=Part(entry.id, start, end, ("",), 0))
-        return moved(aligner.align([part.load(channel=channel)])[0], start, end)
+        return aligner.align([part.load(channel=channel)])[0].moved(start, end)
 
     if result.status == "failed":
         return result, []

@@ -49,11 +49,9 @@ def decode(
     `keep_spans` is as for `align`.
     """
     entries = find_entries(corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers)
-    reading = Reading(entries, False, channel, on_progress)
-    if not reading.entries:
-        raise InputError(f"{corpus}: holds no audio files")
+    reading = Reading.of_audio(corpus, entries, channel, on_progress)
     formats = {"text", format}
-    folder = output_folder(out, formats, overwrite, corpus, reading, lexicon, lm, grammar)
+    folder = output_folder(out, formats, overwrite, corpus, reading, lexicon, lm, grammar, rescore)
     searching: dict[str, Any] = {"lm": lm, "grammar": grammar, "rescore": rescore, **search}
     name = default_model(format, lexicon=lexicon, **searching) if model is None else model
     try:

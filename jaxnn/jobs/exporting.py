@@ -53,9 +53,7 @@ def export(
         entries = find_entries(
             corpus, speaker_characters, allow_commands=allow_commands, tiers=tiers
         )
-        reading = Reading(entries, False, channel, on_progress)
-        if not reading.entries:
-            raise InputError(f"{corpus}: holds no audio files")
+        reading = Reading.of_audio(corpus, entries, channel, on_progress)
         loaded = None if what in SPECTRA else as_model(model, on_progress, language)
 
         def extract(speech: Iterable[asr.Utterance], report: Progress) -> Iterator[Extracted]:

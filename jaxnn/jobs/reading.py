@@ -17,6 +17,7 @@ from jaxnn.errors import InputError
 from jaxnn.io.audio import Blocks, Command, Recording, Source, Stretch, estimated_seconds
 from jaxnn.io.channels import with_sides
 from jaxnn.io.entries import Entry
+from jaxnn.io.files import StrPath
 from jaxnn.machine import usable_cores
 from jaxnn.streams import packed
 
@@ -56,6 +57,15 @@ class Reading:
         self.headers: dict[Source, Header] = {}  # Of the divided recordings that have been read.
         self._estimates: dict[Path, float] = {}
         self._losses: dict[str, list[Doubt]] = {}
+
+    @classmethod
+    def of_audio(
+        cls, corpus: StrPath, entries: Sequence[Entry], channel: int | None, on_progress: Progress
+    ) -> "Reading":
+        """For a job that needs no transcripts."""
+        if not any(entry.audio for entry in entries):
+            raise InputError(f"{corpus}: holds no audio files")
+        return cls(entries, False, channel, on_progress)
 
     def __iter__(self) -> Iterator[Utterance | Result]:
         """Each utterance or its failure, in order. For training, so lost audio is a failure."""

@@ -7,7 +7,6 @@ give a second try to a turn that landed far from them, or that overlaps another 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from statistics import fmean, median
-from typing import TypeVar
 
 from jaxnn.asr.results import Doubt, Result, Span
 from jaxnn.io.timings import phones_by_word
@@ -17,8 +16,6 @@ from jaxnn.language.text import tokens_of
 _SLACK = 1.5  # The seconds by which a turn's times may be off, beyond its neighbours' shift.
 _NEIGHBOURS = 5  # On each side: the turns that tell that shift, if there are so many.
 _POOR, _MARGIN = 0.8, 0.05  # In the mean confidence of words.
-
-Timed = TypeVar("Timed", Span, Doubt)
 
 
 def split(result: Result, turns: Sequence[Turn]) -> list[Result]:
@@ -111,19 +108,6 @@ def guided(
     elif result.doubts:
         result = result._replace(status="ok", reason="")
     return _joined(result, parts)._replace(doubts=tuple(sorted(doubts)))
-
-
-def moved(result: Result, offset: float, limit: float | None) -> Result:
-    """A result for part of a recording, with its times counted from the recording's start."""
-
-    def later(time: float) -> float:
-        return min(max(offset, round(offset + time, 6)), limit or float("inf"))
-
-    def each(spans: Sequence[Timed]) -> tuple[Timed, ...]:
-        return tuple(one._replace(start=later(one.start), end=later(one.end)) for one in spans)
-
-    words, phones, doubts = each(result.words), each(result.phones), each(result.doubts)
-    return result._replace(words=words, phones=phones, doubts=doubts)
 
 
 def _overlapping(turns: Sequence[Turn]) -> Iterator[int]:

@@ -22,7 +22,7 @@ from jaxnn.io.transcripts import TIMED
 from jaxnn.io.turns import Turn
 from jaxnn.jobs.outputs import OutputFolder
 from jaxnn.jobs.reading import Reading
-from jaxnn.jobs.turns import by_speaker, moved
+from jaxnn.jobs.turns import by_speaker
 
 HITS, LATTICE = "hits", "lattice"
 # Each format, with the files that all utterances share.
@@ -112,7 +112,7 @@ class Writer(ExitStack):
         """A recording is written once all of its utterances have come."""
         entry = self._entries[result.id]
         if entry.part:
-            result = moved(result, entry.part.start, entry.part.end)
+            result = result.moved(entry.part.start, entry.part.end)
         self._waiting[entry.recording].append(result)
         self._awaited[entry.recording] -= 1
         if not self._awaited[entry.recording]:
