@@ -1,7 +1,9 @@
 """Aligned speech of any amount, as shuffled blocks of one size that each fit in memory."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +11,7 @@ import numpy as np
 
 from jaxnn.features.blocks import repeat_edges
 from jaxnn.machine import aligned_empty
+from jaxnn.nn.devices import Devices
 from jaxnn.streams import ahead
 
 FRAMES_IN_MEMORY = 2_200_000  # About six hours.
@@ -79,7 +82,22 @@ class Rounds:
     def read_ahead(
         self, rounds: Iterable[int], convert: Callable[[np.ndarray], np.ndarray]
     ) -> Iterator[Block]:
-        """This process's block for each round. The next is read while one is in use."""
+        """This process's block for each of some consecutive rounds.
+
+        An accelerator would wait for the host to lay out each block. So if it has room, it keeps
+        the blocks of the first epoch, and they serve for all.
+        """
+        devices, size = Devices.visible(), self.size * (2 * math.prod(self.row) + 8)
+        if devices.processes > 1 or not devices.has_room_for(size * self.rounds_per_epoch):
+            return self._stream(rounds, convert)
+        places = [number % self.rounds_per_epoch for number in rounds]
+        first = places[: self.rounds_per_epoch]
+        return islice(cycle(map(devices.put_own, self._stream(first, convert))), len(places))
+
+    def _stream(
+        self, rounds: Iterable[int], convert: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[Block]:
+        """The block for each round. The next is read while one is in use."""
         with ThreadPoolExecutor(1) as reader:
             coming = (reader.submit(self._read, number, convert) for number in rounds)
             yield from map(Future.result, ahead(coming, 1))

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.machine import own_devices
+from jaxnn.nn.indexing import add_at
 
 _EXACT = jax.lax.Precision.HIGHEST  # The terms are large and nearly cancel.
 _TILE, _TILES_PER_CALL = 64, 256
@@ -133,7 +134,8 @@ def _accumulate(
     densities = jnp.einsum("nct,nft->ncf", own[..., 1:], terms, precision=_EXACT) + own[..., :1]
     shares = jax.nn.softmax(densities, axis=1) * present[:, None]
     sums = jnp.einsum("ncf,nft->nct", shares, terms, precision=_EXACT)
-    return totals.at[owners].add(jnp.concatenate([shares.sum(-1, keepdims=True), sums], axis=-1))
+    sums = jnp.concatenate([shares.sum(-1, keepdims=True), sums], axis=-1)
+    return add_at(totals, owners, sums)
 
 
 def _maximise(statistics: np.ndarray, shared_variance: bool) -> Mixtures:

@@ -37,5 +37,6 @@ class Denominator(NamedTuple):
         scores = jnp.where(
             units[..., None] >= 0, _SCALE * (logits - self.log_priors[None, None]), 0
         )
-        aligned = jnp.take_along_axis(scores, jnp.maximum(units, 0)[..., None], axis=2)
+        # A mask picks the aligned scores, since the gradient of indexing would be a scatter-add.
+        aligned = jnp.where(units[..., None] == jnp.arange(scores.shape[2])[None, None], scores, 0)
         return self.bigram.log_total(scores) - aligned.sum(axis=(1, 2))

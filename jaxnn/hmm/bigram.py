@@ -18,6 +18,7 @@ from jaxnn.errors import InputError
 from jaxnn.hmm import cpu
 from jaxnn.hmm.checks import Array, as_array, as_integers, check_range, check_shapes
 from jaxnn.hmm.query import varying_like
+from jaxnn.nn.devices import FAST_PRODUCTS
 
 _BACK_OFF = 0.02  # The share of transitions that were never seen.
 _ARCS_PER_UNIT = 24
@@ -97,7 +98,12 @@ def _solve(bigram: Bigram, scores: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def by_products(bigram: Bigram, scores: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """For accelerators: one dense product a frame, which serves both directions at once."""
+    """For accelerators: one dense product a frame, which serves both directions at once.
+
+    The products are in float32, but under `nn.fast_products` they round as all others do. No term
+    is negative, so their errors stay small beside the sums.
+    """
+    precision = FAST_PRODUCTS if jax.default_matmul_precision.value == FAST_PRODUCTS else "highest"
     matrix = jnp.outer(bigram.back_offs, bigram.priors)
     matrix = matrix.at[bigram.sources, bigram.targets].add(bigram.shares)
     matrices = jnp.stack([matrix, matrix.T])
@@ -108,7 +114,7 @@ def by_products(bigram: Bigram, scores: jax.Array) -> tuple[jax.Array, jax.Array
         values = predicted * likelihoods  # [directions, batch, units]
         masses = values.sum(axis=2, keepdims=True)
         values /= jnp.where(masses == 0, 1, masses)
-        return jnp.matmul(values, matrices, precision="highest"), (predicted, masses[0, :, 0])
+        return jnp.matmul(values, matrices, precision=precision), (predicted, masses[0, :, 0])
 
     ends = jnp.stack([bigram.priors, jnp.ones_like(bigram.priors)])[:, None].repeat(len(scores), 1)
     both_ways = jnp.stack([likelihoods, likelihoods[::-1]], axis=1)

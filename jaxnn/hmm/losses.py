@@ -15,6 +15,7 @@ from jaxnn.hmm.builders import ctc_graph
 from jaxnn.hmm.checks import Array, as_array, as_integers, check_range, check_shapes, is_on_host
 from jaxnn.hmm.graph import Graph
 from jaxnn.hmm.inference import log_total, viterbi
+from jaxnn.nn.indexing import take_columns
 
 
 class CtcAlignment(NamedTuple):
@@ -131,7 +132,7 @@ def _ctc_problem(
     graph = ctc_graph(labels, num_labels, blank=blank)
     if logits.shape[2] > 4 * labels.shape[1]:  # Of a large vocabulary, keep the classes in use.
         used = jnp.pad(labels, [(0, 0), (1, 0)], constant_values=blank)
-        logits = jnp.take_along_axis(logits, used[:, None, :], axis=2, mode="clip")
+        logits = jax.vmap(take_columns)(logits, used)
         states = np.arange(graph.units.shape[1])
         columns = np.where(states % 2, states // 2 + 1, 0)
         graph = graph._replace(units=np.broadcast_to(columns, graph.units.shape))

@@ -21,6 +21,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxnn.errors import InputError
 from jaxnn.machine import own_devices
 
+FAST_PRODUCTS = "BF16_BF16_F32"  # JAX's name for the precision of `fast_products`.
+
 
 def fast_products() -> contextlib.AbstractContextManager[Any]:
     """A context in which matrix products round their operands to bfloat16 and sum in float32.
@@ -36,7 +38,7 @@ def fast_products() -> contextlib.AbstractContextManager[Any]:
     capability = str(getattr(device, "compute_capability", "")).partition(".")[0]
     if device.platform == "cpu" or (capability.isdigit() and int(capability) < 8):
         return contextlib.nullcontext()
-    return jax.default_matmul_precision("BF16_BF16_F32")
+    return jax.default_matmul_precision(FAST_PRODUCTS)
 
 
 def is_split(array: jax.Array) -> bool:
@@ -75,6 +77,11 @@ class Devices:
     def own_axes(self) -> int:
         """How many axes `put_own` adds in front."""
         return int(self.processes > 1)
+
+    def has_room_for(self, size: int) -> bool:
+        """Whether so many bytes would take under a quarter of an accelerator's memory."""
+        memory = own_devices()[0].memory_stats() if self.platform != "cpu" else None
+        return 4 * size < (memory or {}).get("bytes_limit", 0)
 
     def put_own(self, tree: Any) -> Any:
         """Put this process's arrays on each of its devices."""

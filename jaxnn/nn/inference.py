@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxnn.errors import InputError
+from jaxnn.machine import own_devices
 from jaxnn.nn.batches import as_arrays, count_examples, open_source
 from jaxnn.nn.devices import Devices
 from jaxnn.nn.loop import Record, measure, named_measures
@@ -19,6 +20,7 @@ from jaxnn.nn.threads import map_in_threads
 
 # A compiled call takes several batches, up to these limits. Larger buffers would miss the cache.
 _CALL_EXAMPLES, _CALL_BYTES = 4096, 2**21
+_ACCELERATOR_CALL_BYTES = 2**23
 
 
 def evaluate(
@@ -87,7 +89,8 @@ def _groups(inputs: Any, size: int, batch_size: int) -> Iterator[Any]:
     """Each call's inputs, as [batches, examples, ...] in powers of two, perhaps padded."""
     leaves, structure = jax.tree.flatten(inputs)
     leaves, start = [np.asarray(leaf) for leaf in leaves], 0
-    most = min(_CALL_EXAMPLES, _CALL_BYTES // max(1, sum(leaf[:1].nbytes for leaf in leaves)))
+    room = _CALL_BYTES if own_devices()[0].platform == "cpu" else _ACCELERATOR_CALL_BYTES
+    most = min(_CALL_EXAMPLES, room // max(1, sum(leaf[:1].nbytes for leaf in leaves)))
     while (left := size - start) > 0:
         batches = max(1, min(left, most) // batch_size)
         shape = 1 << (batches.bit_length() - 1), min(batch_size, 1 << (left - 1).bit_length())
@@ -105,7 +108,10 @@ def _run(
     apply: Callable[[Params, Any], jax.Array], log: bool, params: Params, batches: Any
 ) -> jax.Array:
     normalise = jax.nn.log_softmax if log else jax.nn.softmax
-    scores = normalise(jax.lax.map(functools.partial(apply, params), batches))
+    one = functools.partial(apply, params)
+    # A small batch would leave most of an accelerator idle, so there a call's batches run at once.
+    in_turn = functools.partial(jax.lax.map, one)
+    scores = normalise(jax.lax.platform_dependent(batches, cpu=in_turn, default=jax.vmap(one)))
     count = jax.tree.leaves(batches)[0].shape[1]
     if scores.ndim < 3 or scores.shape[1] != count:
         raise InputError(

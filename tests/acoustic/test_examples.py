@@ -1,9 +1,11 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxnn.acoustic import Examples, examples
+from jaxnn.nn.devices import Devices
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=12), st.integers(20, 400))
@@ -24,8 +26,20 @@ def test_an_epoch_holds_each_frame_once_with_its_unit(lengths, room):
     )
 
 
-def test_each_epoch_has_its_own_order():
+def test_each_epoch_has_its_own_order(monkeypatch):
+    monkeypatch.setattr(Devices, "has_room_for", lambda self, size: False)
     shards = [Examples.of(np.zeros((1, 1)), np.array([unit])) for unit in range(20)]
     blocks = examples.Rounds(shards, margin=0, seed=0)
     first, second, again = (units.tolist() for _, units, _ in blocks.read_ahead([0, 1, 0], np.copy))
     assert first == again != second
+
+
+def test_an_accelerator_with_room_keeps_the_first_epoch_and_resumes_within_any(monkeypatch):
+    monkeypatch.setattr(examples, "FRAMES_IN_MEMORY", 7)
+    shards = [Examples.of(np.zeros((1, 1)), np.array([unit])) for unit in range(20)]
+    blocks, read = examples.Rounds(shards, margin=0, seed=0), []
+    first = [block.units.tolist() for block in blocks.read_ahead(range(3), np.copy)]
+    monkeypatch.setattr(Devices, "has_room_for", lambda self, size: True)
+    kept = list(blocks.read_ahead(range(4, 12), lambda rows: read.append(rows) or rows))
+    assert [block.units.tolist() for block in kept] == (4 * first)[4:]
+    assert len(read) == 20 and isinstance(kept[0].frames, jax.Array)
