@@ -344,7 +344,7 @@ def _ties_broken(language_model: LanguageModel, tie_breaker: NGram | None) -> Au
     automaton = language_model.automaton
     if tie_breaker is None:
         return automaton
-    unigrams = tie_breaker.tables[0].weights[FIRST_WORD:].tolist()
+    unigrams = tie_breaker.unigrams.weights[FIRST_WORD:].tolist()
     known, rarest = dict(zip(tie_breaker.words, unigrams, strict=True)), min(unigrams)
     weights = np.array([known.get(word, rarest - 1) for word in language_model.words], np.float32)
     return automaton._replace(weights=automaton.weights + _TIE_BREAK * weights[automaton.labels])

@@ -43,8 +43,12 @@ class WordGraph(NamedTuple):
         speller: TokenLexicon | None = None,
     ) -> "WordGraph":
         """`words` are the automaton's labels. With a `speller`, other words are spelt out."""
-        entries = [(Entry(one), at) for at, word in enumerate(words) for one in word.pronunciations]
-        if sum(len(entry.phones) for entry, _ in entries) > MAX_PHONES:
+        entries = [
+            (Entry(phones), at, weight)
+            for at, word in enumerate(words)
+            for phones, weight in word.weighted()
+        ]
+        if sum(len(entry.phones) for entry, *_ in entries) > MAX_PHONES:
             raise InputError(f"the vocabulary is over the limit of {MAX_PHONES:,} phones in all")
         # In the automaton, the word weight is looked ahead to like any other.
         automaton = automaton._replace(weights=automaton.weights + np.float32(word_weight))
@@ -54,11 +58,12 @@ class WordGraph(NamedTuple):
             automaton, parts = opened(
                 automaton, len(words), known, speller.tokens, speller.word_mark, word_weight
             )
-            entries += [(part, at) for at, part in enumerate(parts, len(words))]
-        entries.sort(key=lambda pair: pair[0].order())
-        labels = np.array([label for _, label in entries], np.int32)
+            entries += [(part, at, 0.0) for at, part in enumerate(parts, len(words))]
+        entries.sort(key=lambda row: row[0].order())
+        ordered, numbers, weights = zip(*entries, strict=True)
+        labels = np.array(numbers, np.int32)
         delimited = isinstance(topology, Ctc) and topology.delimiter is not None
-        phones, branches = prefix_tree([entry for entry, _ in entries], delimited)
+        phones, branches = prefix_tree(ordered, delimited)
         states = expand(phones, topology, for_search=True)
         role_of = {
             sound: IN_PAUSE
@@ -69,6 +74,7 @@ class WordGraph(NamedTuple):
         roles = np.array([role_of[sound] for sound in states.sounds])
         roles[(roles == WORD_START) & (states.positions > 0)] = IN_WORD
         automaton = automaton.relabelled(labels)
+        automaton.weights[:] += np.array(weights, np.float32)[automaton.labels]
         graph = SearchGraph(states.graph, roles, states.origins, branches, automaton)
         return cls(graph, words, labels, parts, speller)
 

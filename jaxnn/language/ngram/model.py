@@ -10,7 +10,7 @@ import numpy as np
 from jaxnn.errors import InputError
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.language.model import LanguageModel, Sentences, as_lines
-from jaxnn.language.ngram import trie
+from jaxnn.language.ngram import packing, trie
 from jaxnn.language.ngram.tokens import FIRST_WORD, MARKS, START, UNKNOWN
 from jaxnn.language.ngram.trie import Table
 from jaxnn.language.ngram.vocabulary import Vocabulary
@@ -31,6 +31,7 @@ class NGram(LanguageModel):
     def __init__(self, words: Iterable[str], tables: Iterable[Table]) -> None:
         self.words = tuple(words)  # The base class is not called: the automaton is made late.
         self.tables = tuple(tables)
+        self.unigrams = self.tables[0]
 
     def __repr__(self) -> str:
         return f"NGram({len(self.words)} words, entries by order {self.sizes})"
@@ -99,30 +100,48 @@ class NGram(LanguageModel):
         weights = np.full(len(new), np.log(probability or 1 / (total + 1)), np.float32)
         unigrams = Table(
             np.arange(FIRST_WORD + total),
-            np.append(self.tables[0].weights, weights),
-            np.append(self.tables[0].backoffs, np.zeros_like(weights)),
+            np.append(self.unigrams.weights, weights),
+            np.append(self.unigrams.backoffs, np.zeros_like(weights)),
         )
         return NGram((*self.words, *new), (unigrams, *self.tables[1:]))
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """The whole model as named arrays, for `from_arrays`."""
+    def to_arrays(self, packed: bool = False) -> dict[str, np.ndarray]:
+        """The whole model as named arrays, for `from_arrays`. `packed` rounds and compresses it."""
         arrays = {"words": np.frombuffer("\n".join(self.words).encode(), np.uint8)}
-        for order, table in enumerate(self.tables, 1):
+        for order, table in enumerate(self.tables[: 1 if packed else None], 1):
             arrays |= {f"{order}.{name}": column for name, column in table._asdict().items()}
-        return arrays
+        return arrays | packing.packed(self.tables) if packed else arrays
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "NGram":
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "NGram":
         """The model that `to_arrays` took apart. Raises InputError if the arrays do not fit."""
+        blobs = {name: one for name, one in arrays.items() if name.endswith(".packed")}
         try:
             words = plain(arrays["words"].tobytes().decode()).split("\n")
-            orders = range(1, 1 + max(1, len(arrays) // len(Table._fields)))
+            orders = range(1, 1 + max(1, (len(arrays) - len(blobs)) // len(Table._fields)))
             tables = [Table(*(arrays[f"{n}.{name}"] for name in Table._fields)) for n in orders]
         except (KeyError, UnicodeDecodeError) as error:
             raise InputError(f"the n-gram is damaged: {error} is missing or unreadable") from error
-        if not trie.is_sound(tables, FIRST_WORD + len(words)):
-            raise InputError("the n-gram is damaged: its tables do not fit together")
-        return cls(words, tables)
+        _check(tables, words)
+        return _Packed(words, tables[0], blobs) if blobs else NGram(words, tables)
+
+
+class _Packed(NGram):
+    """Only a search unpacks the longer n-grams, so alignment does not wait for them."""
+
+    def __init__(self, words: Iterable[str], unigrams: Table, blobs: Mapping[str, np.ndarray]):
+        self.words, self.unigrams, self._blobs = tuple(words), unigrams, blobs
+
+    @cached_property
+    def tables(self) -> tuple[Table, ...]:  # type: ignore[override]
+        tables = self.unigrams, *packing.unpacked(self._blobs, len(self.unigrams.keys))
+        _check(tables, self.words)
+        return tables
+
+
+def _check(tables: Sequence[Table], words: Sequence[str]) -> None:
+    if not trie.is_sound(tables, FIRST_WORD + len(words)):
+        raise InputError("the n-gram is damaged: its tables do not fit together")
 
 
 def word_loop(words: Iterable[str]) -> NGram:

@@ -101,6 +101,26 @@ def test_arrays_give_the_model_back():
     np.testing.assert_array_equal(again.score(TEXT), model.score(TEXT))
 
 
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_packing_keeps_every_ngram_and_nearly_its_probability(order):
+    sentences = np.random.default_rng(0).zipf(1.3, (300, 8)).astype(str).tolist()
+    model = train_ngram(sentences, order)
+    again = NGram.from_arrays(model.to_arrays(packed=True))
+    assert again.words == model.words
+    for found, given_ in zip(again.tables, model.tables, strict=True):
+        np.testing.assert_array_equal(found.keys, given_.keys)
+        np.testing.assert_allclose(found[1:], given_[1:], atol=1 / 32)
+
+
+def test_packed_ngrams_are_not_read_until_they_are_needed():
+    arrays = train_ngram(TEXT).to_arrays(packed=True)
+    for blob in arrays["2.packed"][::-1], arrays["3.packed"]:
+        model = NGram.from_arrays(arrays | {"2.packed": blob, "3.packed": arrays["2.packed"][:9]})
+        assert len(model.unigrams.keys) == trie.FIRST_WORD + len(model.words)
+        with pytest.raises(InputError, match="damaged"):
+            model.score(TEXT)
+
+
 @pytest.mark.parametrize("name", train_ngram(TEXT).to_arrays())
 def test_damaged_arrays_are_refused(name):
     arrays = train_ngram(TEXT).to_arrays()
