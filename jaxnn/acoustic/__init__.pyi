@@ -2,6 +2,7 @@ from .clips import Clip, Unusable, clips_of
 from .ctc_fitting import fit_ctc
 from .ctc_model import CtcModel
 from .emissions import AcousticModel, Emissions
+from .encoder_frontend import EncoderFrontend
 from .examples import Examples
 from .fitting import fit_hybrid
 from .fmllr import Fmllr
@@ -23,6 +24,7 @@ __all__ = [
     "Ctc",
     "CtcModel",
     "Emissions",
+    "EncoderFrontend",
     "Examples",
     "Fmllr",
     "Framing",

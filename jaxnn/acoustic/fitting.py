@@ -24,6 +24,8 @@ from jaxnn.acoustic.optimisation import (
 from jaxnn.acoustic.scorer import log_priors_of
 from jaxnn.nn.losses import Loss
 
+Augment = Callable[[jax.Array, jax.Array, float], jax.Array]  # As `features.augment` is.
+
 
 def fit_hybrid(
     hybrid: Hybrid,
@@ -33,7 +35,9 @@ def fit_hybrid(
     batch_size: int,
     learning_rate: float,
     augmentation: float = 0.0,
+    augment: Augment = features.augment,
     noise: float = 0.0,
+    noises: np.ndarray | None = None,
     mmi: float = 0.0,
     optimizer: Optimizer | None = None,
     loss: Loss = nn.cross_entropy,
@@ -48,6 +52,7 @@ def fit_hybrid(
     Halfway through, `realign` gives new alignments and the MMI loss joins in with the weight `mmi`.
     Where the examples have adapted frames, the network learns to read those, the plain ones and all
     between. Its state goes to `checkpoints` after each block, and one that is there is resumed.
+    `noise` and `noises` are the arguments of `features.degrade`.
     """
     framing, num_units = hybrid.framing, len(hybrid.log_priors)
     blocks = Rounds(shards, framing.reach, seed)
@@ -56,7 +61,7 @@ def fit_hybrid(
     half, rounds = (blocks.rounds_per_epoch * count for count in ((epochs + 1) // 2, epochs))
     optimizer = optimizer_for(steps * rounds, learning_rate, optimizer)
     metrics = {"plain": partial(_with_mmi, loss, 0)}  # MMI's value is known only up to a constant.
-    loss, chunks = partial(_with_mmi, loss, mmi), _Chunks.of(hybrid, augmentation, noise)
+    loss, chunks = partial(_with_mmi, loss, mmi), _Chunks.of(hybrid, augmentation, augment, noise)
     checkpoints = {} if checkpoints is None else checkpoints
     state = resumed(nn.initial_state(hybrid.params, optimizer), checkpoints)
     sizes = [int(shard.lengths.sum()) for shard in shards]
@@ -87,7 +92,7 @@ def fit_hybrid(
                 batch_size=batch_size,
                 seed=seed,
                 prepare=chunks,
-                shared=(block, denominator),
+                shared=(block, denominator, noises),
                 on_progress=partial(report, int(state.epoch)),
             )
             if on_round:
@@ -115,25 +120,28 @@ class _Chunks:
 
     framing: Framing
     augmentation: float
+    augment: Augment
     noise: float
     one_utterance: bool  # Whether a chunk stops at the end of its utterance.
     takes_lengths: bool
 
     @classmethod
-    def of(cls, hybrid: Hybrid, augmentation: float, noise: float) -> "_Chunks":
+    def of(cls, hybrid: Hybrid, augmentation: float, augment: Augment, noise: float) -> "_Chunks":
         alone = not (hybrid.has_finite_reach or hybrid.framing.chunk)
-        return cls(hybrid.framing, augmentation, noise, alone, hybrid.network.takes_lengths)
+        return cls(
+            hybrid.framing, augmentation, augment, noise, alone, hybrid.network.takes_lengths
+        )
 
     def __call__(self, shared: tuple, starts: jax.Array, key: jax.Array | None) -> tuple:
         assert key is not None
-        block, denominator = shared
+        block, denominator, noises = shared
         keys = jax.random.split(key, len(starts))
-        values, lengths, units = jax.vmap(partial(self._chunk, block))(starts, keys)
+        values, lengths, units = jax.vmap(partial(self._chunk, block, noises))(starts, keys)
         inputs = nn.Padded(values, lengths) if self.takes_lengths else values
         return inputs, (units, denominator), units >= 0
 
     def _chunk(
-        self, block: Block, start: jax.Array, key: jax.Array
+        self, block: Block, noises: jax.Array | None, start: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The network's input, how many of its steps are real, and the unit of each output."""
         context, stride, margin, _ = self.framing
@@ -152,9 +160,9 @@ class _Chunks:
         plain, adapted = versions[:, 0], versions[:, -1]
         chunk = plain + jnp.clip(1.3 + 1.6 * blend, 0, 1) * (adapted - plain)  # Mostly adapted.
         if self.noise:
-            chunk = features.degrade(room_key, chunk, self.noise)
+            chunk = features.degrade(room_key, chunk, self.noise, noises)
         if self.augmentation:
-            chunk = features.augment(sound_key, chunk, self.augmentation)
+            chunk = self.augment(sound_key, chunk, self.augmentation)
         outputs = centres[margin : margin + CHUNK_STEPS]
         units = jnp.where(outputs < real, block.units[rows[outputs]], -1)
         steps = jnp.maximum(1, jnp.sum(centres < real))

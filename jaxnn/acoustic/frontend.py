@@ -31,6 +31,10 @@ class Frontend:
     def needs_samples(self) -> bool:
         return self.bank != BANK
 
+    @property
+    def dim(self) -> int:
+        return self.bank.num_bins
+
     def fit(self, clips: Sequence[Clip], sequences: Sequence[np.ndarray]) -> "Frontend":
         """With the band and the mean of these clips, whose frames are from `remove_gain`."""
         bins = [self._bins(clip) for clip in clips]

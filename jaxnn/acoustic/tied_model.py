@@ -1,4 +1,4 @@
-"""The acoustic model that training makes: a filterbank, fMLLR, and a GMM or a network."""
+"""The acoustic model that training makes: a front end, fMLLR, and a GMM or a network."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxnn.acoustic.clips import Clip
 from jaxnn.acoustic.emissions import Emissions
+from jaxnn.acoustic.encoder_frontend import EncoderFrontend
 from jaxnn.acoustic.fmllr import Fmllr
 from jaxnn.acoustic.frontend import Frontend
 from jaxnn.acoustic.gmm import Gmm
@@ -23,7 +24,7 @@ from jaxnn.errors import InputError
 class TiedStateModel:
     """An `AcousticModel`."""
 
-    frontend: Frontend
+    frontend: Frontend | EncoderFrontend
     scorer: Scorer
     topology: TiedStates = static()
     scale: float = static()  # The acoustic scale.
@@ -62,7 +63,7 @@ class TiedStateModel:
     def adapt(self, clips: Sequence[Clip], sequences: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The front end's frames of some clips, adapted to each speaker."""
         adapted = dict(enumerate(sequences))
-        if self.fmllr:
+        if self.fmllr and isinstance(self.frontend, Frontend):
             for group in self.frontend.adaptable(clips):
                 own = self.fmllr.adapt(self.scorer, [sequences[at] for at in group])
                 adapted |= zip(group, own, strict=True)

@@ -28,6 +28,13 @@ def train(
     recipe: Annotated[
         str, Option(help="default, best, lstm, conformer, ctc, mlp, tandem, gmm, or a .toml file.")
     ] = "default",
+    encoder: Annotated[
+        str | None,
+        Option(help="Whisper or wav2vec2, by folder or hub id, to train on its hidden layers."),
+    ] = None,
+    embed_encoder: Annotated[
+        bool, Option("--embed-encoder", help="Put the encoder in the model file, for offline use.")
+    ] = False,
     init: Annotated[Path | None, Option(help="A model to fine-tune.")] = None,
     valid: Annotated[
         Path | None, Option(help="A corpus on which to measure the network as it trains.")
@@ -59,8 +66,10 @@ def train(
     from jaxnn import jobs
 
     if labels:
-        if lexicon or init or valid:
-            raise typer.BadParameter("--labels goes with none of --lexicon, --init and --valid")
+        if lexicon or encoder or init or valid:
+            raise typer.BadParameter(
+                "--labels goes with none of --lexicon, --encoder, --init and --valid"
+            )
         with progress() as on_progress:
             hybrid = jobs.train_on_frames(
                 corpus,
@@ -80,6 +89,8 @@ def train(
             model,
             lexicon=lexicon,
             recipe=recipe,
+            encoder=encoder,
+            embed_encoder=embed_encoder,
             init=init,
             valid=valid,
             seed=seed,
@@ -107,6 +118,11 @@ def train(
         say(
             f"On {score.words:,} held-out words, with an n-gram of the other transcripts: "
             f"{score.word_error:.1f}% word error, {score.character_error:.1f}% character error"
+        )
+    if training.would_gain_from_encoder:
+        say(
+            "note: with this little speech, `--encoder openai/whisper-small` usually removes a "
+            "third of the errors or more. It is a download of 1 GB, and decodes more slowly."
         )
     ngram = training.model.language_model
     say(

@@ -1,6 +1,6 @@
 """Samples to frames: filterbank, MFCC, deltas, normalisation, context windows, augmentation."""
 
-from jaxnn.features.augment import augment, degrade
+from jaxnn.features.augment import augment, degrade, mask, noise_frames
 from jaxnn.features.context import deltas, windows
 from jaxnn.features.normalise import is_loud, is_steady, level, speech_mean
 from jaxnn.features.spectra import Filterbank, extract, extract_long, log_mel, mfcc
@@ -16,7 +16,9 @@ __all__ = [
     "is_steady",
     "level",
     "log_mel",
+    "mask",
     "mfcc",
+    "noise_frames",
     "speech_mean",
     "windows",
 ]

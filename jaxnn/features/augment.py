@@ -1,10 +1,14 @@
 """Random changes to normalised log-mel frames, for use inside a compiled training step."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.features.normalise import LOUD_RANGE, SCALE
+
+_FAINTEST_NOISE = 25  # In decibels under the speech.
 
 
 def augment(key: jax.Array, frames: jax.Array, strength: float = 1.0) -> jax.Array:
@@ -35,11 +39,24 @@ def augment(key: jax.Array, frames: jax.Array, strength: float = 1.0) -> jax.Arr
     return frames * (keep_frames[:, None] & keep_bins[None, :])
 
 
-def degrade(key: jax.Array, frames: jax.Array, share: float = 1.0) -> jax.Array:
+def mask(key: jax.Array, frames: jax.Array, strength: float = 1.0) -> jax.Array:
+    """Zero-mean `frames` [frames, dim] of any kind, without some columns and some brief spans."""
+    column_key, span_key = jax.random.split(key)
+    count, share = len(frames), 1 - 0.2 * strength
+    columns = jax.random.bernoulli(column_key, share, (1, frames.shape[1])) / share
+    centres, halves = jax.random.uniform(span_key, (2, 3, 1))
+    kept = jnp.abs(jnp.arange(count)[None] - count * centres) >= 5 * strength * halves
+    return frames * columns * kept.all(axis=0)[:, None]
+
+
+def degrade(
+    key: jax.Array, frames: jax.Array, share: float = 1.0, noises: jax.Array | None = None
+) -> jax.Array:
     """Normalised `frames` [frames, bins] as a room, noise and a telephone would leave them.
 
     Reverberation and noise each come with the probability `share`, and the telephone's band with
-    a quarter of it. Both add power, so they need no waveform.
+    a quarter of it. Both add power, so they need no waveform. The noise is synthetic or, two times
+    in three, from `noises`: what `noise_frames` gives.
 
     >>> frames = jnp.ones((100, 40))
     >>> bool(jnp.allclose(degrade(jax.random.key(0), frames, share=0.0), frames, atol=1e-4))
@@ -47,7 +64,7 @@ def degrade(key: jax.Array, frames: jax.Array, share: float = 1.0) -> jax.Array:
     """
     count, bins = frames.shape
     draw_key, grain_key = jax.random.split(key)
-    draws = jax.random.uniform(draw_key, (13,))
+    draws = jax.random.uniform(draw_key, (16,))
     clean = frames / SCALE
     # A higher bin sums more spectral lines, so its power flickers less.
     flicker = np.linspace(0.8, 0.3, bins, dtype=np.float32)[None]
@@ -62,11 +79,25 @@ def degrade(key: jax.Array, frames: jax.Array, share: float = 1.0) -> jax.Array:
         (2 * draws[3:9] - 1) * np.array([3, 2.5, 1, 0.7, 0.5, 0.5], np.float32) @ _ripples(bins)
     )
     swell = draws[9] ** 2 * jnp.sin(draws[10] * jnp.arange(count) / 2)
-    noise = (draws[11] < share) * jnp.exp(colour[None] + swell[:, None] - 1.5)
+    noise = grain * jnp.exp(colour[None] + swell[:, None] - 1.5)
+    if noises is not None:
+        rows = ((draws[13] * len(noises)).astype(int) + jnp.arange(count)) % len(noises)
+        decibels = _FAINTEST_NOISE * draws[14]
+        noise = jnp.where(draws[15] < 2 / 3, jnp.exp(noises[rows]) / 10 ** (decibels / 10), noise)
 
-    degraded = jnp.log(jnp.exp(clean) + grain * (echo + noise))
+    degraded = jnp.log(jnp.exp(clean) + grain * echo + (draws[11] < share) * noise)
     degraded += _loud_mean(clean) - _loud_mean(degraded)  # As normalisation would.
     return SCALE * degraded * (_telephone_band(bins) | (draws[12] >= share / 4))[None]
+
+
+def noise_frames(spectra: Sequence[np.ndarray], speech: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The log-mel frames of some noises end to end, for `degrade`. Each is made as loud as speech.
+
+    `speech` is a sample of normalised frames, and `mean` is the spectrum that was taken from them.
+    """
+    power = np.exp(speech / SCALE + mean[None]).sum(axis=1).mean()
+    levelled = [one + np.log(power / np.exp(one).sum(axis=1).mean()) for one in spectra]
+    return (np.concatenate(levelled) - mean[None]).astype(np.float32)
 
 
 def _ripples(bins: int) -> np.ndarray:

@@ -2,6 +2,7 @@ from .arpa import read_arpa, write_arpa
 from .audio import read_audio
 from .checkpoints import load_checkpoint, save_checkpoint
 from .corpus import read_corpus
+from .encoders import load_encoder
 from .grammars import read_grammar
 from .keywords import read_keywords
 from .language_models import read_language_model, write_language_model
@@ -17,6 +18,7 @@ from .workspace import Workspace
 __all__ = [
     "Workspace",
     "load_checkpoint",
+    "load_encoder",
     "load_hybrid",
     "load_model",
     "load_wav2vec2",

@@ -11,6 +11,7 @@ import numpy as np
 from jaxnn.acoustic import (
     Ctc,
     CtcModel,
+    EncoderFrontend,
     Fmllr,
     Framing,
     Frontend,
@@ -34,7 +35,9 @@ from jaxnn.errors import InputError
 from jaxnn.features import Filterbank
 from jaxnn.io.checkpoints import from_arrays, to_arrays
 from jaxnn.io.files import StrPath
+from jaxnn.io.hub import Progress
 from jaxnn.io.model_checks import check_gmm, check_model, check_network
+from jaxnn.io.model_encoders import encoder_frontend, encoder_parts
 from jaxnn.io.model_versions import up_to_date
 from jaxnn.io.tensors import Format, Stored
 from jaxnn.language import NGram
@@ -47,14 +50,17 @@ MODEL = Format("model", version=2)
 HYBRID = Format("frame classifier", version=1)
 ENGLISH = Path(__file__).parent.parent / "models" / "english.model"
 
-_HALVED = re.compile(r"network/|projections/|.*/(means|variances|log_weights)$")
+_HALVED = re.compile(r"network/|projections/|encoder/projection|.*/(means|variances|log_weights)$")
 _Parts = tuple[dict[str, Any], dict[str, Any]]  # A tree of arrays, and settings.
 
 
-def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
+def save_model(
+    path: StrPath, model: Model, *, half: bool = False, embed_encoder: bool = False
+) -> None:
     """Write a model atomically.
 
     With `half`, network weights, projections and mixtures are rounded to float16 in the file.
+    With `embed_encoder`, the file holds any pretrained encoder, and so needs no other.
     """
     acoustic, refiner = model.acoustic, model.refiner
     is_known = isinstance(refiner, BoundaryRefiner | CtcRefiner | None)
@@ -67,7 +73,11 @@ def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
         "word_weight": model.word_weight,
         "calibration": model.calibration,
     }
-    parts: dict[str, Any] = {"frontend": acoustic.frontend}
+    parts: dict[str, Any] = {}
+    if isinstance(acoustic.frontend, EncoderFrontend):
+        arrays["encoder"], settings["encoder"] = encoder_parts(acoustic.frontend, embed_encoder)
+    else:
+        parts["frontend"] = acoustic.frontend
     if isinstance(acoustic, CtcModel):
         settings["ctc"] = dataclasses.asdict(acoustic.topology)
     else:
@@ -88,15 +98,26 @@ def save_model(path: StrPath, model: Model, *, half: bool = False) -> None:
     MODEL.write(path, named | halved, settings | {"halved": sorted(halved)})
 
 
-def load_model(path: StrPath = ENGLISH, network: NetworkMaker | None = None) -> Model:
+def load_model(
+    path: StrPath = ENGLISH,
+    network: NetworkMaker | None = None,
+    *,
+    encoder: StrPath | None = None,
+    on_progress: Progress | None = None,
+) -> Model:
     """Read a model; by default the English one that ships in the package.
 
-    One that was trained with the user's own `network` needs that again.
+    One that was trained with the user's own `network` needs that again. One on a pretrained
+    encoder reads it from the hub or from its folder, or else from `encoder` if it has moved.
     """
     with MODEL.reading(path) as found:
         settings, arrays = stored = up_to_date(found)
         arrays |= {name: arrays[name].astype(np.float32) for name in settings["halved"]}
-        acoustic = (_ctc_model if "ctc" in settings else _tied_model)(stored, network)
+        if "encoder" in settings:
+            front: Any = encoder_frontend(stored, encoder, on_progress)
+        else:
+            front = _frontend(stored, "frontend")
+        acoustic = (_ctc_model if "ctc" in settings else _tied_model)(stored, front, network)
         refiner: Refiner | None = CtcRefiner() if settings.get("ctc_refiner") else None
         if "refiner" in settings:
             frontend = _frontend(stored, "refiner/frontend")
@@ -124,12 +145,14 @@ def load_hybrid(path: StrPath, network: NetworkMaker | None = None) -> Hybrid:
         return _hybrid(stored, network)
 
 
-def _tied_model(stored: Stored, network: NetworkMaker | None) -> TiedStateModel:
+def _tied_model(
+    stored: Stored, frontend: Frontend | EncoderFrontend, network: NetworkMaker | None
+) -> TiedStateModel:
     settings = stored.settings
     tree, gmm = Tree(**stored.under("tree/")), stored.under("interpolated/")
     return TiedStateModel(
-        frontend=_frontend(stored, "frontend"),
-        scorer=_scorer(stored, network),
+        frontend=frontend,
+        scorer=_scorer(stored, network, frontend.dim),
         topology=TiedStates(tuple(settings["phones"]), tree, settings["state_shift"]),
         scale=settings["acoustic_scale"],
         fmllr=_from_fields(Fmllr, stored, "fmllr") if "fmllr" in settings else None,
@@ -138,10 +161,10 @@ def _tied_model(stored: Stored, network: NetworkMaker | None) -> TiedStateModel:
     )
 
 
-def _ctc_model(stored: Stored, network: NetworkMaker | None) -> CtcModel:
+def _ctc_model(stored: Stored, frontend: Frontend, network: NetworkMaker | None) -> CtcModel:
     ctc, scale = stored.settings["ctc"], stored.settings["acoustic_scale"]
     topology = Ctc(tuple(ctc["tokens"]), ctc["blank"], ctc["delimiter"])
-    return CtcModel(_frontend(stored, "frontend"), _hybrid(stored, network), topology, scale)
+    return CtcModel(frontend, _hybrid(stored, network), topology, scale)
 
 
 def _fields(part: Any) -> _Parts:
@@ -211,10 +234,10 @@ def _scorer_parts(scorer: Scorer) -> _Parts:
     return arrays, settings | {"feature_kind": scorer.feature_kind}
 
 
-def _scorer(stored: Stored, make: NetworkMaker | None) -> Scorer:
+def _scorer(stored: Stored, make: NetworkMaker | None, dim: int) -> Scorer:
     gmm = stored.under("gmm/")
     if not gmm:
-        return _hybrid(stored, make)
+        return _hybrid(stored, make, dim)
     hybrid = _hybrid(stored, make) if "network" in stored.settings else None
     return dataclasses.replace(
         _gmm(gmm), network=hybrid, feature_kind=stored.settings["feature_kind"]
@@ -231,11 +254,11 @@ def _gmm(arrays: dict[str, np.ndarray]) -> Gmm:
     return gmm
 
 
-def _hybrid(stored: Stored, make: NetworkMaker | None) -> Hybrid:
+def _hybrid(stored: Stored, make: NetworkMaker | None, dim: int = BANK.num_bins) -> Hybrid:
     settings, arrays = stored
     architecture, framing = settings["network"], Framing(**settings["framing"])
     log_priors, moments = arrays["log_priors"], arrays.get("moments")
-    dim = BANK.num_bins if moments is None else moments.shape[1]
+    dim = dim if moments is None else moments.shape[1]
     check_network(architecture, framing, dim, len(log_priors))
     if architecture:
         network = build_network(architecture)

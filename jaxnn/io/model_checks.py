@@ -23,7 +23,8 @@ def check_model(model: Model) -> None:
     acoustic, g2p = model.acoustic, model.lexicon.g2p
     assert isinstance(acoustic, TiedStateModel | CtcModel)
     num_units = acoustic.topology.num_units
-    _check_frontend(acoustic.frontend)
+    if isinstance(acoustic.frontend, Frontend):
+        _check_frontend(acoustic.frontend)
     _require(acoustic.scorer.log_priors.shape == (num_units,), "acoustic model")
     _require(_are_positive(acoustic.scale) and np.isfinite(model.word_weight or 0), "weights")
     if isinstance(acoustic, CtcModel):

@@ -28,7 +28,7 @@ def named_model(
     elif model is None or model == ENGLISH_MODEL:
         found = io.load_model()
     elif not (is_hub_id(model) or Path(model, "config.json").is_file()):
-        found = io.load_model(model)
+        found = io.load_model(model, on_progress=on_progress)
     else:
         files = open_pretrained(model, ["whisper", "wav2vec2"], on_progress)
         files.tensors()  # The long download, here so that it shows in `on_progress`.

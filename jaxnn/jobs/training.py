@@ -30,6 +30,8 @@ def train(
     *,
     lexicon: StrPath | None = None,
     recipe: Recipe | StrPath = "default",
+    encoder: StrPath | None = None,
+    embed_encoder: bool = False,
     init: Model | StrPath | None = None,
     valid: StrPath | None = None,
     history: bool = True,
@@ -61,6 +63,8 @@ def train(
     words = io.read_lexicon(lexicon, start.phones if start else None) if lexicon else None
     recipe = recipe if isinstance(recipe, Recipe) else io.read_recipe(recipe)
     MODEL.check_replaceable(model)
+    name = encoder or recipe.encoder
+    pretrained = io.load_encoder(name, on_progress) if name else None
     workspace, writes = io.Workspace(f"{model}.work"), jax.process_index() == 0
     files = HistoryFiles(model, on_epoch) if history and writes else None
 
@@ -82,6 +86,7 @@ def train(
                 speech(),
                 words,
                 recipe=recipe,
+                encoder=pretrained,
                 init=start,
                 valid=watched,
                 seed=seed,
@@ -95,7 +100,7 @@ def train(
             raise
         from_every_process()
         if writes:
-            io.save_model(model, training.model)
+            io.save_model(model, training.model, embed_encoder=embed_encoder)
             workspace.remove()
         if files:
             files.finish()

@@ -39,7 +39,7 @@ class Encoder:
         return replace(self, params=self.params | {"blocks": list(blocks)})
 
     def up_to(self, layer: int) -> "Encoder":
-        return self if layer == self.depth else self.with_blocks(self.params["blocks"][:layer])
+        return self if layer >= self.depth else self.with_blocks(self.params["blocks"][:layer])
 
     @functools.cached_property
     def sha256(self) -> str:
@@ -56,7 +56,9 @@ class Encoder:
 
         Those are [steps, width]. A long recording is run in overlapping windows.
         """
-        runner, grid = self._runner, wav2vec2.Config()
+        runner, grid, most = self._runner, wav2vec2.Config(), wav2vec2_windows.LONGEST
+        if isinstance(self.config, whisper.Config):
+            most = min(most, self.config.max_steps * 7 // 8)
 
         def one(window: wav2vec2_windows.Window) -> np.ndarray:
             return keep(
@@ -64,7 +66,7 @@ class Encoder:
             )
 
         padded = (np.pad(sound, (0, max(0, grid.span - len(sound)))) for sound in recordings)
-        each = [wav2vec2_windows.cut(grid, sound) for sound in padded]
+        each = [wav2vec2_windows.cut(grid, sound, most) for sound in padded]
         windows = list(itertools.chain.from_iterable(each))
         with closing(map_in_threads(one, windows, usable_cores())) as parts:
             for own in each:
@@ -93,9 +95,9 @@ class _WhisperRunner:
         self.config, (self._params, self._integers, _) = config, fastest(params)
 
     def states(self, samples: np.ndarray) -> list[Any]:
-        count = size = len(samples) // SHIFT + _SILENCE
+        count = size = min(len(samples) // SHIFT + _SILENCE, self.config.max_steps)
         if not self._integers:
-            size = next(size for size in _WHISPER_SIZES if size >= count)
+            size = min(self.config.max_steps, *(one for one in _WHISPER_SIZES if one >= count))
         padded = np.pad(samples, (0, size * SHIFT - len(samples)))
         frames = whisper.log_mel(padded, self.config.num_bins)[None]
         run = _whisper_states if self._integers else _compiled_whisper_states

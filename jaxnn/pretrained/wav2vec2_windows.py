@@ -23,6 +23,7 @@ from jaxnn.pretrained.wav2vec2 import Config
 _SIZES = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1280)
 _CONTEXT = 100  # What a window hears, and does not score, on each side of a cut.
 _TILE = 32
+LONGEST = _SIZES[-1]
 
 
 class Window(NamedTuple):
@@ -30,19 +31,19 @@ class Window(NamedTuple):
     kept: slice  # The frames that are not there only as context.
 
 
-def cut(config: Config, samples: np.ndarray) -> list[Window]:
-    """Windows whose kept frames, end to end, are those of the whole recording.
+def cut(config: Config, samples: np.ndarray, most: int = LONGEST) -> list[Window]:
+    """Windows of at `most` so many frames, whose kept ones are those of the whole recording.
 
     >>> [window.kept.stop for window in cut(Config(), np.zeros(16000 * 40))]
     [999, 1100]
     """
-    frames = config.frames(len(samples))
-    count = max(1, -((2 * _CONTEXT - frames) // (_SIZES[-1] - 2 * _CONTEXT)))
-    inner = _CONTEXT + (frames - 2 * _CONTEXT) * np.arange(1, count) // count
+    frames, context = config.frames(len(samples)), _CONTEXT * most // LONGEST
+    count = max(1, -((2 * context - frames) // (most - 2 * context)))
+    inner = context + (frames - 2 * context) * np.arange(1, count) // count
     windows = []
     for start, stop in itertools.pairwise([0, *inner.tolist(), frames]):
-        first = max(0, start - _CONTEXT)
-        end = _samples(config, stop + _CONTEXT) if stop < frames else None
+        first = max(0, start - context)
+        end = _samples(config, stop + context) if stop < frames else None
         windows.append(
             Window(samples[first * config.shift : end], slice(start - first, stop - first))
         )
@@ -92,7 +93,7 @@ class Runner:
     def _frames(self, samples: np.ndarray) -> np.ndarray:
         """The front end's output [1, frames, channels], in whole tiles."""
         config, length = self.config, _samples(self.config, _TILE)
-        padded = np.pad(samples, (0, _samples(config, _SIZES[-1] + 1) - len(samples)))
+        padded = np.pad(samples, (0, _samples(config, LONGEST + 1) - len(samples)))
         inputs = Padded(padded[None], np.array([len(samples)]))
         normalised, first = _compiled(wav2vec2.fit_to_utterances)(config, self._first, inputs)
         padded, run = np.asarray(normalised), _compiled(wav2vec2.front_end)

@@ -1,12 +1,13 @@
 """The alignment stage: each shard is normalised, adapted and aligned once, and kept."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import jax
 import numpy as np
 
-from jaxnn.acoustic import CtcModel, Examples, Scorer, TiedStateModel
+from jaxnn.acoustic import CtcModel, Examples, Frontend, Scorer, TiedStateModel
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training.checkpoints import digest, from_every_process
@@ -22,23 +23,33 @@ def align(
     """The frames of each shard and the unit of each frame, as `model` adapts and aligns them."""
     acoustic, name = tied(model), _name(data, model)
     for shard in _unfinished(data, f"units-{name}", "Aligning the corpus", on_progress):
-        plain = acoustic.frontend.remove_mean(shard.clips, shard.load(data.store))
-        adapted = acoustic.adapt(shard.clips, plain)
-        units = Transcripts(shard.transcripts, acoustic.topology).align(acoustic.scorer, adapted)
-        _keep(data, name, shard, plain, adapted, units)
+        if isinstance(frontend := acoustic.frontend, Frontend):
+            plain = frontend.remove_mean(shard.clips, shard.load(data.store))
+            versions = [plain, acoustic.adapt(shard.clips, plain)]
+        else:
+            versions = [frontend.features(replace(data, shards=[shard]).whole_clips())]
+        transcripts = Transcripts(shard.transcripts, acoustic.topology)
+        _keep(data, name, shard, *versions, transcripts.align(acoustic.scorer, versions[-1]))
     return [_examples(data, shard, f"adapted-{name}", f"units-{name}") for shard in data.shards]
 
 
 def realign(
-    data: TrainingSet, model: Model, scorer: Scorer, on_progress: Progress
+    data: TrainingSet,
+    examples: Sequence[Examples],
+    model: Model,
+    scorer: Scorer,
+    on_progress: Progress,
 ) -> list[Examples]:
-    """The examples that `align` gave, with the units that `scorer` finds. It is done only once."""
-    frames, topology = f"adapted-{_name(data, model)}", tied(model).topology
+    """Each shard's examples, with the units that `scorer` finds. It is done only once."""
+    by_key = {shard.key: one for shard, one in zip(data.shards, examples, strict=True)}
     for shard in _unfinished(data, "realigned", "Realigning the corpus", on_progress):
-        adapted = _examples(data, shard, frames, "realigned").sequences()
-        units = Transcripts(shard.transcripts, topology).align(scorer, adapted)
+        transcripts = Transcripts(shard.transcripts, tied(model).topology)
+        units = transcripts.align(scorer, by_key[shard.key].sequences())
         data.checkpoints[f"realigned-{shard.key}"] = {"units": np.concatenate(units)}
-    return [_examples(data, shard, frames, "realigned") for shard in data.shards]
+    return [
+        one._replace(units=_fetcher(data, f"realigned-{key}", "units"))
+        for key, one in by_key.items()
+    ]
 
 
 def keep(data: TrainingSet, model: Model, *sequences: Sequence[np.ndarray]) -> None:
@@ -79,15 +90,20 @@ def _unfinished(data: TrainingSet, kind: str, stage: str, on_progress: Progress)
 
 
 def _keep(data: TrainingSet, name: str, shard: Shard, *sequences: Sequence[np.ndarray]) -> None:
-    plain, adapted, units = map(np.concatenate, sequences)
-    frames = np.stack([plain, adapted], axis=1, dtype=np.float16)
+    *versions, units = map(np.concatenate, sequences)
+    frames = np.stack(versions, axis=1, dtype=np.float16)
     data.checkpoints[f"adapted-{name}-{shard.key}"] = {"frames": frames}
     # The units are written second, so that a run which finds them knows that it has both.
     data.checkpoints[f"units-{name}-{shard.key}"] = {"units": units}
 
 
 def _examples(data: TrainingSet, shard: Shard, frames: str, units: str) -> Examples:
-    def fetch(kind: str, array: str) -> Callable[[], np.ndarray]:
-        return lambda: data.checkpoints[f"{kind}-{shard.key}"][array]
+    return Examples(
+        shard.lengths,
+        _fetcher(data, f"{frames}-{shard.key}", "frames"),
+        _fetcher(data, f"{units}-{shard.key}", "units"),
+    )
 
-    return Examples(shard.lengths, fetch(frames, "frames"), fetch(units, "units"))
+
+def _fetcher(data: TrainingSet, key: str, array: str) -> Callable[[], np.ndarray]:
+    return lambda: data.checkpoints[key][array]

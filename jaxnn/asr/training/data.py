@@ -29,6 +29,7 @@ class TrainingSet:
     store: Store  # Of the frames.
     checkpoints: Store  # Of the alignments that the stages make.
     left_out: Sequence[Result]  # The utterances that could not be used, each with its reason.
+    has_samples: bool = False  # Whether the store has those too.
 
     @property
     def clips(self) -> list[Clip]:
@@ -73,7 +74,11 @@ class TrainingSet:
     def whole_clips(self) -> list[Clip]:
         """The clips with their frames. Removing the gain from those again changes nothing."""
         pairs = zip(self.clips, self.frames(), strict=True)
-        return [clip._replace(spectrum=frames) for clip, frames in pairs]
+        clips = [clip._replace(spectrum=frames) for clip, frames in pairs]
+        if not self.has_samples:
+            return clips
+        sounds = chain.from_iterable(shard.samples(self.store) for shard in self.shards)
+        return [clip._replace(samples=sound) for clip, sound in zip(clips, sounds, strict=True)]
 
     def sized(self, recipe: Recipe | str) -> Recipe:
         return as_recipe(recipe).sized(self.hours, jax.device_count())
@@ -102,12 +107,15 @@ class Features:
     unusable: list[Unusable]
     frontend: Frontend
     store: Store
+    has_samples: bool
 
     @classmethod
-    def of(cls, utterances: Iterable[Utterance], frontend: Frontend, store: Store) -> "Features":
-        clips = clips_of(utterances, keep_samples=frontend.needs_samples)
-        cached = cache_features(map(filtering.short_enough, clips), frontend, store)
-        return cls(*cached, frontend, store)
+    def of(
+        cls, utterances: Iterable[Utterance], frontend: Frontend, store: Store, keep_samples: bool
+    ) -> "Features":
+        clips = clips_of(utterances, keep_samples=keep_samples or frontend.needs_samples)
+        cached = cache_features(map(filtering.short_enough, clips), frontend, store, keep_samples)
+        return cls(*cached, frontend, store, keep_samples)
 
     def completed(
         self, lexicon: Lexicon | None, seed: int, effort: float, on_progress: Progress
@@ -137,7 +145,9 @@ class Features:
         left_out = filtering.as_results(unusable)
         if not shards:
             raise filtering.nothing_usable(left_out)
-        return TrainingSet(shards, lexicon, self.frontend, self.store, checkpoints, left_out)
+        return TrainingSet(
+            shards, lexicon, self.frontend, self.store, checkpoints, left_out, self.has_samples
+        )
 
 
 def prepare(
@@ -147,9 +157,13 @@ def prepare(
     recipe: Recipe | str = "default",
     seed: int = 0,
     store: Store | None = None,
+    keep_samples: bool = False,
     on_progress: Progress = no_progress,
 ) -> TrainingSet:
-    """Compute features, and pronounce the transcripts. The arguments are those of `asr.train`."""
-    features = Features.of(utterances, Frontend(), {} if store is None else store)
+    """Compute features, and pronounce the transcripts. The arguments are those of `asr.train`.
+
+    `train_on_encoder` needs `keep_samples`.
+    """
+    features = Features.of(utterances, Frontend(), {} if store is None else store, keep_samples)
     lexicon = features.completed(lexicon, seed, as_recipe(recipe).effort, on_progress)
     return features.transcribed(lexicon, filtering.UNKNOWN_SHARE, features.store)

@@ -4,14 +4,23 @@ import heapq
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxnn.acoustic import Clip, Hybrid, Store, TiedStateModel, Unusable, clips_of
+from jaxnn.acoustic import (
+    AcousticModel,
+    Clip,
+    EncoderFrontend,
+    Hybrid,
+    Store,
+    TiedStateModel,
+    Unusable,
+    clips_of,
+)
 from jaxnn.acoustic.optimisation import OnRound
 from jaxnn.asr.decode.decoder import Decoder
 from jaxnn.asr.model import Model
@@ -56,12 +65,22 @@ def validation_clips(utterances: Iterable[Utterance], keep_samples: bool) -> lis
     return sorted((clip for *_, clip in kept), key=lambda clip: clip.number)
 
 
+class _Remembered(dict[int, np.ndarray]):
+    """Stands in for a front end, with the features that it gave for each clip's number."""
+
+    bank = EncoderFrontend.bank
+
+    def features(self, clips: Sequence[Clip]) -> list[np.ndarray]:
+        return [self[clip.number] for clip in clips]
+
+
 @dataclass(frozen=True, eq=False)
 class Validation:
     clips: Sequence[Clip]
     # The model that training starts from. Its alignments are the truth for frame accuracy, and
     # decoding uses its lexicon and n-gram. Without an n-gram there is no word error.
     start: Model
+    _encoded: dict[Any, "_Remembered"] = field(default_factory=dict)
 
     def frame_accuracy(self, model: Model) -> float | None:
         """The share of steps whose likeliest unit is the aligned one, before any adaptation."""
@@ -69,7 +88,9 @@ class Validation:
         if not clips:
             return None
         right = []
-        for one, units in zip(model.acoustic.emissions(clips, quick=True), alignments, strict=True):
+        for one, units in zip(
+            self._acoustic(model).emissions(clips, quick=True), alignments, strict=True
+        ):
             times = (np.arange(len(one.scores)) + 0.5) * one.frame_shift
             aligned = units.take((times / self.start.acoustic.frame_shift).astype(int), mode="clip")
             right.append((one.scores + one.log_priors).argmax(axis=1) == aligned)
@@ -78,9 +99,22 @@ class Validation:
     def word_error(self, model: Model) -> float | None:
         if not self.start.language_model:
             return None
-        texts = self._decoder.transcribe(model.acoustic.emissions(self.clips))
+        texts = self._decoder.transcribe(self._acoustic(model).emissions(self.clips))
         references = [clip.text or "" for clip in self.clips]
         return score(references, [text or "" for text in texts]).word_error
+
+    def _acoustic(self, model: Model) -> AcousticModel:
+        """A frozen encoder is run on the clips only once."""
+        acoustic: Any = model.acoustic
+        if not isinstance(frontend := acoustic.frontend, EncoderFrontend):
+            return acoustic
+        if frontend not in self._encoded:
+            numbers = [clip.number for clip in self.clips]
+            self._encoded.clear()
+            self._encoded[frontend] = _Remembered(
+                zip(numbers, frontend.features(self.clips), strict=True)
+            )
+        return replace(acoustic, frontend=self._encoded[frontend])
 
     @cached_property
     def _aligned(self) -> tuple[list[Clip], list[np.ndarray]]:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import nn
+from jaxnn import features, nn
 from jaxnn.acoustic import Examples, Framing, Hybrid, fit_hybrid
 from jaxnn.acoustic.gmm import Gmm
 from jaxnn.acoustic.hybrid import CHUNK_STEPS, build_network
@@ -48,9 +48,7 @@ def train_network(
     start = tied(model)
     hours = sum(int(one.lengths.sum()) for one in examples) * start.frame_shift / 3600
     recipe = as_recipe(recipe).sized(hours, jax.device_count())
-    hybrid = untrained(
-        recipe, network, start.frontend.bank.num_bins, start.topology.num_units, seed
-    )
+    hybrid = untrained(recipe, network, start.frontend.dim, start.topology.num_units, seed)
     hybrid = fit(hybrid, examples, recipe, seed, on_progress, **options)
     return with_network(model, recipe, hybrid)
 
@@ -59,7 +57,11 @@ def with_network(model: Model, recipe: Recipe, hybrid: Hybrid) -> Model:
     """`model` with a new scorer, which is interpolated with its GMM if the recipe says so."""
     start = tied(model)
     gmm = start.scorer if isinstance(start.scorer, Gmm) and not start.scorer.network else start.gmm
-    gmm, weight = (gmm, recipe.gmm_weight) if gmm and recipe.gmm_weight else (None, 0.0)
+    gmm, weight = (
+        (gmm, recipe.gmm_weight)
+        if gmm and recipe.gmm_weight and not recipe.encoder
+        else (None, 0.0)
+    )
     acoustic = replace(start, scorer=hybrid, gmm=gmm, gmm_weight=weight)
     return replace(model, acoustic=acoustic, calibration=None)  # It was the old scorer's.
 
@@ -84,6 +86,7 @@ def untrained(
     recipe: Recipe, make: NetworkMaker | None, dim: int, num_units: int, seed: int
 ) -> Hybrid:
     """The recipe's network, or the user's in its place, for frames of `dim` values."""
+    assert recipe.context is not None
     inputs = (2 * recipe.context + 1) * dim
     architecture = _architecture(recipe, inputs, num_units)
     network = own_network(make, inputs, num_units) if make else build_network(architecture)
@@ -120,7 +123,7 @@ def described(recipe: Recipe, make: NetworkMaker, dim: int, seed: int) -> tuple[
     """What a user's network computes, and its first parameters. A bad one is refused now."""
     hybrid = untrained(recipe.sized(1), make, dim, 100, seed)
     network = hybrid.network
-    probe = _probe(network, (2 * recipe.context + 1) * dim)
+    probe = _probe(network, (2 * hybrid.framing.context + 1) * dim)
     if recipe.scorer == "bottleneck" and not network.hidden:
         raise InputError("bottleneck features need a network that offers `hidden`")
     if network.apply_training:
@@ -152,7 +155,8 @@ def fit(
         batch_size=recipe.batch * _STRIDE // hybrid.stride,
         learning_rate=recipe.learning_rate,
         augmentation=recipe.augmentation,
-        noise=recipe.noise,
+        augment=features.mask if recipe.encoder else features.augment,
+        noise=0.0 if recipe.encoder else recipe.noise,  # An encoder has heard it already.
         mmi=recipe.mmi,
         seed=seed,
         on_progress=partial(on_progress, "Training the network"),

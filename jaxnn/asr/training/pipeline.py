@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 import jaxnn
-from jaxnn.acoustic import Clip, CtcModel, Examples, Frontend, Gmm, Hybrid, Store
+from jaxnn.acoustic import Clip, CtcModel, EncoderFrontend, Examples, Frontend, Gmm, Hybrid, Store
 from jaxnn.acoustic.gmm import observations
 from jaxnn.asr.graphs.words import SPN
 from jaxnn.asr.model import Model
@@ -18,16 +18,21 @@ from jaxnn.asr.training import ctc, held_out
 from jaxnn.asr.training.alignments import align, realign, tied, trained_here
 from jaxnn.asr.training.checkpoints import Checkpoints, digest, from_every_process
 from jaxnn.asr.training.data import Features, TrainingSet
+from jaxnn.asr.training.encoding import layers_of
 from jaxnn.asr.training.filtering import UNKNOWN_SHARE
 from jaxnn.asr.training.fine_tuning import fine_tuned
 from jaxnn.asr.training.gaussians import flat_start, tie_states
 from jaxnn.asr.training.monitor import Epoch, Monitor, Validation, validation_clips
 from jaxnn.asr.training.networks import NetworkMaker, described, train_network, with_network
+from jaxnn.asr.training.on_encoder import train_on_encoder
 from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.asr.training.transcripts import Transcripts
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.machine import release_memory
+from jaxnn.pretrained.encoders import Encoder
+
+_POOR_WORD_ERROR, _FEW_HOURS = 10.0, 100.0
 
 
 class Training(NamedTuple):
@@ -39,6 +44,13 @@ class Training(NamedTuple):
     held_out: Score | None = None  # On speech that the network did not train on, if any.
     history: Sequence[Epoch] = ()
 
+    @property
+    def would_gain_from_encoder(self) -> bool:
+        """Whether the model has none, has heard little speech, and makes many errors."""
+        plain = isinstance(trained_here(self.model).frontend, Frontend)
+        poor = self.held_out is not None and self.held_out.word_error > _POOR_WORD_ERROR
+        return plain and poor and self.hours < _FEW_HOURS
+
 
 def train(
     utterances: Iterable[Utterance],
@@ -46,6 +58,7 @@ def train(
     *,
     recipe: Recipe | str = "default",
     network: NetworkMaker | None = None,
+    encoder: Encoder | None = None,
     init: Model | None = None,
     valid: Iterable[Utterance] | None = None,
     seed: int = 0,
@@ -57,6 +70,7 @@ def train(
 
     Args:
         network: Replaces the recipe's own network, and is run on the recipe's windows.
+        encoder: From `io.load_encoder`. Its hidden layers are the network's input.
         init: A model to fine-tune. It keeps its phones, units and kind, and `lexicon` adds to its
             words.
         valid: Speech on which to measure the network as it trains, in place of the share that is
@@ -72,15 +86,19 @@ def train(
         raise InputError("a GMM or a model to fine-tune has no use for another network")
     init = init and init.with_lexicon(lexicon)
     frontend = trained_here(init).frontend if init else Frontend()
+    recipe = _with_encoder(recipe, encoder, init)
+    if not isinstance(frontend, Frontend):
+        frontend = Frontend()
     has_network = isinstance(trained_here(init).scorer, Hybrid) if init else recipe.scorer != "gmm"
     if valid is not None and not has_network:
         raise InputError("validation follows a network's training, and this run trains only a GMM")
-    watched = [] if valid is None else validation_clips(valid, frontend.needs_samples)
+    needs_samples = frontend.needs_samples or bool(recipe.encoder)
+    watched = [] if valid is None else validation_clips(valid, needs_samples)
     own = network and described(recipe, network, frontend.bank.num_bins, seed)
-    features = Features.of(utterances, frontend, store)
+    features = Features.of(utterances, frontend, store, keep_samples=bool(recipe.encoder))
     keys = [[shard.key for shard in share] for share in features.shares]
     identity = digest(
-        jaxnn.__version__, keys, init or lexicon, recipe, own, seed, jax.device_count()
+        jaxnn.__version__, keys, init or lexicon, recipe, own, encoder, seed, jax.device_count()
     )
     checkpoints = Checkpoints(store, identity)
     resuming = "gaussians" in checkpoints
@@ -112,6 +130,18 @@ def train(
             options = recipe, seed, on_progress, monitor
             if isinstance(model.acoustic, CtcModel):
                 model = ctc.trained(data.only(~held), model, *options)
+            elif encoder:
+                model = train_on_encoder(
+                    data,
+                    model,
+                    encoder,
+                    recipe=recipe,
+                    network=network,
+                    held=held,
+                    seed=seed,
+                    on_progress=on_progress,
+                    monitor=monitor,
+                ).model
             else:
                 model = _with_network(data, held, model, network, *options)
         on_progress("Calibrating confidences", 0, 0)
@@ -119,6 +149,23 @@ def train(
     score = None if recipe.scorer == "gmm" else score  # Gaussians train on all of the speech.
     left_out, history = list(data.left_out), monitor.history
     return Training(model, left_out, data.hours, data.unknown_words, unheard, score, history)
+
+
+def _with_encoder(recipe: Recipe, encoder: Encoder | None, init: Model | None) -> Recipe:
+    """The recipe, naming the encoder that this run uses, if any."""
+    if init:
+        frontend = trained_here(init).frontend
+        own = frontend.encoder if isinstance(frontend, EncoderFrontend) else None
+        if encoder and not (own and encoder.up_to(own.depth).sha256 == own.sha256):
+            raise InputError("a model to fine-tune keeps its own front end, so name no encoder")
+        encoder = own
+    elif encoder and recipe.tuned_layers > (run := layers_of(encoder, recipe.encoder_layer)[-1]):
+        raise InputError(f"the recipe tunes {recipe.tuned_layers} layers, but only {run} are run")
+    if recipe.encoder and not encoder:
+        raise InputError(f"the recipe needs `encoder=io.load_encoder({recipe.encoder!r})`")
+    if not encoder and (recipe.encoder_layer or recipe.copies or recipe.tuned_layers):
+        raise InputError("the recipe's encoder_layer, copies and tuned_layers need an encoder")
+    return replace(recipe, encoder=encoder.name) if encoder else recipe
 
 
 def _gaussians(data: TrainingSet, recipe: Recipe, on_progress: Progress) -> Model:
@@ -155,7 +202,7 @@ def _with_network(
     examples = align(data, first, on_progress=on_progress)
 
     def realigned(hybrid: Hybrid) -> list[Examples]:
-        return held_out.without(realign(data, first, hybrid, on_progress), held)
+        return held_out.without(realign(data, examples, first, hybrid, on_progress), held)
 
     model = train_network(
         held_out.without(examples, held),

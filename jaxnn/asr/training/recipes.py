@@ -19,6 +19,17 @@ _MOST = {
     "augmentation": 3,
     "noise": 1,
     "dropout": 0.9,
+    "copies": 20,
+}
+_MAY_BE_ZERO = {
+    "context",
+    "augmentation",
+    "noise",
+    "dropout",
+    "mmi",
+    "gmm_weight",
+    "copies",
+    "tuned_layers",
 }
 
 
@@ -32,24 +43,29 @@ class Recipe:
     network: Literal["tdnn", "mlp", "lstm", "conformer"] = "tdnn"
     triphones: bool = True
     adaptation: bool = True
-    realignment: bool = False
+    realignment: bool | None = None  # Halfway through. By default, only on an encoder.
     effort: float = 1.0  # Multiplies the network's training time, through the sizes left as None.
     units: int | None = None  # Tied states.
     gaussians: int | None = None  # For each unit, rounded down to a power of two.
     width: int | None = None
     depth: int | None = None  # Hidden layers; for the TDNN, those that splice.
-    context: int = 3  # Frames on each side of a window's centre.
+    context: int | None = None  # Frames on each side of a window's centre.
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
     epochs: int | None = None
     batch: int | None = None  # Chunks of 1.44 s.
     learning_rate: float = 7e-3
     augmentation: float = 1.0
     noise: float = 0.0  # The share of chunks that get reverberation, and likewise noise.
-    dropout: float = 0.0
+    dropout: float | None = None
     mmi: float = 2.0  # The weight of the MMI loss beside cross-entropy.
     gmm_weight: float = 0.25  # Of the GMM's scores, interpolated with the scorer's in decoding.
     acoustic_scale: float = 0.11
     word_weight: float = -1.0
+    # A pretrained model, by its folder or hub id, whose hidden layers are the network's input.
+    encoder: str | None = None
+    encoder_layer: int | None = None  # The last one that is run.
+    copies: int | None = None  # Of the speech, at other speeds, that the encoder also hears.
+    tuned_layers: int = 0  # The encoder's top layers that are fine-tuned in the end.
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(Recipe).items():
@@ -58,6 +74,8 @@ class Recipe:
                 raise InputError(f"the recipe's {name} must be {problem}, not {value!r}")
         if self.network in ("lstm", "conformer") and (self.width or 0) % 4:
             raise InputError(f"the recipe's width must be a multiple of 4, not {self.width}")
+        if self.encoder and self.scorer != "network":
+            raise InputError(f"an encoder goes with the scorer 'network', not with {self.scorer!r}")
 
     def overridden(self, /, **settings: Any) -> "Recipe":
         known = [field.name for field in fields(self)]
@@ -74,15 +92,34 @@ class Recipe:
         # A layer of an LSTM or a Conformer has many more weights than a TDNN's of its width.
         width, depth = {"lstm": (176, 2.2), "conformer": (112, 2.2)}.get(self.network, (176, 3.3))
         passes = self.effort**0.65 * (_CTC_PASSES if self.scorer == "ctc" else 1)
+        batch = max(grown(26, 0.54, 8, 256, 2), 8 * devices)
+        usual: dict[str, Any] = {
+            "units": grown(700, 0.5, 100, 6000),
+            "gaussians": 8 if self.scorer == "gmm" else 4,
+            "width": grown(width * self.effort**0.2, 0.3, 96, 768, 32),
+            "depth": grown(depth, 0.25, round(depth), 8),
+            "epochs": max(1, round(passes * grown(30, -0.25, 3, 20))),
+            "batch": devices * -(-batch // devices),
+            "context": 3,
+            "dropout": 0.0,
+            "realignment": False,
+        }
+        if self.encoder:  # Its features need a shallower network, and fewer passes.
+            copies = grown(1.4, -1, 0, 4) if self.copies is None else self.copies
+            heard = (1 + copies) ** -0.75 * passes * grown(11, -0.35, 2, 20)
+            usual |= {
+                "copies": copies,
+                "epochs": max(2, round(heard)),
+                "depth": min(3, usual["depth"]),
+            }
+            usual |= {
+                "width": max(192, usual["width"]),
+                "context": 1,
+                "dropout": 0.1,
+                "realignment": True,
+            }
         return replace(
-            self,
-            units=self.units or grown(700, 0.5, 100, 6000),
-            gaussians=self.gaussians or (8 if self.scorer == "gmm" else 4),
-            width=self.width or grown(width * self.effort**0.2, 0.3, 96, 768, 32),
-            depth=self.depth or grown(depth, 0.25, round(depth), 8),
-            epochs=self.epochs or max(1, round(passes * grown(30, -0.25, 3, 20))),
-            batch=self.batch
-            or devices * -(-max(grown(26, 0.54, 8, 256, 2), 8 * devices) // devices),
+            self, **{key: one for key, one in usual.items() if getattr(self, key) is None}
         )
 
 
@@ -91,16 +128,18 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
     options = get_args(kind)
     if options and isinstance(options[0], str):
         return None if value in options else f"one of {', '.join(options)}"
+    if type(None) in options:
+        return None if value is None else _problem(name, options[0], value)
     if kind is bool:
         return None if isinstance(value, bool) else "true or false"
-    if value is None and type(None) in options:
-        return None
+    if kind is str:
+        return None if isinstance(value, str) and value else "a name"
     numeric = isinstance(value, Real if kind is float else Integral) and not isinstance(value, bool)
     if not numeric or not abs(value) < 2**31:
         return "a number" if kind is float else "a whole number"
     if value > (most := _MOST.get(name, np.inf)):
         return f"at most {most:,}"
-    if name in ("context", "augmentation", "noise", "dropout", "mmi", "gmm_weight"):
+    if name in _MAY_BE_ZERO:
         return None if value >= 0 else "0 or more"
     return None if value > 0 or name == "word_weight" else "above 0"
 

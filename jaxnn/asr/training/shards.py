@@ -14,6 +14,7 @@ from jaxnn.asr.training.checkpoints import digest, from_every_process
 from jaxnn.errors import InputError
 
 FRAMES = "frames-"  # Begins each shard's key.
+_SAMPLES = "-samples"  # Ends the key of its samples.
 _SHARD_SECONDS = 5 * 60.0
 _SORTED_SECONDS = 24 * _SHARD_SECONDS  # A speaker's clips meet if they come within this span.
 
@@ -34,9 +35,16 @@ class Shard(NamedTuple):
         arrays = store[self.key]
         return [arrays[str(clip.number)].astype(np.float32) for clip in self.clips]
 
+    def samples(self, store: Store) -> list[np.ndarray]:
+        """Each clip's samples, if they were kept."""
+        if f"{self.key}{_SAMPLES}" not in store:
+            raise InputError("an encoder needs the samples: call `prepare` with `keep_samples`")
+        arrays = store[f"{self.key}{_SAMPLES}"]
+        return [arrays[str(clip.number)].astype(np.float32) for clip in self.clips]
+
 
 def cache_features(
-    outcomes: Iterable[Clip | Unusable], frontend: Frontend, store: Store
+    outcomes: Iterable[Clip | Unusable], frontend: Frontend, store: Store, keep_samples: bool
 ) -> tuple[list[list[Shard]], list[Unusable]]:
     """Put this process's clips in the store. Returns each process's shards, and what was left."""
     unusable, catalogue = [], []
@@ -47,14 +55,17 @@ def cache_features(
                 unusable.append(one)
             else:
                 frames = frontend.remove_gain(one).astype(np.float16)
-                yield one._replace(spectrum=frames, samples=None)
+                sound = np.asarray(one.samples, np.float16) if keep_samples else None
+                yield one._replace(spectrum=frames, samples=sound)
 
     for group in _groups(cached()):
         arrays = {str(clip.number): clip.spectrum for clip in group}
-        labels = [clip._asdict() | {"spectrum": len(clip.spectrum)} for clip in group]
+        labels = [c._asdict() | {"spectrum": len(c.spectrum), "samples": None} for c in group]
         key = f"{FRAMES}{digest(labels, arrays)}"
         if key not in store:
             store[key] = arrays
+        if keep_samples and f"{key}{_SAMPLES}" not in store:
+            store[f"{key}{_SAMPLES}"] = {str(clip.number): clip.samples for clip in group}
         catalogue.append([key, labels])
     shares = [
         [Shard(key, [_hollow(key, label) for label in labels]) for key, labels in json.loads(text)]

@@ -1,0 +1,136 @@
+"""The encoder stage: its output is computed once for each shard and perturbed copy, and kept."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax
+import numpy as np
+
+from jaxnn.acoustic import Clip, EncoderFrontend, Examples
+from jaxnn.acoustic.encoder_frontend import as_frames, joined_states
+from jaxnn.acoustic.examples import sample
+from jaxnn.asr.results import Progress, no_progress
+from jaxnn.asr.training.checkpoints import from_every_process
+from jaxnn.asr.training.data import TrainingSet
+from jaxnn.asr.training.shards import Shard
+from jaxnn.errors import InputError
+from jaxnn.features import perturb
+from jaxnn.pretrained.encoders import Encoder
+
+_DEPTHS = 1 / 2, 2 / 3, 5 / 6  # Of the layers that are read. docs/figures.md compares others.
+_DIM = 384
+_PCA_FRAMES = 60_000
+_SPEED_RANGE = 0.12
+
+
+def layers_of(encoder: Encoder, last: int | None = None) -> tuple[int, ...]:
+    """The layers to read, which may be made to end at `last`."""
+    if last and last > encoder.depth:
+        raise InputError(f"{encoder.name} has {encoder.depth} layers, so it has no layer {last}")
+    top = last or round(_DEPTHS[-1] * encoder.depth)
+    return tuple(sorted({max(1, round(top * depth / _DEPTHS[-1])) for depth in _DEPTHS}))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A corpus as an encoder hears it. Copy 0 is the speech as it was recorded."""
+
+    data: TrainingSet
+    frontend: EncoderFrontend
+    copies: int = 0  # Beside copy 0. Each clip of each has a speed of its own.
+    noise: float = 0.0  # The share of a copy's clips that get reverberation, and likewise noise.
+    noises: Sequence[np.ndarray] = ()  # Recordings of noise, at 16 kHz.
+    seed: int = 0
+    ready: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)  # Clips of copy 0.
+
+    def compute(self, on_progress: Progress = no_progress) -> "Encoded":
+        """Put whatever is missing among the checkpoints."""
+        every = [(shard, copy) for shard in self.data.shards for copy in range(self.copies + 1)]
+        own = every[jax.process_index() :: jax.process_count()]
+        left = [pair for pair in own if _key(*pair) not in self.data.checkpoints]
+        for done, (shard, copy) in enumerate(left):
+            on_progress("Running the encoder", done, len(left))
+            self.data.checkpoints[_key(shard, copy)] = dict(self._steps(shard, copy))
+        from_every_process()
+        return self
+
+    def examples(self, aligned: Sequence[Examples], copy: int = 0) -> list[Examples]:
+        """One copy's frames, with the units that `aligned` has for each shard."""
+        pairs = zip(self.data.shards, aligned, strict=True)
+        return [self._examples(shard, one, copy) for shard, one in pairs]
+
+    def _examples(self, shard: Shard, aligned: Examples, copy: int) -> Examples:
+        speeds = [self._changes(shard, clip, copy)[0] for clip in shard.clips]
+        lengths = np.round(shard.lengths / speeds).astype(int)
+
+        def frames() -> np.ndarray:
+            kept = self.data.checkpoints[_key(shard, copy)]
+            steps = [kept[str(clip.number)] for clip in shard.clips]
+            return np.concatenate(list(map(as_frames, steps, lengths)))[:, None]
+
+        def units() -> np.ndarray:
+            own = aligned.split(aligned.units())
+            return np.concatenate(list(map(_stretched, own, lengths)))
+
+        return Examples(lengths, frames, units)
+
+    def _steps(self, shard: Shard, copy: int) -> Iterator[tuple[str, np.ndarray]]:
+        recordings = {}
+        for clip, samples in zip(shard.clips, shard.samples(self.data.store), strict=True):
+            if copy:
+                speed, random = self._changes(shard, clip, copy)
+                samples = perturb.at_speed(samples, speed)
+                samples = perturb.degraded(random, samples, self.noise, self.noises)
+            elif (shard.key, clip.number) in self.ready:
+                yield str(clip.number), self.ready.pop((shard.key, clip.number))
+                continue
+            recordings[str(clip.number)] = samples
+        every = self.frontend.steps(list(recordings.values()))
+        yield from zip(recordings, map(partial(np.asarray, dtype=np.float16), every), strict=True)
+
+    def _changes(self, shard: Shard, clip: Clip, copy: int) -> tuple[float, np.random.Generator]:
+        """A clip's speed in one copy, and the source of its other changes."""
+        random = np.random.default_rng([self.seed, copy, clip.number, *shard.key.encode()])
+        return float(np.exp(bool(copy) * _SPEED_RANGE * random.uniform(-1, 1))), random
+
+
+def fit_frontend(
+    data: TrainingSet, encoder: Encoder, layers: tuple[int, ...]
+) -> tuple[EncoderFrontend, dict[tuple[str, int], np.ndarray]]:
+    """The front end, with the principal axes of some minutes, and the features of those clips."""
+    encoder, ready = encoder.up_to(layers[-1]), {}
+    fitting = "projection" not in data.checkpoints and jax.process_index() == 0
+    if fitting:
+        chosen = np.zeros(len(data.clips), bool)
+        chosen[sample([len(clip.spectrum) for clip in data.clips], _PCA_FRAMES)] = True
+        shards = data.only(chosen).shards
+        recordings = [sound for shard in shards for sound in shard.samples(data.store)]
+        states = list(joined_states(encoder, layers, recordings))
+        data.checkpoints["projection"] = {"matrix": _projection(states)}
+    from_every_process()
+    frontend = EncoderFrontend(data.checkpoints["projection"]["matrix"], encoder, layers)
+    if fitting:
+        names = [(shard.key, clip.number) for shard in shards for clip in shard.clips]
+        features = (frontend.project(rows).astype(np.float16) for rows in states)
+        ready = dict(zip(names, features, strict=True))
+    return frontend, ready
+
+
+def _projection(states: Sequence[np.ndarray]) -> np.ndarray:
+    """Onto the principal axes, halfway whitened, so that the weak ones count but do not drown."""
+    rows = np.concatenate(states)
+    mean = rows.mean(axis=0)
+    rows -= mean
+    variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+    deviations = np.sqrt(np.maximum(variances[::-1][:_DIM], 1e-6))
+    matrix = axes[:, ::-1][:, :_DIM] / np.sqrt(deviations * deviations.mean())
+    return np.vstack([matrix, -mean @ matrix]).astype(np.float32)
+
+
+def _stretched(units: np.ndarray, length: int) -> np.ndarray:
+    return units[((np.arange(length) + 0.5) * len(units) / length).astype(int)]
+
+
+def _key(shard: Shard, copy: int) -> str:
+    return f"encoded-{copy}-{shard.key}"

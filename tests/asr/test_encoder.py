@@ -1,0 +1,154 @@
+"""Training on a frozen encoder, and the models that it gives."""
+
+import os
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from jaxnn import asr, io, jobs, nn
+from jaxnn.asr import training
+from jaxnn.asr.training.encoding import Encoded, fit_frontend, layers_of
+from jaxnn.errors import InputError
+from jaxnn.features import perturb
+from jaxnn.pretrained import wav2vec2, whisper
+from jaxnn.pretrained.encoders import Encoder
+
+WHISPER = whisper.Config(20, 32, 32, 2, 3, 1, vocabulary=4, max_steps=200, max_tokens=4)
+WAV2VEC2 = wav2vec2.Config((8,) * 7, width=16, inner=16, heads=2, layers=3, position_groups=2)
+
+
+def random_encoder(config):
+    import jax
+
+    module = whisper if config is WHISPER else wav2vec2
+    params = jax.device_get(module.network(config).init(jax.random.key(0)))
+    return Encoder(config, params.get("encoder", params), "random")
+
+
+@pytest.fixture(scope="module")
+def recipe(tones):
+    return replace(tones.recipe, epochs=6, copies=1)
+
+
+@pytest.fixture(scope="module")
+def on_encoder(tones, recipe):
+    speech, valid = tones.corpus(60, seed=1), tones.corpus(4, seed=5)
+    encoder = random_encoder(WHISPER)
+    return asr.train(speech, tones.lexicon, recipe=recipe, encoder=encoder, valid=valid)
+
+
+@pytest.mark.parametrize("config", [WHISPER, WAV2VEC2], ids=["whisper", "wav2vec2"])
+def test_the_fast_layers_agree_with_the_plain_network(config):
+    encoder = random_encoder(config)
+    samples = np.random.default_rng(0).normal(size=9000).astype(np.float32) / 10
+    if config is WHISPER:
+        frames = whisper.log_mel(np.pad(samples, (0, 53 * 320 - 9000)), 20)[None]
+        inputs = nn.Padded(frames, np.array([106]))
+        expected = whisper.encode(config, {"encoder": encoder.params}, inputs, 2)
+    else:
+        inputs = nn.Padded(samples[None], np.array([9000]))
+        expected = wav2vec2.hidden_states(config, encoder.params, inputs, 2)
+    (rows,) = encoder.up_to(2).run([samples], lambda states: states[-1])
+    assert rows.shape == (27, config.width)
+    assert np.linalg.norm(rows - expected[2][0, :27]) < 0.05 * np.linalg.norm(rows)
+
+
+@pytest.mark.parametrize("count", [0, 300, 56_000, 56_500, 200_001])
+def test_a_recording_of_any_length_has_a_row_for_each_step(count):
+    (rows,) = random_encoder(WHISPER).run([np.zeros(count, np.float32)], lambda states: states[0])
+    assert len(rows) == max(1, (count - 80) // 320)
+
+
+def test_a_model_on_an_encoder_decodes_aligns_and_exports(tones, on_encoder):
+    model = on_encoder.model
+    assert model.acoustic.frontend.encoder.depth == 2 and on_encoder.history[-1].word_error == 0
+    assert tones.word_error(model) == 0
+    utterance, times = tones.say(["saw", "easy", "ace"] * 4, seed=7)  # Longer than a window.
+    (result,) = asr.Aligner(model).align([utterance])
+    np.testing.assert_allclose([word[1:3] for word in result.words], times, atol=0.03)
+    ((_, posteriors),) = asr.extract([utterance], model, what="posteriors")
+    np.testing.assert_allclose(posteriors.sum(axis=1), 1, atol=1e-3)
+    with pytest.raises(InputError, match="stream"):
+        asr.Recognizer(model).stream(16000)
+
+
+def test_it_can_be_fine_tuned(tones, recipe, on_encoder):
+    tuned = asr.train(tones.corpus(20, seed=3), init=on_encoder.model, recipe=recipe).model
+    before, after = (one.acoustic.scorer.params[0]["weights"] for one in (on_encoder.model, tuned))
+    assert not np.array_equal(before, after) and tones.word_error(tuned) == 0
+
+
+def test_an_embedded_encoder_needs_no_other_file(tones, on_encoder, tmp_path):
+    io.save_model(tmp_path / "whole.model", on_encoder.model, embed_encoder=True)
+    assert tones.word_error(io.load_model(tmp_path / "whole.model")) == 0
+
+
+def test_the_file_names_its_encoder_and_refuses_another(tones, folder, whisper_folder, tmp_path):
+    path, moved = tmp_path / "small.model", tmp_path / "moved"
+    recipe = replace(tones.recipe, epochs=1, copies=0, encoder=str(whisper_folder))
+    trained = jobs.train(folder, path, recipe=recipe, history=False).model.acoustic.frontend
+    assert not any(name.startswith("encoder/weights") for name in load_file(path))
+    assert io.load_model(path).acoustic.frontend.encoder.sha256 == trained.encoder.sha256
+    shutil.move(whisper_folder, moved)
+    with pytest.raises(InputError, match="its encoder cannot be read"):
+        io.load_model(path)
+    assert io.load_model(path, encoder=moved).acoustic.frontend.layers == trained.layers
+    weights = load_file(moved / "model.safetensors")
+    weights["model.encoder.conv1.bias"] = weights["model.encoder.conv1.bias"] + 1e-3
+    save_file(weights, moved / "model.safetensors")
+    with pytest.raises(InputError, match="not the encoder that it was trained on"):
+        io.load_model(path, encoder=moved)
+
+
+def test_the_encoder_hears_each_copy_once_and_copies_keep_their_labels(tones, model, monkeypatch):
+    heard, run = [], Encoder.run
+    monkeypatch.setattr(Encoder, "run", lambda *a: heard.extend(a[1]) or run(*a))
+    data = training.prepare(tones.corpus(6, seed=1), tones.lexicon, keep_samples=True)
+    frontend, ready = fit_frontend(data, random_encoder(WHISPER), (1, 2))
+    encoded = Encoded(data, frontend, 2, ready=ready).compute().compute()
+    assert len(heard) == 18
+    aligned = training.align(data, model)
+    (plain,), (copy,) = encoded.examples(aligned), encoded.examples(aligned, 2)
+    assert len(copy.frames()) == len(copy.units()) != len(plain.units())
+    for one, other in zip(plain.alignments(), copy.alignments(), strict=True):
+        times = np.linspace(0, 1, 500, endpoint=False)
+        same = one[(times * len(one)).astype(int)] == other[(times * len(other)).astype(int)]
+        assert same.mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"scorer": "gmm"}, "scorer 'network'"),
+        ({"encoder_layer": 4}, "no layer 4"),
+        ({"tuned_layers": 3}, "only 2 are run"),
+    ],
+)
+def test_a_recipe_that_does_not_fit_the_encoder_is_refused_at_once(settings, message):
+    with pytest.raises(InputError, match=message):
+        asr.train([], recipe=asr.Recipe(**settings), encoder=random_encoder(WHISPER))
+
+
+def test_settings_for_an_encoder_need_one():
+    for settings in {"copies": 2}, {"encoder": "openai/whisper-base"}:
+        with pytest.raises(InputError, match="encoder"):
+            asr.train([], recipe=asr.Recipe(**settings))
+
+
+def test_added_noise_is_between_5_and_30_db_under_the_speech(monkeypatch):
+    monkeypatch.setattr(perturb, "_reverberant", lambda _, samples: samples)
+    monkeypatch.setattr(perturb.soxr, "resample", lambda samples, *_: samples)
+    random = np.random.default_rng(0)
+    speech, hum = np.sin(np.arange(8000, dtype="f")), np.cos(np.arange(999, dtype="f") / 9)
+    added = [perturb.degraded(random, speech, 1.0, [hum]) - speech for _ in range(40)]
+    ratios = 20 * np.log10(speech.std() / np.std(added, axis=1))
+    assert 4.9 < ratios.min() < 10 and 25 < ratios.max() < 30.1
+
+
+@pytest.mark.skipif(not os.environ.get("JAXNN_DOWNLOADS"), reason="set JAXNN_DOWNLOADS=1")
+def test_an_encoder_from_the_hub_has_its_revision():
+    encoder = io.load_encoder("openai/whisper-tiny")
+    assert len(encoder.revision) == 40 and layers_of(encoder) == (2, 3)
