@@ -30,7 +30,7 @@ def random_encoder(config):
 
 @pytest.fixture(scope="module")
 def recipe(tones):
-    return replace(tones.recipe, epochs=6, copies=1)
+    return replace(tones.recipe, epochs=16, copies=1)
 
 
 @pytest.fixture(scope="module")
