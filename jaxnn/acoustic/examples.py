@@ -15,6 +15,7 @@ from jaxnn.nn.devices import Devices
 from jaxnn.streams import ahead
 
 FRAMES_IN_MEMORY = 2_200_000  # About six hours.
+_BLOCK_BYTES = 2**29  # So a block has fewer frames if they are an encoder's, which are wide.
 
 
 class Examples(NamedTuple):
@@ -23,6 +24,7 @@ class Examples(NamedTuple):
     lengths: np.ndarray  # [utterances]
     frames: Callable[[], np.ndarray]  # [frames, versions, dim]: plain first, and adapted last.
     units: Callable[[], np.ndarray]  # [frames]
+    soft: Callable[[], np.ndarray] | None = None  # [frames, draws] from a teacher's posteriors.
 
     @classmethod
     def of(cls, frames: np.ndarray, units: np.ndarray) -> "Examples":
@@ -32,7 +34,8 @@ class Examples(NamedTuple):
     def only(self, kept: np.ndarray) -> "Examples":
         """Those utterances that `kept` marks."""
         rows = slice(None) if kept.all() else kept.repeat(self.lengths)
-        return Examples(self.lengths[kept], lambda: self.frames()[rows], lambda: self.units()[rows])
+        parts: list[Any] = [one and (lambda one=one: one()[rows]) for one in self[1:]]
+        return Examples(self.lengths[kept], *parts)
 
     def sequences(self) -> list[np.ndarray]:
         """The adapted frames of each utterance."""
@@ -62,6 +65,7 @@ class Block(NamedTuple):
     frames: Any  # [frames, versions, dim]
     units: Any  # [frames]: -1 in the margins.
     utterances: Any  # [frames]: a number that changes where an utterance's margin begins.
+    soft: Any = None  # [frames, draws]
 
 
 class Rounds:
@@ -76,7 +80,10 @@ class Rounds:
         self.sizes = np.array([(shard.lengths + 2 * margin).sum() for shard in shards])
         self.row = shards[0].frames().shape[1:]
         share = -(-int(self.sizes.sum()) // jax.process_count())
-        self.rounds_per_epoch = -(-share // FRAMES_IN_MEMORY)
+        self.draws = shards[0].soft().shape[1] if shards[0].soft else 0
+        self.frame_bytes = 2 * (math.prod(self.row) + self.draws) + 8
+        most = min(FRAMES_IN_MEMORY, _BLOCK_BYTES // self.frame_bytes)
+        self.rounds_per_epoch = -(-share // most)
         self.size = -(-share // self.rounds_per_epoch)
 
     def read_ahead(
@@ -87,7 +94,7 @@ class Rounds:
         An accelerator would wait for the host to lay out each block. So if it has room, it keeps
         the blocks of the first epoch, and they serve for all.
         """
-        devices, size = Devices.visible(), self.size * (2 * math.prod(self.row) + 8)
+        devices, size = Devices.visible(), self.size * self.frame_bytes
         if devices.processes > 1 or not devices.has_room_for(size * self.rounds_per_epoch):
             return self._stream(rounds, convert)
         places = [number % self.rounds_per_epoch for number in rounds]
@@ -111,6 +118,7 @@ class Rounds:
             aligned_empty((self.size, *self.row), np.float16),
             np.full(self.size, -1, np.int32),
         )
+        soft = np.zeros((self.size, self.draws), np.int16)
         lengths = np.concatenate([self.shards[index].lengths for index in order]) + 2 * self.margin
         bounds = np.clip(np.append(0, lengths.cumsum()) - first, 0, self.size)
         utterances = np.arange(len(bounds), dtype=np.int32).repeat(
@@ -126,4 +134,7 @@ class Rounds:
                 inside = slice(max(0, -start), self.size - start)
                 frames[max(0, start) : end] = rows[inside]
                 units[max(0, start) : end] = np.concatenate(labels)[inside]
-        return Block(frames, units, utterances)
+                if shard.soft:
+                    draws = [repeat_edges(one, margin, margin) for one in shard.split(shard.soft())]
+                    soft[max(0, start) : end] = np.concatenate(draws)[inside]
+        return Block(frames, units, utterances, soft if self.draws else None)

@@ -52,6 +52,7 @@ def fit_hybrid(
     Halfway through, `realign` gives new alignments and the MMI loss joins in with the weight `mmi`.
     Where the examples have adapted frames, the network learns to read those, the plain ones and all
     between. Its state goes to `checkpoints` after each block, and one that is there is resumed.
+    Soft targets, if the examples have any, weigh as much as the aligned units.
     `noise` and `noises` are the arguments of `features.degrade`.
     """
     framing, num_units = hybrid.framing, len(hybrid.log_priors)
@@ -104,11 +105,16 @@ def fit_hybrid(
 
 
 def _with_mmi(
-    loss: Loss, mmi: float, logits: jax.Array, targets: tuple[jax.Array, Denominator | None]
+    loss: Loss,
+    mmi: float,
+    logits: jax.Array,
+    targets: tuple[jax.Array, jax.Array | None, Denominator | None],
 ) -> jax.Array:
-    units, denominator = targets
+    units, soft, denominator = targets
     logits = cropped(logits, CHUNK_STEPS)
     losses = loss(logits, jnp.maximum(units, 0))
+    if soft is not None:
+        losses = (losses + jax.vmap(loss, (None, 2))(logits, soft).mean(axis=0)) / 2
     if denominator is None or not mmi:
         return losses
     return losses + mmi * denominator.loss(logits, units)[:, None] / CHUNK_STEPS
@@ -136,14 +142,14 @@ class _Chunks:
         assert key is not None
         block, denominator, noises = shared
         keys = jax.random.split(key, len(starts))
-        values, lengths, units = jax.vmap(partial(self._chunk, block, noises))(starts, keys)
+        values, lengths, units, soft = jax.vmap(partial(self._chunk, block, noises))(starts, keys)
         inputs = nn.Padded(values, lengths) if self.takes_lengths else values
-        return inputs, (units, denominator), units >= 0
+        return inputs, (units, soft, denominator), units >= 0
 
     def _chunk(
         self, block: Block, noises: jax.Array | None, start: jax.Array, key: jax.Array
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The network's input, how many of its steps are real, and the unit of each output."""
+    ) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array | None]:
+        """The network's input, how many of its steps are real, and each output's targets."""
         context, stride, margin, _ = self.framing
         centres, length = self.framing.centres(CHUNK_STEPS), CHUNK_STEPS * stride
         timing_key, sound_key, room_key = jax.random.split(key, 3)
@@ -166,4 +172,5 @@ class _Chunks:
         outputs = centres[margin : margin + CHUNK_STEPS]
         units = jnp.where(outputs < real, block.units[rows[outputs]], -1)
         steps = jnp.maximum(1, jnp.sum(centres < real))
-        return features.windows(chunk, centres, context), steps, units
+        soft = None if block.soft is None else block.soft[rows[outputs]].astype(jnp.int32)
+        return features.windows(chunk, centres, context), steps, units, soft

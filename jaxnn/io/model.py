@@ -59,7 +59,7 @@ def save_model(
 ) -> None:
     """Write a model atomically.
 
-    With `half`, network weights, projections and mixtures are rounded to float16 in the file.
+    With `half`, weights, projections and mixtures are rounded to float16, and the n-gram is packed.
     With `embed_encoder`, the file holds any pretrained encoder, and so needs no other.
     """
     acoustic, refiner = model.acoustic, model.refiner
@@ -67,7 +67,7 @@ def save_model(
     if not (is_known and isinstance(acoustic, TiedStateModel | CtcModel)):
         raise InputError("only a model that `train` made can be saved")
     arrays, settings = _scorer_parts(acoustic.scorer)
-    arrays["ngram"] = model.language_model and model.language_model.to_arrays()
+    arrays["ngram"] = model.language_model and model.language_model.to_arrays(packed=half)
     settings |= {
         "acoustic_scale": acoustic.scale,
         "word_weight": model.word_weight,
