@@ -1,14 +1,16 @@
 """Logistic regression from the evidence for a word to the chance that it is right."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.language.text.scoring import compare
 
-# What a search gives for each word, in order. Stored models have a weight for each.
+# What a search gives for each word, in order. Stored models have a weight for each, so new kinds
+# go at the end.
 EVIDENCE = (
     "the log odds of its posterior in the lattice",
     "the log of the number of likely words at its time",
@@ -19,8 +21,17 @@ EVIDENCE = (
     "the mean score of all the utterance's words",
     "the log of its number of phones",
     "the log of its phones' mean duration",
+    "its worst phone's mean score, less that of the best unit in each frame",
+    "the mean score of the best unit in its frames",
+    "the log of the number of all the lattice's words at a time, averaged round it",
+    "what the history adds to a word's unigram score, averaged round it",
+    "the product of its log odds and the mean score of the utterance's words",
+    "its language score over its number of phones",
+    "the log of the number of phones of the words on each side",
+    "one over the number of words in the utterance",
 )
 _NEWTON_STEPS = 20
+_BIAS_STIFFNESS = 3.0
 _LEAST_PROBABILITY = 1e-3
 
 
@@ -34,6 +45,10 @@ class Calibration(NamedTuple):
 
     bias: float
     weights: tuple[float, ...]
+    own_bias: float = 0.0  # Added with the model's own n-gram, which knows only the training text.
+
+    def for_own_ngram(self) -> "Calibration":
+        return Calibration(self.bias + self.own_bias, self.weights)
 
     def confidences(self, evidence: np.ndarray) -> np.ndarray:
         """For evidence [words, kinds]."""
@@ -45,10 +60,15 @@ class Calibration(NamedTuple):
         Moving a weight costs `stiffness` times the square of its effect on the log odds, so a few
         words change little but the bias.
         """
+        if not len(right):
+            return self
         centre = evidence.mean(axis=0)
         inputs = np.column_stack([np.ones(len(evidence)), evidence - centre])
         prior = np.array([self.bias + centre @ self.weights, *self.weights])
-        penalties, values = np.append(1.0, stiffness * (evidence.var(axis=0) + 0.01)), prior.copy()
+        penalties, values = (
+            np.append(_BIAS_STIFFNESS, stiffness * (evidence.var(axis=0) + 0.01)),
+            prior.copy(),
+        )
         for _ in range(_NEWTON_STEPS):
             chances = np.exp(-np.logaddexp(0, -inputs @ values))
             slope = inputs.T @ (chances - right) + penalties * (values - prior)
@@ -61,6 +81,28 @@ class Calibration(NamedTuple):
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
     bounded = np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     return np.log(bounded / (1 - bounded))
+
+
+def beside(values: np.ndarray) -> np.ndarray:
+    """The mean of each value's two neighbours. At an end, the value stands in for the missing one.
+
+    >>> beside(np.array([0.0, 4.0, 2.0]))
+    array([2., 1., 3.])
+    """
+    padded = np.pad(values, 1, "edge")
+    return (padded[:-2] + padded[2:]) / 2
+
+
+def marked(
+    references: Iterable[str], alignments: Iterable[Alignment]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence for all the words that a search decoded, and which of them are right."""
+    evidence, right = [np.zeros((0, len(EVIDENCE)))], [np.zeros(0, bool)]
+    for reference, one in zip(references, alignments, strict=True):
+        if one.evidence is not None:
+            evidence.append(one.evidence)
+            right.append(right_words(reference, [word.label for word in one.words]))
+    return np.vstack(evidence), np.concatenate(right)
 
 
 def right_words(reference: str, words: Sequence[str]) -> np.ndarray:

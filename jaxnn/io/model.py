@@ -124,7 +124,7 @@ def load_model(
             refiner = _from_fields(BoundaryRefiner, stored, "refiner", frontend=frontend)
         calibration = None
         if fitted := settings["calibration"]:
-            calibration = Calibration(fitted[0], tuple(fitted[1]))
+            calibration = Calibration(fitted[0], tuple(fitted[1]), *fitted[2:])
         ngram = NGram.from_arrays(stored.under("ngram/")) if stored.under("ngram/") else None
         model = Model(
             acoustic, _lexicon(stored), ngram, settings["word_weight"], refiner, calibration

@@ -32,10 +32,8 @@ def check_model(model: Model) -> None:
     else:
         _check_tied_states(acoustic)
     if model.calibration:
-        bias, weights = model.calibration
-        _require(
-            len(weights) == len(EVIDENCE) and np.isfinite([bias, *weights]).all(), "calibration"
-        )
+        numbers = np.hstack(model.calibration)
+        _require(len(numbers) == len(EVIDENCE) + 2 and np.isfinite(numbers).all(), "calibration")
     used = model.lexicon.symbols if isinstance(acoustic, CtcModel) else model.lexicon.phones
     _require(set(model.phones).issuperset(used), "lexicon")
     _require(not g2p or model.lexicon.symbols.issuperset(g2p.phones), "G2P model")

@@ -1,5 +1,6 @@
 """Bring the content of an earlier release's model file up to the present format."""
 
+from jaxnn.asr.calibration import EVIDENCE
 from jaxnn.io.tensors import Stored
 
 _RENAMED = {"adapter/": "fmllr/", "placer/": "refiner/", "second_opinion/": "interpolated/"}
@@ -17,7 +18,11 @@ _REFINER = {"sharpness": 2.0, "change_weight": 2.5}
 
 
 def up_to_date(stored: Stored) -> Stored:
-    return _from_version_1(stored) if stored.settings["version"] == 1 else stored
+    if stored.settings["version"] == 1:
+        return _from_version_1(stored)
+    if fitted := stored.settings["calibration"]:  # Newer kinds of evidence have no weight in it.
+        fitted[1] += [0.0] * (len(EVIDENCE) - len(fitted[1]))
+    return stored
 
 
 def _from_version_1(stored: Stored) -> Stored:

@@ -65,15 +65,15 @@ def test_words_are_right_as_the_score_counts_them():
 
 def test_training_calibrates_on_speech_that_the_network_does_not_see(tones, tmp_path, monkeypatch):
     monkeypatch.setattr(held_out, "_LEAST_HOURS", 0)
-    monkeypatch.setattr(held_out, "_SHARE", 0.1)
+    monkeypatch.setattr(held_out, "_SHARE", 0.12)
     speech = tones.corpus(60, seed=1)
-    speech[:5] = [one._replace(speaker="brief") for one in speech[:5]]
+    speech[:6] = [one._replace(speaker=f"{at // 2} brief") for at, one in enumerate(speech[:6])]
     data = training.prepare(speech, tones.lexicon)
     held = held_out.choose(data)
     assert [clip.speaker.endswith("brief") for clip in data.clips] == held.tolist()
 
     trained = asr.train(speech, data.lexicon, recipe=tones.recipe)
-    assert trained.held_out.words == sum(len(one.text.split()) for one in speech[:5])
+    assert trained.held_out.words == sum(len(one.text.split()) for one in speech[:6])
     io.save_model(tmp_path / "model", trained.model)
     assert io.load_model(tmp_path / "model").calibration == trained.model.calibration is not None
 

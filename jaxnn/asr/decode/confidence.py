@@ -10,22 +10,30 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxnn.acoustic.emissions import Emissions
-from jaxnn.asr.calibration import Calibration, log_odds
+from jaxnn.asr.calibration import Calibration, beside, log_odds
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.phone_graphs import NO_WORD
+from jaxnn.language.ngram import START, NGram
 
 if TYPE_CHECKING:
     from jaxnn.hmm.lattice import Lattice
 
 # Fitted to the English model and to wav2vec2: see docs/confidence.md. `train` refits the first.
-TIED_STATES = Calibration(-5.39, (0.23, -0.34, -0.44, -0.41, 0.15, 1.71, 5.34, 0.73, -0.33))
-CTC = Calibration(-4.98, (0.41, -0.64, -0.39, 1.09, 0.22, 2.73, 5.86, 0.67, -0.28))
+TIED_STATES = Calibration(-7.82, (
+    -0.2, -0.03, 0.04, 0.13, -0.02, 1.79, 5.02, -0.33, 0.03, 0.51, 4.44, -0.88, 0.2, 0.44, 0.52,
+    0.47, 1.93,
+))  # fmt: skip
+CTC = Calibration(-4.98, (
+    0.41, -0.64, -0.39, 1.09, 0.22, 2.73, 5.86, 0.67, -0.28, 0, 0, 0, 0, 0, 0, 0, 0,
+))  # fmt: skip
 
 # A GMM's scores lie much further apart than a network's, and its acoustic scale is smaller for it.
 # Under this scale, distances from the best unit shrink by the square of the scales' ratio, so that
 # a GMM's right words fall about as far short as a network's.
 _NETWORK_SCALE = 0.11
 _LIKELY = 0.01  # A word with a higher posterior counts as likely.
+_NEARBY = 0.5  # Seconds over which the weight of a neighbouring word falls by a factor of e.
+_FROM_HISTORY = -6.0, 10.0  # Bounds for what a word's history adds to its unigram score.
 # Sound is taken to hold no words if their mean confidence and mean score are under the first two,
 # and the lattice has more likely words at a time than the third, so that the search cannot choose.
 _GARBAGE_CONFIDENCE, _GARBAGE_SCORE, _GARBAGE_WORDS = 0.1, 0.8, 2.5
@@ -64,34 +72,65 @@ class _Fit(NamedTuple):
         spoken = self.owners != NO_WORD
         return np.bincount(self.owners[spoken], values[spoken], self.num_words)
 
+    def least(self, values: np.ndarray) -> np.ndarray:
+        """Among each word's sounds, and -inf for a word that has none."""
+        spoken, found = self.owners != NO_WORD, np.where(self.phones, np.inf, -np.inf)
+        np.minimum.at(found, self.owners[spoken], values[spoken])
+        return found
+
     @property
     def phones(self) -> np.ndarray:
         """For each word. One that alignment skipped has none."""
         return self.sums(np.ones(len(self.owners)))
 
 
+class _InLattice(NamedTuple):
+    """What a lattice holds at the middle of each of an alignment's words."""
+
+    times: np.ndarray
+    posteriors: np.ndarray
+    competitors: np.ndarray  # The log of the number of likely words.
+    others: np.ndarray  # The log of the number of all words.
+    language: np.ndarray  # The word's language score.
+
+
 def judged(
-    alignment: Alignment, emissions: Emissions, lattice: "Lattice", calibration: Calibration
+    alignment: Alignment,
+    emissions: Emissions,
+    lattice: "Lattice",
+    ngram: NGram,
+    calibration: Calibration,
 ) -> Alignment:
     """An n-gram's words with their confidences, or turned down as garbage."""
     fit = _Fit.of(alignment, emissions)
-    posteriors, competitors, language = _in_lattice(lattice, alignment, fit)
+    times, posteriors, competitors, others, language = _in_lattice(lattice, alignment, fit)
     phones, frames = np.maximum(fit.phones, 1), np.maximum(fit.sums(fit.frames), 1)
     # The mean score of a frame for a model that is always sure. Shares of it suit any model.
     sure = -np.exp(emissions.log_priors) @ emissions.log_priors
-    shortfalls = fit.sums((fit.scores - fit.best) / fit.frames) / phones / sure
+    shortfalls = (fit.scores - fit.best) / fit.frames / sure
     mean_score = np.mean(fit.sums(fit.scores) / frames / sure)
-    beside = np.pad(competitors, 1, "edge")
+    odds, language = log_odds(posteriors), np.maximum(language, 2 * _NO_LANGUAGE_SCORE)
+    from_history = np.clip(language - _unigram_scores(ngram, alignment), *_FROM_HISTORY)
+    nearness = np.exp(-abs(times[:, None] - times) / _NEARBY)
+    nearness /= nearness.sum(axis=1, keepdims=True)
     columns = [
-        log_odds(posteriors),
+        odds,
         competitors,
-        (beside[:-2] + beside[2:]) / 2,
+        beside(competitors),
         competitors.mean(),
-        np.maximum(language, 2 * _NO_LANGUAGE_SCORE),
-        np.where(fit.phones, np.maximum(shortfalls, _NO_FIT), _NO_FIT),
+        language,
+        np.where(fit.phones, np.maximum(fit.sums(shortfalls) / phones, _NO_FIT), _NO_FIT),
         mean_score,
         np.log(phones),
         np.log(np.where(fit.phones, emissions.frame_shift * frames / phones, _NO_DURATION)),
+        np.maximum(fit.least(shortfalls), 2 * _NO_FIT),
+        fit.sums(fit.best) / frames / sure,
+        nearness @ others,
+        nearness @ from_history,
+        odds * mean_score,
+        language / phones,
+        beside(np.log(phones)),
+        1 / fit.num_words,
     ]
     evidence = np.column_stack(np.broadcast_arrays(*columns))
     confidences = calibration.confidences(evidence)
@@ -107,7 +146,7 @@ def judged_in_grammar(
     """A grammar's sentence with its confidences, or turned down as speech outside the grammar."""
     fit = _Fit.of(alignment, emissions)
     shares = fit.sums(fit.scores / fit.best) / np.maximum(fit.phones, 1)
-    posteriors = _in_lattice(lattice, alignment, fit)[0] if lattice else 1
+    posteriors = _in_lattice(lattice, alignment, fit).posteriors if lattice else 1
     confidences = np.minimum(posteriors, 1) * np.exp(
         -np.logaddexp(0, _SHARPNESS * (_EVEN - shares))
     )
@@ -125,10 +164,12 @@ def judged_in_grammar(
     return alignment._replace(word_confidences=confidences, rejection=rejection, warning=warning)
 
 
-def _in_lattice(
-    lattice: "Lattice", alignment: Alignment, fit: _Fit
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At each word's middle: its posterior, the log count of likely words, its language score."""
+def _unigram_scores(ngram: NGram, alignment: Alignment) -> np.ndarray:
+    tokens = ngram.encode([[word.label] for word in alignment.words])
+    return ngram.tables[0].weights[tokens[1:][tokens[:-1] == START]]
+
+
+def _in_lattice(lattice: "Lattice", alignment: Alignment, fit: _Fit) -> _InLattice:
     middles, found = (alignment.bounds[:-1] + alignment.bounds[1:]) / 2, np.flatnonzero(fit.phones)
     times = np.linspace(0, alignment.duration, fit.num_words + 2)[1:-1]
     if len(found):
@@ -150,4 +191,5 @@ def _in_lattice(
     language = np.where(
         posteriors[own] > 0, weighed[own] / (posteriors[own] + 1e-30), _NO_LANGUAGE_SCORE
     )
-    return posteriors[own], np.log(np.maximum((posteriors > _LIKELY).sum(axis=1), 1)), language
+    counts = (np.log(np.maximum((posteriors > least).sum(axis=1), 1)) for least in (_LIKELY, 0))
+    return _InLattice(times, posteriors[own], next(counts), next(counts), language)

@@ -307,8 +307,8 @@ class Decoder:
             if one.words and not one.problem:
                 if self._is_grammar:
                     one = judged_in_grammar(one, emissions, lattice)
-                elif lattice:
-                    one = judged(one, emissions, lattice, self.calibration)
+                elif lattice and isinstance(self.language_model, NGram):
+                    one = judged(one, emissions, lattice, self.language_model, self.calibration)
             yield one
 
     def _rescored(self, lists: Sequence[Sequence[_Sentence]]) -> Sequence[Sequence[_Sentence]]:

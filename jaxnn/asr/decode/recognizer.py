@@ -34,12 +34,14 @@ class Recognizer:
         **options: Any,
     ) -> None:
         self.model, own = model.with_lexicon(lexicon), model.language_model
+        calibration = model.calibration
         if language_model is None and own:
+            calibration = calibration and calibration.for_own_ngram()
             language_model = own.with_words(lexicon.spellings if lexicon else ())
         options = {
             "word_weight": model.word_weight,
             "tie_breaker": own,
-            "calibration": model.calibration,
+            "calibration": calibration,
         } | options
         topology = model.acoustic.topology
         self.decoder = Decoder(topology, language_model, self.model.lexicon, **options)

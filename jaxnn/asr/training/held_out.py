@@ -7,17 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from jaxnn.acoustic import Ctc, Examples
-from jaxnn.asr.calibration import right_words
+from jaxnn.asr.calibration import marked
 from jaxnn.asr.decode.confidence import CTC, TIED_STATES
 from jaxnn.asr.decode.decoder import Decoder
+from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.model import Model
 from jaxnn.asr.results import Score, score
 from jaxnn.asr.training.data import TrainingSet
 from jaxnn.language.lexicon import unstressed
+from jaxnn.language.ngram import NGram
 
 _LEAST_HOURS = 1 / 3  # Less speech than this has none to spare.
 _SHARE, _MOST_SECONDS = 0.03, 300.0
-_STIFFNESS = 30.0
+_FEWEST_SPEAKERS = 2  # One who would fill more of the time might be unlike the rest.
+_STIFFNESS, _RIGID = 300.0, 1e9  # See `Calibration.refitted`.
 
 
 def choose(data: TrainingSet) -> np.ndarray:
@@ -39,9 +42,9 @@ def choose(data: TrainingSet) -> np.ndarray:
     speakers = defaultdict(list)
     for at, clip in enumerate(clips):
         speakers[at if clip.speaker is None else clip.speaker].append(at)
-    whole = sorted(
-        (own for own in speakers.values() if len(own) > 1), key=lambda own: durations[own].sum()
-    )
+    whole = [own for own in speakers.values() if len(own) > 1]
+    whole = [own for own in whole if durations[own].sum() <= wanted / _FEWEST_SPEAKERS]
+    whole.sort(key=lambda own: durations[own].sum())
     single = np.random.default_rng(0).permutation(len(clips))[:, None].tolist()
     for group in whole + single:
         taken, used = durations[held].sum(), Counter(phone for at in group for phone in phones[at])
@@ -60,27 +63,25 @@ def without(examples: Sequence[Examples], held: np.ndarray) -> list[Examples]:
 def calibrate(data: TrainingSet, held: np.ndarray, model: Model) -> tuple[Model, Score | None]:
     """The model with its calibration, and its score with an n-gram of the other transcripts.
 
-    Users may have a better n-gram, so the speech is also decoded with one that has all its words.
+    That n-gram lacks some of the speech's words, and such errors often look sure. A user's larger
+    one makes few of them. So the calibration is fitted with those words added, and the model's own
+    n-gram gets a bias to itself.
     """
     if not held.any():
         return model, None
-    tested, known = data.only(held), data.only(~held).ngram()
+    tested, own = data.only(held), data.only(~held).ngram()
     clips = tested.whole_clips()
-    emissions, evidence, right, scores = list(model.acoustic.emissions(clips)), [], [], []
-    for ngram in known, known.with_words(tested.ngram().words):
-        decoder = Decoder(
-            model.acoustic.topology, ngram, model.lexicon, word_weight=model.word_weight
-        )
-        texts = []
-        for clip, one in zip(clips, decoder.alignments(emissions), strict=True):
-            labels = [word.label for word in one.words]
-            texts.append(" ".join(labels))
-            if one.evidence is not None:
-                evidence.append(one.evidence)
-                right.append(right_words(clip.text or "", labels))
-        scores.append(score([clip.text or "" for clip in clips], texts))
-    if not right:
-        return model, scores[0]
+    emissions, references = list(model.acoustic.emissions(clips)), [c.text or "" for c in clips]
+
+    def decoded(ngram: NGram) -> list[Alignment]:
+        topology, weight = model.acoustic.topology, model.word_weight
+        decoder = Decoder(topology, ngram, model.lexicon, word_weight=weight)
+        return list(decoder.alignments(emissions))
+
+    with_own, with_all = decoded(own), decoded(own.with_words(tested.ngram().words))
+    result = score(references, [" ".join(word.label for word in one.words) for one in with_own])
     usual = CTC if isinstance(model.acoustic.topology, Ctc) else TIED_STATES
-    calibration = usual.refitted(np.vstack(evidence), np.concatenate(right), _STIFFNESS)
-    return replace(model, calibration=calibration), scores[0]
+    calibration = usual.refitted(*marked(references, with_all), _STIFFNESS)
+    shifted = calibration.refitted(*marked(references, with_own), _RIGID)
+    calibration = calibration._replace(own_bias=shifted.bias - calibration.bias)
+    return replace(model, calibration=calibration), result
