@@ -1,4 +1,4 @@
-"""python -m benchmarks NAME|all [--json]"""
+"""python -m benchmarks NAME|all|accelerator [--json]"""
 
 import argparse
 import contextlib
@@ -39,7 +39,7 @@ def main() -> None:
         prog="python -m benchmarks",
         description="Time jaxnn beside its peers. A ratio above 1 means that jaxnn is ahead.",
     )
-    parser.add_argument("name", choices=[*NAMES, "all"])
+    parser.add_argument("name", choices=[*NAMES, "all", "accelerator"])
     parser.add_argument("--json", action="store_true", help="print only a list of rows")
     options = parser.parse_args()
     rows = []

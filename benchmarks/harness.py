@@ -7,14 +7,16 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 Row = dict[str, Any]
+Calls = dict[str, Callable[[], Any]]  # By the contender's name, and after a "/" its variant's.
 
 # A process inherits its parent's peak memory, so a small one stands in between.
 _MEASURE = """
@@ -36,9 +38,17 @@ class Timing(NamedTuple):
     first_seconds: float  # The first call, which compiles.
 
 
-def race(
-    contenders: dict[str, Callable[[], Any]], *, rounds: int = 5, budget: float = 6.0
-) -> dict[str, Timing]:
+class Contest(NamedTuple):
+    """The same work by "jaxnn" and by its peers. Each call returns an array or a number."""
+
+    case: str
+    calls: Calls
+    tolerance: float  # Of the distance between two results, over jaxnn's from `origin`.
+    origin: Any = 0
+    operations: float = 0  # In the matrix products that define the work.
+
+
+def race(contenders: Calls, *, rounds: int = 5, budget: float = 6.0) -> dict[str, Timing]:
     """Call each contender once to warm it, then time them in turn, `rounds` times.
 
     Slow cases stop early, once `budget` seconds have gone into two rounds or more.
@@ -75,6 +85,26 @@ def row(case: str, peer: str, ours: Timing, theirs: Timing, **extra: Any) -> Row
     }
 
 
+def judged(contest: Contest, timings: dict[str, Timing]) -> Iterator[Row]:
+    """A row for each peer's fastest variant, once all results agree."""
+    ours, rows = timings["jaxnn"], {}
+    expected = on_host(ours.result)
+    for name, theirs in sorted(timings.items(), key=lambda item: item[1].seconds):
+        error = np.linalg.norm(on_host(theirs.result) - expected)
+        error /= np.linalg.norm(expected - contest.origin)
+        if not error < contest.tolerance:
+            raise AssertionError(f"{contest.case}: the result of {name} is off by {error:.2g}")
+        other, _, variant = name.partition("/")
+        extra = {"variant": variant} if variant else {}
+        rows.setdefault(other, row(contest.case, other, ours, theirs, **extra))
+    return (rows[name] for name in sorted(rows) if name != "jaxnn")
+
+
+def on_host(array: Any) -> np.ndarray:
+    """An array of any peer, from any device."""
+    return np.asarray(array.float().cpu() if hasattr(array, "cpu") else array)
+
+
 def command(*arguments: object, **environment: str) -> Row:
     """The `seconds`, `cpu_seconds` and peak `megabytes` of one whole `jaxnn` command."""
     program = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "jaxnn", *map(str, arguments)]
@@ -95,6 +125,21 @@ def peer(module: str) -> ModuleType | None:
     except ImportError as error:
         say(f"skipping the rows that need {module} ({error}): install the bench extra")
         return None
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def pytorch() -> tuple[Any, str]:
+    """PyTorch, or None if it cannot use the hardware that JAX does, and that device's name."""
+    torch = peer("torch")
+    if not torch or on_cpu():
+        return torch, "cpu"
+    if not torch.cuda.is_available():
+        return say("skipping the rows that need torch, which cannot use this accelerator"), "cpu"
+    torch.set_float32_matmul_precision("high")  # TF32, which is JAX's default.
+    return torch, "cuda"
 
 
 def corpus(name: str) -> Path | None:

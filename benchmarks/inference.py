@@ -24,7 +24,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from benchmarks import inference_peers as peers
-from benchmarks.harness import Row, race, row
+from benchmarks.harness import Row, on_cpu, on_host, race, row
 from jaxnn import hmm
 from jaxnn.machine import usable_cores
 
@@ -59,7 +59,7 @@ def compare(case: Case, first_seconds: float | None = None) -> Iterator[Row]:
         first_items = jax.tree.map(
             lambda array, n=items: np.asarray(array)[:n], timings["jaxnn"].result
         )
-        check(first_items, jax.tree.map(peers.on_host, theirs.result))
+        check(first_items, jax.tree.map(on_host, theirs.result))
         scaled = theirs._replace(seconds=theirs.seconds * batch / items)
         sample = {"peer_items": items} if items < batch else {}
         context = {"context": True} if "dense" in title else {}
@@ -84,7 +84,7 @@ def ctc_case(batch: int, frames: int, classes: int) -> Case:
     return Case(
         f"CTC, {classes} classes, {batch} × {frames} frames",
         functools.partial(peers.with_gradient(hmm.ctc_loss), *inputs),
-        {"optax": peers.optax_ctc(logits, labels), "torch": peers.torch_ctc(logits, labels)},
+        {"optax": peers.optax_ctc(logits, labels), "PyTorch": peers.torch_ctc(logits, labels)},
         check_totals_and_posteriors,
         batch,
     )
@@ -117,7 +117,7 @@ def hmm_cases(kind: str, size: int, batch: int, frames: int) -> Iterator[Case]:
     with np.errstate(divide="ignore"):
         graph = hmm.from_dense(np.log(model.transitions), initial=np.log(model.initial))
     inputs = jax.device_put((graph, scores))
-    few = scores[: max(1, int(MOST_PEER_WORK / frames / size**2))] if peers.on_cpu() else scores
+    few = scores[: max(1, int(MOST_PEER_WORK / frames / size**2))] if on_cpu() else scores
     case = f"{kind} {size}, {batch} × {frames} frames"
     yield Case(
         f"forward-backward, {case}",
@@ -151,7 +151,7 @@ def cases() -> Iterator[Case]:
 
 
 def run() -> Iterator[Row]:
-    if peers.on_cpu():
+    if on_cpu():
         for case in cases():
             yield from compare(case)
         return

@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from benchmarks import harness
+from benchmarks.harness import on_cpu
 
 peer = functools.cache(harness.peer)  # Each absence is reported once.
 
@@ -22,15 +23,6 @@ class Model(NamedTuple):
 class Contender(NamedTuple):
     call: Callable[[], Any]
     items: int  # How much of the batch it does.
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def on_host(array: Any) -> np.ndarray:
-    """An array of any peer, from any device."""
-    return np.asarray(array.cpu() if hasattr(array, "cpu") else array)
 
 
 def with_gradient(loss: Callable) -> Callable:
@@ -50,12 +42,9 @@ def optax_ctc(logits: np.ndarray, labels: np.ndarray) -> Contender:
 
 
 def torch_ctc(logits: np.ndarray, labels: np.ndarray) -> Contender | None:
-    if not (torch := peer("torch")):
+    (torch, device), (batch, frames, _) = harness.pytorch(), logits.shape
+    if not torch:
         return None
-    if not (on_cpu() or torch.cuda.is_available()):
-        harness.say("skipping a row of PyTorch's, which cannot use this accelerator")
-        return None
-    (batch, frames, _), device = logits.shape, "cpu" if on_cpu() else "cuda"
     time_major = torch.tensor(logits.transpose(1, 0, 2).copy(), device=device, requires_grad=True)
     rest = torch.tensor(labels, device=device), (frames,) * batch, (labels.shape[1],) * batch
 

@@ -79,7 +79,8 @@ def _output(params: Any, rows: Any) -> Any:
 
 
 def _mask(rows: Any, lengths: Any) -> Any:
-    return torch.arange(rows.shape[1], device=rows.device) < lengths[:, None].to(rows.device)
+    ends = lengths[:, None].to(rows.device, non_blocking=True)
+    return torch.arange(rows.shape[1], device=rows.device) < ends
 
 
 def _linear(layer: Any, rows: Any) -> Any:

@@ -6,12 +6,11 @@ the posteriors of all the examples, a batch at a time. PyTorch's row is the fast
 compiled. A share is the rate of the products that the network is defined by, over the best rate
 at which this machine multiplies two 2048 × 2048 matrices.
 
-On a GPU, jaxnn and PyTorch find their training data on the card, and multiply in TF32, or in
-bfloat16 for the TDNN, which gets a larger batch. PyTorch is compiled for the TDNN alone, since each
-compilation takes many seconds. The other peers stay on the host. The matrices are 8192 × 8192.
+On a GPU the only peer is PyTorch, which replays its training steps as CUDA graphs. Both
+find their training data on the card, and multiply in TF32, or in bfloat16 for the TDNN, which gets
+a larger batch. The matrices are 8192 × 8192.
 """
 
-import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -23,8 +22,8 @@ import optax
 
 from benchmarks import sequences
 from benchmarks import training_peers as peers
-from benchmarks.harness import Row, Timing, race, row
-from benchmarks.training_peers import LEARNING_RATE, ON_GPU, Calls, Task
+from benchmarks.harness import Calls, Contest, Row, Timing, judged, race
+from benchmarks.training_peers import LEARNING_RATE, ON_GPU, Task
 from jaxnn import nn
 
 SMALL = [39, 64, 10]
@@ -36,25 +35,27 @@ CASES = [  # Name, sizes, batch size, steps.
     ("440-2048×4-2000", [440, *[2048] * 4, 2000], 256, 10),
 ]
 SWEEP_MODELS = 32
-Timer = Callable[[Calls], dict[str, Timing]]
 
 
 def run() -> Iterator[Row]:
     rate = matrix_product_rate()
-    for name, sizes, batch_size, steps in CASES:
-        network = nn.mlp(sizes)
-        task = make_task(network, sizes, batch_size, steps)
-        yield from training(f"train {name}, batch {batch_size}", network, task, rate)
-        yield from posteriors(f"posteriors {name}, batch {batch_size}", network, task, rate)
+    for case, make in itertools.product(CASES, (training, posteriors)):
+        yield from with_shares(make(*case), rate)
     # What a caller pays who has only one example at a time, which is all overhead.
-    task = make_task(nn.mlp(SMALL), SMALL, batch_size=1, steps=1)
-    many = functools.partial(race, rounds=500)
-    for one in posteriors("fixed cost of a call for posteriors", nn.mlp(SMALL), task, rate, many):
-        yield {**one, "context": True}
-    yield from sweep(rate)
+    single = posteriors("one example a call", SMALL, batch_size=1, steps=1)
+    yield from judged(single, race(single.calls, rounds=500))
+    yield from with_shares(sweep(), rate)
     with nn.fast_products():
-        yield from tdnn(matrix_product_rate() if ON_GPU else rate)
-    yield from sequences.run()
+        rate = matrix_product_rate() if ON_GPU else rate
+    yield from with_shares(tdnn(), rate)
+    for contest in map(sequences.training, sequences.NETWORKS):
+        yield from judged(contest, rested_race(contest.calls))
+
+
+def with_shares(contest: Contest, rate: float) -> Iterator[Row]:
+    ideal = contest.operations / rate
+    for one in judged(contest, rested_race(contest.calls)):
+        yield {**one, "share": ideal / one["seconds"], "peer_share": ideal / one["peer_seconds"]}
 
 
 def rested_race(calls: Calls) -> dict[str, Timing]:
@@ -94,17 +95,19 @@ def resident(task: Task) -> Any:
     return jax.device_put(data) if ON_GPU else data
 
 
-def training(case: str, network: nn.Network, task: Task, rate: float) -> Iterator[Row]:
+def training(name: str, sizes: list[int], batch_size: int, steps: int) -> Contest:
+    network = nn.mlp(sizes)
+    task = make_task(network, sizes, batch_size, steps)
     params, optimizer = jax.device_put(task.models[0]), optax.sgd(LEARNING_RATE)
-    data, options = resident(task), {"optimizer": optimizer, "batch_size": task.batch_size}
+    data, options = resident(task), {"optimizer": optimizer, "batch_size": batch_size}
 
     def ours() -> list[nn.Trained]:
         return [nn.train(network, params, data, **options)]
 
-    return compare_training(case, task, ours, rate)
+    return training_contest(f"train {name}, batch {batch_size}", task, ours)
 
 
-def sweep(rate: float) -> Iterator[Row]:
+def sweep() -> Contest:
     network = nn.mlp(SMALL)
     task = make_task(network, SMALL, batch_size=32, steps=400, models=SWEEP_MODELS)
     options = {"optimizer": optax.sgd, "learning_rates": LEARNING_RATE, "batch_size": 32}
@@ -113,37 +116,36 @@ def sweep(rate: float) -> Iterator[Row]:
     def ours() -> list[nn.Trained]:
         return nn.sweep(network, data, seeds=range(SWEEP_MODELS), **options)
 
-    return compare_training(f"sweep of {SWEEP_MODELS} 39-64-10, batch 32", task, ours, rate)
+    return training_contest(f"sweep of {SWEEP_MODELS} 39-64-10, batch 32", task, ours)
 
 
-def compare_training(
-    case: str, task: Task, ours: Callable[[], list[nn.Trained]], rate: float
-) -> Iterator[Row]:
+def training_contest(case: str, task: Task, ours: Callable[[], list[nn.Trained]]) -> Contest:
     # The first layer's change depends on every other layer, and it has no backward product.
     start = np.array([model[0]["weights"] for model in task.models])
     sizes = [layer["weights"].size for layer in task.models[0]]
     operations = len(task.models) * len(task.inputs) * (6 * sum(sizes) - 2 * sizes[0])
     calls = {
-        "jaxnn": lambda: [trained.params[0]["weights"] for trained in ours()],
+        "jaxnn": lambda: jax.device_get([trained.params[0]["weights"] for trained in ours()]),
         **peers.training_calls(task),
     }
     # Rounding to TF32 switches some ReLUs, which shows in a gradient far more than in an output.
-    return compare(case, calls, operations / rate, 0.2 if ON_GPU else 0.02, origin=start)
+    return Contest(case, calls, 0.2 if ON_GPU else 0.02, start, operations)
 
 
-def posteriors(
-    case: str, network: nn.Network, task: Task, rate: float, timer: Timer = rested_race
-) -> Iterator[Row]:
+def posteriors(name: str, sizes: list[int], batch_size: int, steps: int) -> Contest:
+    network = nn.mlp(sizes)
+    task = make_task(network, sizes, batch_size, steps)
     params = jax.device_put(task.models[0])
     operations = 2 * len(task.inputs) * sum(layer["weights"].size for layer in params)
     calls = {
-        "jaxnn": lambda: nn.posteriors(network, params, task.inputs, batch_size=task.batch_size),
+        "jaxnn": lambda: nn.posteriors(network, params, task.inputs, batch_size=batch_size),
         **peers.posterior_calls(task),
     }
-    return compare(case, calls, operations / rate, 1e-2 if ON_GPU else 1e-4, timer=timer)
+    case = f"posteriors {name}, batch {batch_size}"
+    return Contest(case, calls, 1e-2 if ON_GPU else 1e-4, operations=operations)
 
 
-def tdnn(rate: float) -> Iterator[Row]:
+def tdnn() -> Contest:
     """The recogniser's network, with AdamW. Its share can pass 1, as it skips some products."""
     dilations, rng = [1, 1, 2, 2, 3], np.random.default_rng(0)
     batch_size, chunks = (128, 6144) if ON_GPU else (12, 240)
@@ -157,38 +159,11 @@ def tdnn(rate: float) -> Iterator[Row]:
     sizes = np.array([layer["weights"].size for layer in params]) * [*lengths, 48, 48]
 
     def ours() -> float:
-        trained = nn.train(network, params, data, optimizer=optimizer, batch_size=batch_size)
+        with nn.fast_products():
+            trained = nn.train(network, params, data, optimizer=optimizer, batch_size=batch_size)
         return trained.history[0]["loss"]
 
     calls = {"jaxnn": ours, **peers.tdnn_calls(task, dilations, {"lr": 1e-3, "weight_decay": 0.01})}
-    ideal_seconds = float(chunks * (6 * sizes.sum() - 2 * sizes[0]) / rate)
+    operations = float(chunks * (6 * sizes.sum() - 2 * sizes[0]))
     case = f"train TDNN 280-288×6-128-2000, {batch_size} × 48 steps"
-    return compare(case, calls, ideal_seconds, 2e-2 if ON_GPU else 1e-3)
-
-
-def compare(
-    case: str,
-    calls: Calls,
-    ideal_seconds: float,
-    tolerance: float,
-    origin: Any = 0,
-    timer: Timer = rested_race,
-) -> Iterator[Row]:
-    """A row for each peer's fastest variant, once all results agree as measured from `origin`."""
-    timings = timer(calls)
-    ours = timings.pop("jaxnn")
-    expected, fastest = np.array(ours.result), {}
-    for name, theirs in timings.items():
-        error = np.linalg.norm(theirs.result - expected) / np.linalg.norm(expected - origin)
-        if not error < tolerance:
-            raise AssertionError(f"{case}: the result of {name} is off by {error:.2g}")
-        peer, _, variant = name.partition("/")
-        if peer not in fastest or theirs.seconds < fastest[peer][0].seconds:
-            fastest[peer] = theirs, {"variant": variant} if variant else {}
-    for peer, (theirs, extra) in fastest.items():
-        shares = {
-            "share": ideal_seconds / ours.seconds,
-            "peer_share": ideal_seconds / theirs.seconds,
-        }
-        yield row(case, peer, ours, theirs, **shares, **extra)
-    yield row(case, "matrix-product rate", ours, ours._replace(seconds=ideal_seconds), context=True)
+    return Contest(case, calls, 2e-2 if ON_GPU else 1e-3, operations=operations)

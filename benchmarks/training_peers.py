@@ -8,17 +8,15 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from benchmarks.harness import cache, peer, say
+from benchmarks.harness import Calls, cache, on_cpu, peer, pytorch, say
 from jaxnn.nn import manual
 from jaxnn.nn.batches import epoch_order
 
 LEARNING_RATE = 0.01
-ON_GPU = jax.default_backend() == "gpu"
-_DEVICE = "cuda" if ON_GPU else "cpu"
-Calls = dict[str, Callable[[], Any]]  # By the peer's name, and after a "/" the variant's.
+ON_GPU = not on_cpu()
+torch, _DEVICE = pytorch()
 
 
 class Task(NamedTuple):
@@ -48,18 +46,20 @@ def training_calls(task: Task) -> Calls:
         ]
         return [layers[0]["weights"] for layers, _ in results]
 
+    if ON_GPU:
+        return _torch_training(task)
     return {"manual backprop": by_hand, **_torch_training(task), **_sklearn_training(task)}
 
 
 def posterior_calls(task: Task) -> Calls:
     (model,), batches, activations = task.models, task.batches(), task.activations()
-    calls = {
-        "manual backprop": lambda: np.concatenate(
+    calls: Calls = {}
+    if not ON_GPU:
+        calls["manual backprop"] = lambda: np.concatenate(
             [manual.posteriors(model, activations, batch) for batch in batches]
         )
-    }
-    if torch := _torch():
-        leaves, inputs = _tensors(torch, task.models), torch.from_numpy(task.inputs)
+    if torch:
+        leaves, inputs = _tensors(task.models), torch.from_numpy(task.inputs)
 
         def run(forward: Callable[..., Any]) -> np.ndarray:
             with torch.inference_mode():
@@ -67,10 +67,10 @@ def posterior_calls(task: Task) -> Calls:
                 return torch.cat([forward(leaves, part) for part in parts]).cpu().numpy()
 
         def forward(leaves: list[Any], inputs: Any) -> Any:
-            return _torch_mlp(torch, leaves, inputs).softmax(-1)
+            return _torch_mlp(leaves, inputs).softmax(-1)
 
-        calls |= _torch_variants(torch, run, forward, None if ON_GPU else forward)
-    if peer("sklearn"):
+        calls |= _torch_variants(run, forward, None if ON_GPU else forward)
+    if not ON_GPU and peer("sklearn"):
         classifier = _classifier(task, model)
         calls["scikit-learn"] = lambda: np.concatenate(list(map(classifier.predict_proba, batches)))
     return calls
@@ -78,10 +78,10 @@ def posterior_calls(task: Task) -> Calls:
 
 def tdnn_calls(task: Task, dilations: list[int], adamw: dict[str, float]) -> Calls:
     """Each call returns the mean loss of an epoch. On a GPU the products are in bfloat16."""
-    if not (torch := _torch()):
+    if not torch:
         return {}
     functional = torch.nn.functional
-    start, batches = _tensors(torch, task.models), _feed(torch, task)
+    start, batches = _tensors(task.models), _feed(task)
     # A CUDA graph needs its parameters to stay in one place from call to call.
     leaves = [torch.nn.Parameter(leaf.clone()) for leaf in start]
 
@@ -112,17 +112,17 @@ def tdnn_calls(task: Task, dilations: list[int], adamw: dict[str, float]) -> Cal
             optimizer.step()
         return torch.stack(losses).mean().item()
 
-    return _torch_variants(torch, run, loss, loss)
+    return _torch_variants(run, loss, loss)
 
 
 def _torch_training(task: Task) -> Calls:
     """Bare tensors and one fused update, which is quicker than modules and `torch.optim`."""
-    if not (torch := _torch()):
+    if not torch:
         return {}
-    start, batches = _tensors(torch, task.models), _feed(torch, task)
+    start, batches = _tensors(task.models), _feed(task)
 
     def loss(leaves: list[Any], inputs: Any, classes: Any) -> Any:
-        logits = _torch_mlp(torch, leaves, inputs)
+        logits = _torch_mlp(leaves, inputs)
         if logits.ndim == 2:
             return torch.nn.functional.cross_entropy(logits, classes)
         models = len(logits)
@@ -135,7 +135,7 @@ def _torch_training(task: Task) -> Calls:
         gradient = torch.autograd.grad(value, leaves)
         with torch.no_grad():
             torch._foreach_add_(leaves, gradient, alpha=-LEARNING_RATE)
-        return value
+        return value.detach()
 
     def traceable(leaves: list[Any], *batch: Any) -> Any:
         """The same step in the form that compiles to one graph, update included."""
@@ -149,21 +149,40 @@ def _torch_training(task: Task) -> Calls:
             step(leaves, *batch)
         return leaves[0].detach().cpu().numpy()
 
-    return _torch_variants(torch, run, eager, None if ON_GPU else traceable)
+    if not ON_GPU:
+        return _torch_variants(run, eager, traceable)
+    fixed = [leaf.clone() for leaf in start]  # A CUDA graph needs them to stay in one place.
+    replay = _replayed(lambda *batch: eager(fixed, *batch), next(batches()))
+
+    @torch.no_grad()
+    def run_graph() -> np.ndarray:
+        torch._foreach_copy_(fixed, start)
+        for batch in batches():
+            replay(*batch)
+        return fixed[0].cpu().numpy()
+
+    return {"PyTorch/CUDA graph": run_graph}
 
 
-def _torch() -> Any:
-    torch = peer("torch")
-    if torch and ON_GPU:
-        if not torch.cuda.is_available():
-            say("skipping the rows that need torch: JAX has a GPU, and this PyTorch has none")
-            return None
-        torch.set_float32_matmul_precision("high")  # TF32, which is JAX's default.
-    return torch
+def _replayed(step: Callable[..., Any], batch: Any) -> Callable[..., None]:
+    """`step` as a CUDA graph, which spares PyTorch its cost for each launch."""
+    held, stream, graph = [x.clone() for x in batch], torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):  # The first calls set up libraries, which a graph may not do.
+        for _ in range(3):
+            step(*held)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        step(*held)
+
+    def replay(*batch: Any) -> None:
+        torch._foreach_copy_(held, batch)
+        graph.replay()
+
+    return replay
 
 
 def _torch_variants(
-    torch: Any,
     run: Callable[..., Any],
     eager: Callable[..., Any],
     traceable: Callable[..., Any] | None,
@@ -183,7 +202,7 @@ def _torch_variants(
     return {**calls, "PyTorch/compiled": lambda: run(compiled)}
 
 
-def _tensors(torch: Any, models: list[manual.Layers]) -> list[Any]:
+def _tensors(models: list[manual.Layers]) -> list[Any]:
     """Weights and biases in turn, with a leading axis of models if there are several."""
     return [
         torch.from_numpy(np.stack([layer[name] for layer in layers])).squeeze(0).to(_DEVICE)
@@ -192,7 +211,7 @@ def _tensors(torch: Any, models: list[manual.Layers]) -> list[Any]:
     ]
 
 
-def _feed(torch: Any, task: Task) -> Callable[[], Any]:
+def _feed(task: Task) -> Callable[[], Any]:
     """Put the data on the device, and give a function that shuffles it into batches."""
     data = [torch.from_numpy(array).to(_DEVICE) for array in (task.inputs, task.classes)]
 
@@ -203,7 +222,7 @@ def _feed(torch: Any, task: Task) -> Callable[[], Any]:
     return batches
 
 
-def _torch_mlp(torch: Any, leaves: list[Any], rows: Any) -> Any:
+def _torch_mlp(leaves: list[Any], rows: Any) -> Any:
     for index in range(0, len(leaves), 2):
         weights, bias, rows = leaves[index], leaves[index + 1], rows.relu_() if index else rows
         if weights.ndim == 2:
