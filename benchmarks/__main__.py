@@ -4,9 +4,10 @@ import argparse
 import contextlib
 import importlib
 import json
+import os
 import sys
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, machine
 
 NAMES = [
     "features",
@@ -42,14 +43,19 @@ def main() -> None:
     parser.add_argument("name", choices=[*NAMES, "all", "accelerator"])
     parser.add_argument("--json", action="store_true", help="print only a list of rows")
     options = parser.parse_args()
-    rows = []
-    with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
-        for name in NAMES if options.name == "all" else [options.name]:
-            for row in importlib.import_module(f"benchmarks.{name}").run():
-                rows.append({"benchmark": name, **row})
-                print(describe(row), flush=True)
-    if options.json:
-        print(json.dumps(rows, indent=1))
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Peers and subprocesses share a card.
+    rows, shown = [], None
+    try:
+        with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
+            for name in NAMES if options.name == "all" else [options.name]:
+                for row in importlib.import_module(f"benchmarks.{name}").run():
+                    if (hardware := machine()) != shown:  # Some rows are timed on one core.
+                        print(", ".join(f"{key}: {value}" for key, value in hardware.items()))
+                    rows.append({"benchmark": name, **row, **(shown := hardware)})
+                    print(describe(row), flush=True)
+    finally:  # A failure does not cost the rows before it.
+        if options.json:
+            print(json.dumps(rows, indent=1))
 
 
 if __name__ == "__main__":

@@ -20,8 +20,9 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Contest, Row, Timing, judged, on_cpu, race, say
-from jaxnn.machine import describe_devices, usable_cores
+from benchmarks import inference
+from benchmarks.harness import Contest, Row, Timing, judged, on_cpu, race
+from jaxnn.machine import usable_cores
 
 # The other tests either use no device, or repeat this work through files and the command line.
 TESTS = """
@@ -29,16 +30,13 @@ tests/asr/test_training.py tests/nn tests/hmm tests/features tests/acoustic test
 tests/asr/test_recognizer.py tests/asr/test_aligner.py tests/language/test_neural.py
 """
 TESTS_ON_A_CPU = "tests/nn/test_accelerators.py"
-CTC_SHAPES = (1, 100, 32), (64, 100, 32), (1, 1000, 32), (64, 1000, 32), (64, 200, 1000)
 
 _ready: dict[int, tuple[Contest, Timing]] = {}  # In a worker: its cases, with jaxnn's first call.
 
 
 def ctc(batch: int, frames: int, classes: int) -> Contest:
     """The loss and its gradient, of which the gradient is compared."""
-    from benchmarks.inference import ctc_case
-
-    case = ctc_case(batch, frames, classes)
+    case = inference.ctc_case(batch, frames, classes)
     calls = {"jaxnn": lambda: case.ours()[1]}
     if theirs := case.contenders["PyTorch"]:
         calls["PyTorch"] = lambda: theirs.call()[1]
@@ -55,7 +53,7 @@ def makers() -> list[Callable[[], Contest | None]]:
         [] if on_cpu() else [training.tdnn, training.sweep],
         [encoders.whisper_encoder],
         [encoders.wav2vec2_encoder],
-        [partial(ctc, *shape) for shape in CTC_SHAPES],
+        [partial(ctc, *shape) for shape in inference.CTC_SHAPES],
         [partial(training.training, *case) for case in training.CASES],
         [partial(training.posteriors, *case) for case in training.CASES],
     ]
@@ -85,8 +83,6 @@ def tests_pass() -> bool:
 
 
 def run() -> Iterator[Row]:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Many processes share the card.
-    say(f"on {describe_devices()}")
     count, spawn = len(makers()), multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         workers = [

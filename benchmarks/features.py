@@ -1,4 +1,4 @@
-"""Filterbank and MFCC against kaldi-native-fbank, on speech in memory."""
+"""Filterbank and MFCC against kaldi-native-fbank, on speech in memory and on one core."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,7 +7,7 @@ from types import ModuleType
 import numpy as np
 import soundfile
 
-from benchmarks.harness import Row, corpus, peer, race, row
+from benchmarks.harness import Row, corpus, one_core, peer, race, row
 from jaxnn import features
 
 
@@ -27,6 +27,11 @@ def kaldi_frames(knf: ModuleType, recordings: list[np.ndarray], cepstra: int | N
 
 
 def run() -> Iterator[Row]:
+    with one_core():
+        yield from compare()
+
+
+def compare() -> Iterator[Row]:
     knf, folder = peer("kaldi_native_fbank"), corpus("an4/test")
     if not (knf and folder):
         return

@@ -1,8 +1,11 @@
 """What every benchmark shares: alternating timings, rows, peers, corpora and a cache."""
 
+import contextlib
 import importlib
 import json
 import os
+import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -14,6 +17,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_info
+
+from jaxnn.machine import describe_devices, usable_cores
 
 Row = dict[str, Any]
 Calls = dict[str, Callable[[], Any]]  # By the contender's name, and after a "/" its variant's.
@@ -73,7 +79,7 @@ def race(contenders: Calls, *, rounds: int = 5, budget: float = 6.0) -> dict[str
 
 
 def row(case: str, peer: str, ours: Timing, theirs: Timing, **extra: Any) -> Row:
-    """One comparison. Pass `context=True` for a row that only gives context."""
+    """One comparison. Pass `context=True` if the two sides do not do the same work."""
     return {
         "case": case,
         "peer": peer,
@@ -112,6 +118,41 @@ def command(*arguments: object, **environment: str) -> Row:
     if done.returncode:
         raise RuntimeError(done.stderr)
     return json.loads(done.stdout)
+
+
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    """Keep every thread of this process on one core, for a race with a peer that uses only one."""
+
+    def allow(cores: set[int]) -> None:
+        for thread in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+    if sys.platform != "linux":
+        yield say("only Linux can hold jaxnn to one core, so the next rows favour it")
+        return
+    jax.devices()  # XLA counts the cores as it starts, and later benchmarks need them all.
+    every = os.sched_getaffinity(0)
+    allow({max(every)})
+    try:
+        yield
+    finally:
+        allow(every)
+
+
+def machine() -> Row:
+    """What a timing depends on. `blas` names the kernel with which NumPy multiplies."""
+    details = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", details.read_text() if details.exists() else "")
+    blas = next((one for one in threadpool_info() if one["user_api"] == "blas"), {})
+    return {
+        "processor": model[1] if model else platform.processor(),
+        "cores": usable_cores(),
+        "blas": blas.get("architecture", blas.get("internal_api")),
+        "devices": describe_devices(),
+        "jax": jax.__version__,
+    }
 
 
 def say(message: str) -> None:

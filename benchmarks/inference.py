@@ -4,7 +4,9 @@ Scores are standard normal. For the HMMs, a path that is drawn from the model ge
 noise dynamax loses the range of a left-to-right model, and its results are wrong. Items are of one
 length, since not every peer takes lengths.
 
-Dense models are not what jaxnn is built for, so their rows only give context.
+hmmlearn uses one core, so every side of an HMM's row gets one. Both of its peers keep a dense
+matrix of transitions. A left-to-right model's is nearly all zeros, which jaxnn skips, and so those
+rows are marked `peer_dense`: they measure the form of the model more than the code.
 
 JAX contenders are jitted and have their inputs on the device. A peer that would take many seconds,
 and whose time is linear in the batch, gets the first `peer_items` items and has its time scaled up.
@@ -24,11 +26,13 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from benchmarks import inference_peers as peers
-from benchmarks.harness import Row, on_cpu, on_host, race, row
+from benchmarks.harness import Row, on_cpu, on_host, one_core, race, row
 from jaxnn import hmm
 from jaxnn.machine import usable_cores
 
 BATCHES, FRAMES = (1, 64), (100, 1000)
+# The batch, the frames and the classes.
+CTC_SHAPES = (1, 100, 32), (1, 1000, 32), (64, 100, 32), (64, 1000, 32), (64, 200, 1000)
 MODELS = ("dense", 32), ("left-to-right", 32), ("left-to-right", 500)
 MOST_PEER_WORK = 1e8  # Items × frames × states², for the peers that loop over those.
 
@@ -62,8 +66,8 @@ def compare(case: Case, first_seconds: float | None = None) -> Iterator[Row]:
         check(first_items, jax.tree.map(on_host, theirs.result))
         scaled = theirs._replace(seconds=theirs.seconds * batch / items)
         sample = {"peer_items": items} if items < batch else {}
-        context = {"context": True} if "dense" in title else {}
-        yield row(title, name, timings["jaxnn"], scaled, **sample, **context)
+        form = {"peer_dense": True} if "left-to-right" in title else {}
+        yield row(title, name, timings["jaxnn"], scaled, **sample, **form)
 
 
 def check_totals_and_posteriors(ours: tuple, theirs: tuple) -> None:
@@ -141,21 +145,16 @@ def hmm_cases(kind: str, size: int, batch: int, frames: int) -> Iterator[Case]:
     )
 
 
-def cases() -> Iterator[Case]:
-    shapes = list(itertools.product(BATCHES, FRAMES))
-    for batch, frames in shapes:
-        yield ctc_case(batch, frames, classes=32)
-    yield ctc_case(batch=64, frames=200, classes=1000)
-    for (kind, size), shape in itertools.product(MODELS, shapes):
-        yield from hmm_cases(kind, size, *shape)
-
-
 def run() -> Iterator[Row]:
+    shapes = list(itertools.product(BATCHES, FRAMES))
+    ctc = itertools.starmap(ctc_case, CTC_SHAPES)
+    hmms = (case for model in MODELS for shape in shapes for case in hmm_cases(*model, *shape))
     if on_cpu():
-        for case in cases():
-            yield from compare(case)
+        yield from itertools.chain.from_iterable(map(compare, ctc))
+        with one_core():
+            yield from itertools.chain.from_iterable(map(compare, hmms))
         return
-    contested = [case for case in cases() if any(case.contenders.values())]
+    contested = [case for case in [*ctc, *hmms] if any(case.contenders.values())]
     with ThreadPoolExecutor(usable_cores()) as pool:
         first_seconds = list(pool.map(warm_up, contested))
     for case, seconds in zip(contested, first_seconds, strict=True):

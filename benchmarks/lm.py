@@ -1,11 +1,11 @@
-"""Reading and querying the LibriSpeech trigram, against KenLM's Python module."""
+"""Reading and querying the LibriSpeech trigram, against KenLM's Python module, on one core."""
 
 import lzma
 from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.harness import Row, cache, corpus, peer, race, row
+from benchmarks.harness import Row, cache, corpus, one_core, peer, race, row
 from jaxnn.io.arpa import read_arpa
 from jaxnn.io.files import read_text, replacing
 
@@ -13,6 +13,11 @@ SENTENCES = 50_000
 
 
 def run() -> Iterator[Row]:
+    with one_core():
+        yield from compare()
+
+
+def compare() -> Iterator[Row]:
     kenlm, folder = peer("kenlm"), corpus("librispeech")
     if not kenlm or not folder:
         return

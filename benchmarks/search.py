@@ -2,12 +2,14 @@
 
 Both read the same scores on one thread, and Kaldi has the static graph of
 `search_graph`. Each runs a range of beams. A row compares the times at which their word errors
-come within a margin of the worse of their widest beams' errors.
+come within a margin of the worse of their widest beams' errors. The curves are flat there, so the
+speech is half of LibriSpeech dev, 5,000 words, on which the smaller margin is 15 errors.
 """
 
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,8 +23,9 @@ from jaxnn import asr, io
 from jaxnn.asr.graphs.words import Word
 from jaxnn.hmm.beam import Pruning
 from jaxnn.language import UNKNOWN, NGram
+from jaxnn.language.lexicon.probabilities import Probabilities
 
-MARGIN, CONTEXT_MARGIN = 0.3, 1.0  # Points of word error.
+MARGINS = 0.3, 1.0  # Points of word error.
 MOST_DISAGREEMENT = 1.0
 # The same beam prunes more in jaxnn. Kaldi's widest and its cap are those that its recipes use.
 BEAMS, KALDI_BEAMS, MAX_TOKENS = (*range(5, 15), 16), (*range(5, 11), 11.5, 13), 7000
@@ -38,10 +41,15 @@ class Task:
     """A model, a language model and scored speech, with both decoders ready."""
 
     def __init__(self, name: str, model: asr.Model, lm: NGram, speech: list[asr.Utterance]) -> None:
-        self.words = [Word(w, () if w == UNKNOWN else model.lexicon.pronounce(w)) for w in lm.words]
+        lexicon = replace(model.lexicon, probabilities=Probabilities())  # Kaldi's graph has none.
+        self.words = [Word(w, () if w == UNKNOWN else lexicon.pronounce(w)) for w in lm.words]
         self.fst, self.graph_seconds = _cached_graph(name, model, lm, self.words)
         self.decoder = asr.Decoder(
-            model.acoustic.topology, lm, model.lexicon, word_weight=model.word_weight
+            model.acoustic.topology,
+            lm,
+            lexicon,
+            open_vocabulary=False,
+            word_weight=model.word_weight,
         )
         emissions, self.texts = tasks.emissions(model, speech), [one.text for one in speech]
         self.scores = [np.float32(one.scale) * one.scores for one in emissions]
@@ -82,12 +90,9 @@ class Task:
 def run() -> Iterator[Row]:
     if not (peer("kaldi_decoder") and peer("kaldifst")):
         return
-    if (folder := corpus("an4")) and (model := tasks.trained("an4")):
-        speech = list(io.read_corpus(folder / "test"))
-        yield from _compare("AN4", Task("an4", model, io.read_arpa(folder / "lm.arpa"), speech))
     if (folder := corpus("librispeech")) and (model := tasks.trained("librispeech")):
         dev, lm = tasks.as_wav("librispeech/dev"), folder / "lm.arpa.xz"
-        task = Task("librispeech", model, io.read_arpa(lm), list(io.read_corpus(dev))[::8])
+        task = Task("librispeech", model, io.read_arpa(lm), list(io.read_corpus(dev))[::2])
         yield from _compare("LibriSpeech", task)
         yield from search_commands.run(cache("librispeech.model"), lm, dev, task.graph_seconds)
 
@@ -101,7 +106,7 @@ def _compare(name: str, task: Task) -> Iterator[Row]:
     widest = [curve[-1].word_error for curve in curves.values()]
     if np.ptp(widest) > MOST_DISAGREEMENT:
         raise AssertionError(f"at their widest beams the word errors on {name} are {widest}")
-    for margin in MARGIN, CONTEXT_MARGIN:
+    for margin in MARGINS:
         ours, theirs = (_reaching(curve, max(widest) + margin) for curve in curves.values())
         yield {
             "case": f"beam search on {name}, within {margin} points",
@@ -112,7 +117,6 @@ def _compare(name: str, task: Task) -> Iterator[Row]:
             "word_error": max(widest) + margin,
             "beam": ours.beam,
             "peer_beam": theirs.beam,
-            **({} if margin == MARGIN else {"context": True}),
         }
 
 

@@ -19,12 +19,14 @@ from typing import Any
 import jax
 import numpy as np
 import optax
+from threadpoolctl import threadpool_limits
 
 from benchmarks import sequences
 from benchmarks import training_peers as peers
 from benchmarks.harness import Calls, Contest, Row, Timing, judged, race
 from benchmarks.training_peers import LEARNING_RATE, ON_GPU, Task
 from jaxnn import nn
+from jaxnn.machine import usable_cores
 
 SMALL = [39, 64, 10]
 CASES = [  # Name, sizes, batch size, steps.
@@ -38,11 +40,16 @@ SWEEP_MODELS = 32
 
 
 def run() -> Iterator[Row]:
+    with threadpool_limits(usable_cores()):  # For the peers, whatever OPENBLAS_NUM_THREADS says.
+        yield from compare()
+
+
+def compare() -> Iterator[Row]:
     rate = matrix_product_rate()
     for case, make in itertools.product(CASES, (training, posteriors)):
         yield from with_shares(make(*case), rate)
     # What a caller pays who has only one example at a time, which is all overhead.
-    single = posteriors("one example a call", SMALL, batch_size=1, steps=1)
+    single = posteriors("of one example a call", SMALL, batch_size=1, steps=1)
     yield from judged(single, race(single.calls, rounds=500))
     yield from with_shares(sweep(), rate)
     with nn.fast_products():
