@@ -1,7 +1,8 @@
 """The acoustic model that training makes: a front end, fMLLR, and a GMM or a network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -17,6 +18,10 @@ from jaxnn.acoustic.pytrees import static
 from jaxnn.acoustic.scorer import Scorer
 from jaxnn.acoustic.topology import TiedStates
 from jaxnn.errors import InputError
+from jaxnn.machine import own_devices
+from jaxnn.nn import bfloat16
+
+_LARGE = 1 << 19  # Parameters. A smaller network spends too little of its time in products.
 
 
 @jax.tree_util.register_dataclass
@@ -45,7 +50,7 @@ class TiedStateModel:
         """`quick` leaves out adaptation, interpolation, and the frames that a network skips."""
         sequences, shift = self.frontend.features(clips), self.frame_shift
         if quick:
-            scores, shift = self.scorer.scores(sequences, coarse=True), shift * self.scorer.stride
+            scores, shift = self._fast.scores(sequences, coarse=True), shift * self.scorer.stride
         else:
             scores = self._scores(self.adapt(clips, sequences))
         priors = np.asarray(self.scorer.log_priors)
@@ -65,7 +70,7 @@ class TiedStateModel:
         adapted = dict(enumerate(sequences))
         if self.fmllr and isinstance(self.frontend, Frontend):
             for group in self.frontend.adaptable(clips):
-                own = self.fmllr.adapt(self.scorer, [sequences[at] for at in group])
+                own = self.fmllr.adapt(self._fast, [sequences[at] for at in group])
                 adapted |= zip(group, own, strict=True)
         return list(adapted.values())
 
@@ -75,10 +80,21 @@ class TiedStateModel:
             raise InputError("this model scores frames with a GMM, and not with a network")
         return self.scorer.log_posteriors(frames)
 
+    @cached_property
+    def _fast(self) -> Scorer:
+        """The scorer, in bfloat16 where a CPU gains by that. Scores move by about 0.03."""
+        scorer = self.scorer
+        if not (isinstance(scorer, Hybrid) and scorer.has_finite_reach):
+            return scorer
+        is_large = sum(one.size for one in jax.tree.leaves(scorer.params)) >= _LARGE
+        if is_large and own_devices()[0].platform == "cpu" and bfloat16.is_fast_on_cpu():
+            return replace(scorer, params=bfloat16.rounded(scorer.params))
+        return scorer
+
     def _scores(self, sequences: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
         if self.gmm is None:
-            return self.scorer.scores(sequences)
-        return map(self.interpolated, self.gmm.scores(sequences), self.scorer.scores(sequences))
+            return self._fast.scores(sequences)
+        return map(self.interpolated, self.gmm.scores(sequences), self._fast.scores(sequences))
 
     def interpolated(self, other: np.ndarray, own: np.ndarray) -> np.ndarray:
         """The GMM's scores with the scorer's. The first are overwritten, since they are large."""

@@ -1,6 +1,6 @@
 """The parts that the built-in networks are made of. Each works on [rows, ..., features].
 
-The functions that dispatch on their layer have a second form, for the layers that `nn.int8` makes.
+The functions that dispatch on their layer have other forms, in `nn.int8` and `nn.bfloat16`.
 """
 
 import math

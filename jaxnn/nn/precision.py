@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import jax
-from llvmlite.binding import get_host_cpu_features
 
 from jaxnn.machine import own_devices, usable_cores
 from jaxnn.nn import int8
 from jaxnn.nn.attention import to_bfloat16
+from jaxnn.nn.bfloat16 import is_fast_on_cpu
 from jaxnn.nn.network import Params
 
 
@@ -30,5 +30,5 @@ def fastest(params: Params, integers: bool | None = None) -> Fastest:
 
 def fastest_floats(params: Params) -> Params:
     """In bfloat16 where the device multiplies that faster than float32."""
-    gains = own_devices()[0].platform != "cpu" or get_host_cpu_features().get("avx512bf16")
+    gains = own_devices()[0].platform != "cpu" or is_fast_on_cpu()
     return to_bfloat16(params) if gains else params
