@@ -19,7 +19,9 @@ _MOST_FRAMES = 96  # For one call in integers, so that its rows stay in the cach
 
 def streamable(model: AcousticModel) -> TiedStateModel:
     """The model, if it scores a frame from a few on each side, or else an InputError."""
-    if not isinstance(model, TiedStateModel) or type(model.frontend) is not Frontend:
+    if not isinstance(model, TiedStateModel):
+        cause = "it is a CTC model or one of your own"
+    elif type(model.frontend) is not Frontend:
         cause = "its encoder listens to a whole utterance at once"
     elif model.needs_samples:
         cause = "it has a filterbank of its own"
@@ -29,7 +31,8 @@ def streamable(model: AcousticModel) -> TiedStateModel:
         cause = "its network may read a whole utterance at once"
     else:
         return model
-    raise InputError(f"this model cannot stream, since {cause}: use a TDNN, an MLP or a plain GMM")
+    advice = "use english, or a model of the default, mlp or gmm recipe"
+    raise InputError(f"this model cannot stream, since {cause}: {advice}")
 
 
 class LiveScores:

@@ -8,6 +8,7 @@ import pytest
 from numba.core import event as numba_events
 
 from jaxnn import asr, features
+from jaxnn.acoustic import CtcModel
 from jaxnn.acoustic.hybrid import Framing, Hybrid, build_network
 from jaxnn.acoustic.live_audio import LiveAudio
 from jaxnn.acoustic.live_scores import LiveScores
@@ -159,10 +160,23 @@ def test_a_bad_chunk_is_refused_and_costs_nothing(recognizer, tones):
             recognizer.stream(**options)
 
 
-def test_a_model_that_cannot_stream_says_so(model):
-    scorer = replace(model.acoustic.scorer, architecture=None)
-    with pytest.raises(InputError, match="cannot stream"):
-        asr.Recognizer(replace(model, acoustic=replace(model.acoustic, scorer=scorer))).stream()
+@pytest.mark.parametrize("kind", ["lstm", "conformer", "a user's", "tandem", "ctc"])
+def test_a_model_that_cannot_stream_says_so(model, kind):
+    acoustic, scorer, cause = model.acoustic, model.acoustic.scorer, "whole utterance"
+    if kind == "ctc":
+        tokens, cause = asr.Ctc.of(["<blank>", "|", "a"]), "CTC"
+        model = asr.Model.of(CtcModel(acoustic.frontend, scorer, tokens, 1.0))
+    else:
+        if kind == "tandem":
+            scorer, cause = replace(acoustic.gmm, network=scorer), "neural features"
+        elif kind == "a user's":
+            scorer = replace(scorer, architecture=None)
+        else:
+            layout = {"kind": kind, "sizes": [40, 16, 30], "layers": 1}
+            scorer = replace(scorer, network=build_network(layout), architecture=layout)
+        model = replace(model, acoustic=replace(acoustic, scorer=scorer))
+    with pytest.raises(InputError, match=f"cannot stream, since .*{cause}"):
+        asr.Recognizer(model).stream()
 
 
 def test_keywords_are_spotted_with_their_times_in_the_stream(recognizer, model, tones):
