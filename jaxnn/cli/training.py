@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from jaxnn.cli.options import AllowCommands, Channel, Corpus, SpeakerCharacters, Tiers
+from jaxnn.cli.options import Corpus, reads_corpus
 from jaxnn.cli.terminal import MOST_LISTED, progress, say
 from jaxnn.errors import InputError, some_of
 from jaxnn.machine import describe_devices
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jaxnn.asr import Epoch
 
 
+@reads_corpus
 def train(
     corpus: Corpus,
     model: Annotated[str, Argument(help="The model file to write.")],
@@ -43,10 +44,6 @@ def train(
         Path | None, Option(help="Frame labels (.npz or .ark). CORPUS is then a file of features.")
     ] = None,
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The network's random seed.")] = 0,
-    tiers: Tiers = None,
-    channel: Channel = None,
-    speaker_characters: SpeakerCharacters = None,
-    allow_commands: AllowCommands = False,
     distributed: Annotated[
         bool, Option("--distributed", help="Be one of the processes that Slurm or MPI started.")
     ] = False,
@@ -55,6 +52,7 @@ def train(
     ] = None,
     processes: Annotated[int | None, Option(min=1, help="With --coordinator: how many.")] = None,
     process: Annotated[int | None, Option(min=0, help="With --coordinator: which, from 0.")] = None,
+    **reading: Any,
 ) -> None:
     """Train a recogniser from audio and transcripts, or resume such a run."""
     if distributed or (coordinator, processes, process) != (None, None, None):
@@ -94,11 +92,8 @@ def train(
             init=init,
             valid=valid,
             seed=seed,
-            tiers=tiers or (),
-            channel=channel,
-            speaker_characters=speaker_characters,
-            allow_commands=allow_commands,
             on_progress=on_progress,
+            **reading,
             on_epoch=None if jax.process_index() else _show,
         )
     for result in training.left_out:
