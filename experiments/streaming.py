@@ -1,13 +1,18 @@
-"""A stream's word error and latency on LibriSpeech dev, and its cost over hours of commands.
+"""A stream's word error and latency on LibriSpeech dev, and its cost over hours of input.
 
-python experiments/streaming.py DATA librispeech [EVERY [MODEL]]
-python experiments/streaming.py DATA hours HOURS [STREAMS]
+python experiments/streaming.py [librispeech [EVERY [MODEL]]]
+python experiments/streaming.py commands [HOURS [STREAMS]]
+python experiments/streaming.py dictation [HOURS]
+
+JAXNN_DATA names the folder of corpora.
 """
 
+import os
 import resource
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -59,27 +64,49 @@ def librispeech(data: Path, every: str = "1", model: str | None = None) -> None:
     print(f"files, with no speakers: {asr.score(said, files).word_error:.2f}% word error")
 
 
-def hours(data: Path, total: str, count: str = "1") -> None:
+def commands(data: Path, hours: str = "10", count: str = "1") -> None:
     """Streams take turns. Each hears yes, no and the like from AN4, once in every five seconds."""
     entries = [one for one in find_entries(data / "an4/train") if len(one.text().split()) == 1]
     clips = [io.read_audio(one.audio)[0][: 3 * RATE] for one in entries]
-    said = cycle(np.pad(one, (0, 5 * RATE - len(one))).reshape(-1, CHUNK) for one in clips)
+    said = np.concatenate([np.pad(one, (0, 5 * RATE - len(one))) for one in clips])
     grammar = phrase_grammar(sorted({one.text().strip() for one in entries}))
     recognizer = asr.Recognizer(io.load_model(), grammar)
-    streams = [recognizer.stream(RATE) for _ in range(int(count))]
-    rounds = max(1, round(float(total) * 72))
+    sources = [chunks_of(said, 5 * at % (len(said) // RATE)) for at in range(int(count))]
+    print_costs(recognizer, sources, float(hours))
+
+
+def dictation(data: Path, hours: str = "10") -> None:
+    """One stream hears every fifth utterance of dev over and over, with the model's own n-gram."""
+    entries = find_entries(data / "librispeech/dev")[::5]
+    said = np.concatenate([io.read_audio(one.audio)[0] for one in entries])
+    print_costs(asr.Recognizer(io.load_model()), [chunks_of(said)], float(hours))
+
+
+def chunks_of(samples: np.ndarray, start: int = 0) -> Iterator[np.ndarray]:
+    """From `start` seconds on, without end."""
+    chunks = samples[: len(samples) // CHUNK * CHUNK].reshape(-1, CHUNK)
+    return islice(cycle(chunks), start * RATE // CHUNK, None)
+
+
+def print_costs(
+    recognizer: asr.Recognizer, sources: list[Iterator[np.ndarray]], hours: float
+) -> None:
+    """Of each tenth of the time, with a stream for each source."""
+    streams = [recognizer.stream(RATE) for _ in sources]
+    count = round(hours * 360 * RATE / CHUNK)
     for tenth in range(1, 11):
-        began, finals, commands = time.process_time(), 0, rounds * len(streams)
-        for _ in range(rounds):
-            for chunks in zip(*islice(said, len(streams)), strict=True):
-                for stream, chunk in zip(streams, chunks, strict=True):
-                    finals += sum(bool(one.final and one.words) for one in stream.feed(chunk))
-        each = 1e6 * (time.process_time() - began) / (commands * 5 * RATE / CHUNK)
+        began, words = time.process_time(), 0
+        for chunks in islice(zip(*sources, strict=True), count):
+            for stream, chunk in zip(streams, chunks, strict=True):
+                words += sum(len(event.words) for event in stream.feed(chunk) if event.final)
+        each = 1e6 * (time.process_time() - began) / (count * len(streams))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-        print(
-            f"{tenth}: {each:.0f} µs a chunk, {peak} MB, {finals} of {commands} heard", flush=True
-        )
+        print(f"{tenth}: {each:.0f} µs a chunk, {peak} MB, {words} words", flush=True)
 
 
 if __name__ == "__main__":
-    {"librispeech": librispeech, "hours": hours}[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])
+    name, *arguments = sys.argv[1:] or ["librispeech"]
+    runs = {run.__name__: run for run in (librispeech, commands, dictation)}
+    if name not in runs or "JAXNN_DATA" not in os.environ:
+        sys.exit(__doc__)
+    runs[name](Path(os.environ["JAXNN_DATA"]), *arguments)
