@@ -18,7 +18,7 @@ from jaxnn.nn.threads import map_in_threads
 from jaxnn.pretrained import wav2vec2, wav2vec2_windows, whisper
 
 SHIFT = 320  # The samples from one step to the next, in both kinds.
-_SILENCE = 25  # The steps of silence that Whisper hears after the audio.
+_SILENCE = 25  # In steps. Whisper learnt from padded audio, so it gets some.
 _WHISPER_SIZES = 128, 256, 384, 512, 768, 1024, 1344  # In steps, to which `jit` pads a window.
 
 
@@ -34,6 +34,11 @@ class Encoder:
     @property
     def depth(self) -> int:
         return len(self.params["blocks"])
+
+    @property
+    def silence(self) -> int:
+        """The steps of silence that it hears after the audio, which give no output."""
+        return _SILENCE if isinstance(self.config, whisper.Config) else 0
 
     def with_blocks(self, blocks: Sequence[Params]) -> "Encoder":
         return replace(self, params=self.params | {"blocks": list(blocks)})

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from jaxnn import asr, io, jobs, nn
 from jaxnn.asr import training
+from jaxnn.asr.training.distillation import with_teacher
 from jaxnn.asr.training.encoding import Encoded, fit_frontend, layers_of
 from jaxnn.errors import InputError
 from jaxnn.features import perturb
@@ -79,6 +80,37 @@ def test_it_can_be_fine_tuned(tones, recipe, on_encoder):
     tuned = asr.train(tones.corpus(20, seed=3), init=on_encoder.model, recipe=recipe).model
     before, after = (one.acoustic.scorer.params[0]["weights"] for one in (on_encoder.model, tuned))
     assert not np.array_equal(before, after) and tones.word_error(tuned) == 0
+
+
+def test_the_top_layers_can_be_tuned_and_are_saved(tones, recipe, on_encoder, tmp_path):
+    encoder, recipe = random_encoder(WHISPER), replace(recipe, tuned_layers=1)
+    tuned = asr.train(tones.corpus(60, seed=1), tones.lexicon, recipe=recipe, encoder=encoder).model
+    io.save_model(tmp_path / "tuned.model", tuned, embed_encoder=True)
+    tuned = io.load_model(tmp_path / "tuned.model")
+    (block,), start = tuned.acoustic.frontend.tuned, encoder.params["blocks"][1]
+    assert 0 < np.abs(block["expand"]["weights"] - start["expand"]["weights"]).max() < 0.01
+
+    speech = tones.corpus(12, seed=1)
+    sure = [
+        np.mean(
+            [rows.max(axis=1).mean() for _, rows in asr.extract(speech, one, what="posteriors")]
+        )
+        for one in (on_encoder.model, tuned)
+    ]
+    assert sure[0] < sure[1] and tones.word_error(tuned) == 0
+
+
+def test_a_student_learns_its_teachers_posteriors(tones, model):
+    data = training.prepare(tones.corpus(30, seed=1), tones.lexicon)
+    aligned, teacher = training.align(data, model), model.acoustic.scorer
+    (taught,) = with_teacher(aligned, teacher, aligned)
+    posteriors = np.exp(teacher.log_posteriors(taught.frames()[:, -1].astype(np.float32)))
+    shares = np.eye(posteriors.shape[1])[taught.soft()].mean(axis=1)
+    assert np.abs(shares - posteriors)[:-30].max() <= 1 / 8 + 1e-3
+
+    always_five = taught._replace(soft=lambda: np.full_like(taught.soft(), 5))
+    student = training.train_network([always_five], model, recipe=tones.recipe).acoustic.scorer
+    assert 0.4 < np.exp(student.log_posteriors(taught.sequences()[0]))[:, 5].mean() < 0.6
 
 
 def test_an_embedded_encoder_needs_no_other_file(tones, on_encoder, tmp_path):

@@ -22,7 +22,7 @@ def align(
 ) -> list[Examples]:
     """The frames of each shard and the unit of each frame, as `model` adapts and aligns them."""
     acoustic, name = tied(model), _name(data, model)
-    for shard in _unfinished(data, f"units-{name}", "Aligning the corpus", on_progress):
+    for shard in unfinished(data, f"units-{name}", "Aligning the corpus", on_progress):
         if isinstance(frontend := acoustic.frontend, Frontend):
             plain = frontend.remove_mean(shard.clips, shard.load(data.store))
             versions = [plain, acoustic.adapt(shard.clips, plain)]
@@ -42,7 +42,7 @@ def realign(
 ) -> list[Examples]:
     """Each shard's examples, with the units that `scorer` finds. It is done only once."""
     by_key = {shard.key: one for shard, one in zip(data.shards, examples, strict=True)}
-    for shard in _unfinished(data, "realigned", "Realigning the corpus", on_progress):
+    for shard in unfinished(data, "realigned", "Realigning the corpus", on_progress):
         transcripts = Transcripts(shard.transcripts, tied(model).topology)
         units = transcripts.align(scorer, by_key[shard.key].sequences())
         data.checkpoints[f"realigned-{shard.key}"] = {"units": np.concatenate(units)}
@@ -79,7 +79,7 @@ def _name(data: TrainingSet, model: Model) -> str:
     return digest(jax.tree.leaves(model.acoustic), tied(model).topology, words)
 
 
-def _unfinished(data: TrainingSet, kind: str, stage: str, on_progress: Progress) -> Iterator[Shard]:
+def unfinished(data: TrainingSet, kind: str, stage: str, on_progress: Progress) -> Iterator[Shard]:
     """This process's share of the shards that lack a checkpoint. It ends when all have one."""
     own = data.shards[jax.process_index() :: jax.process_count()]
     left = [shard for shard in own if f"{kind}-{shard.key}" not in data.checkpoints]

@@ -17,12 +17,15 @@ from jaxnn.asr.training.encoding import Encoded, fit_frontend, layers_of
 from jaxnn.asr.training.monitor import Monitor
 from jaxnn.asr.training.networks import NetworkMaker, train_network, with_network
 from jaxnn.asr.training.recipes import Recipe, as_recipe
+from jaxnn.asr.training.top_layers import tune_top_layers
 from jaxnn.pretrained.encoders import Encoder
 
 
 class OnEncoder(NamedTuple):
     model: Model
-    examples: list[Examples]  # For each shard: the encoder's features, with the last alignments.
+    examples: list[
+        Examples
+    ]  # For each shard: the frozen encoder's features, with the last alignments.
 
 
 def train_on_encoder(
@@ -73,4 +76,7 @@ def train_on_encoder(
         checkpoints=data.checkpoints,
         on_round=monitor and monitor.watching(partial(with_network, start, recipe)),
     )
+    if recipe.tuned_layers:
+        kept = data.only(~held), held_out.without(aligned, held)
+        model = tune_top_layers(*kept, model, recipe.tuned_layers, seed, on_progress)
     return OnEncoder(model, encoded.examples(aligned))
