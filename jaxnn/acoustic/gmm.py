@@ -13,7 +13,7 @@ from jaxnn.acoustic.hybrid import FeatureKind, Hybrid
 from jaxnn.acoustic.mixtures import Mixtures, fit_mixtures, log_likelihoods
 from jaxnn.acoustic.pytrees import static
 from jaxnn.acoustic.scorer import log_priors_of
-from jaxnn.features.blocks import blockwise
+from jaxnn.features.blocks import block_size, blockwise
 from jaxnn.features.context import host_deltas
 from jaxnn.features.spectra import cosines
 from jaxnn.machine import own_devices
@@ -113,10 +113,11 @@ def _chosen(
         blocks, groups = _cut(rows, _TILE_FRAMES), _cut(wanted.astype(np.int32), _TILE_UNITS)
         grids.append((len(tiles), len(blocks), len(groups)))
         tiles += product(blocks, groups)
-    tiles += tiles[-1:] * (-len(tiles) % _TILES_PER_CALL)
+    size = block_size([_TILES_PER_CALL], len(tiles))
+    tiles += tiles[-1:] * (-len(tiles) % size)
     calls = []
-    for at, device in zip(range(0, len(tiles), _TILES_PER_CALL), cycle(own_devices())):
-        inputs = map(np.stack, zip(*tiles[at : at + _TILES_PER_CALL], strict=True))
+    for at, device in zip(range(0, len(tiles), size), cycle(own_devices())):
+        inputs = map(np.stack, zip(*tiles[at : at + size], strict=True))
         calls.append(_tile_scores(coefficients(device), *inputs))
         calls[-1].copy_to_host_async()
     done = [tile for call in calls for tile in np.asarray(call)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle
 from typing import Any, Literal, NamedTuple
 
@@ -100,17 +100,22 @@ class Hybrid:
         *,
         coarse: bool = False,
     ) -> Iterator[np.ndarray]:
-        compute = partial(_scores, self.network, self.framing, coarse, self.params, self.log_priors)
+        compute = partial(_scores, self.network, self.framing, coarse, *self._on_device)
         scores = self._run(compute, sequences)
         return scores if units is None else map(partial(np.take, axis=1), scores, units)
+
+    @cached_property
+    def _on_device(self) -> tuple[nn.Params, jax.Array]:
+        """The parameters and the priors, which as NumPy's arrays would be sent with each block."""
+        return jax.device_put((self.params, self.log_priors))
 
     def features(self, sequences: Sequence[np.ndarray], kind: FeatureKind) -> Iterator[np.ndarray]:
         """Neural features [frames, 40 at most], which are decorrelated so as to suit a GMM."""
         if kind not in self.projections:
             raise InputError(f"this model's network offers no {kind} features")
-        matrix = self.projections[kind]
+        params, matrix = self._on_device[0], jax.device_put(self.projections[kind])
         return self._run(
-            partial(_features, self.network, self.framing, kind, self.params, matrix), sequences
+            partial(_features, self.network, self.framing, kind, params, matrix), sequences
         )
 
     def with_projections(self, sequences: Sequence[np.ndarray]) -> "Hybrid":

@@ -7,9 +7,23 @@ import jax
 import numpy as np
 
 from jaxnn.machine import own_devices
+from jaxnn.nn.devices import on_accelerator
 from jaxnn.streams import ahead
 
 _BLOCKS_AHEAD = 24  # For each device. With over 32 under way, JAX makes the caller wait.
+_ACCELERATOR_FACTOR = 8  # A block that fits a CPU's cache would leave most of a card idle.
+
+
+def block_size(sizes: Sequence[int], wanted: int) -> int:
+    """The first of the rising `sizes` that holds all that is `wanted`, or else the last.
+
+    An accelerator compiles slowly and computes quickly. So it always takes the last size, or a
+    multiple of that if there is work enough.
+    """
+    if not on_accelerator():
+        return next((size for size in sizes if size >= wanted), sizes[-1])
+    large = _ACCELERATOR_FACTOR * sizes[-1]
+    return large if wanted > large // 2 else sizes[-1]
 
 
 def blockwise(
@@ -25,14 +39,14 @@ def blockwise(
 
     Output `j` of `compute` must depend only on the `span` inputs from `j * hop` on. The sequences
     are laid end to end and cut into blocks of one size, so `compute` compiles once for it, short
-    sequences share a call, and its working set stays in the cache. That size is the first of
-    `blocks` that holds all the outputs, or else the last. The devices take turns.
+    sequences share a call, and its working set stays in the cache. `block_size` chooses that
+    size from `blocks`. The devices take turns.
     """
     if not sequences:
         return iter(())
     firsts = np.cumsum([0] + [-(-len(sequence) // hop) for sequence in sequences])
     wanted = int(firsts[-2] + counts[-1])
-    block = next((size for size in blocks if size >= wanted), blocks[-1])
+    block = block_size(blocks, wanted)
     total = max(1, -(-wanted // block)) * block
     length = max(total, firsts[-1]) * hop + span
     stream = np.zeros((length, *sequences[0].shape[1:]), np.float32)
@@ -47,9 +61,8 @@ def blockwise(
         return outputs
 
     devices = own_devices()
-    started = ahead(
-        map(start, range(0, total, block), cycle(devices)), _BLOCKS_AHEAD * len(devices)
-    )
+    count = _BLOCKS_AHEAD * blocks[-1] // max(block, blocks[-1])  # Fewer of the large ones.
+    started = ahead(map(start, range(0, total, block), cycle(devices)), count * len(devices))
     return _stretches(map(np.asarray, started), firsts[:-1].tolist(), counts)
 
 

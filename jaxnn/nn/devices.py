@@ -24,6 +24,11 @@ from jaxnn.machine import own_devices
 FAST_PRODUCTS = "BF16_BF16_F32"  # JAX's name for the precision of `fast_products`.
 
 
+def on_accelerator() -> bool:
+    """Whether this process computes on a GPU or a TPU."""
+    return Devices.visible(local=True).platform != "cpu"
+
+
 def fast_products() -> contextlib.AbstractContextManager[Any]:
     """A context in which matrix products round their operands to bfloat16 and sum in float32.
 
@@ -34,9 +39,8 @@ def fast_products() -> contextlib.AbstractContextManager[Any]:
     ...     float(jax.numpy.ones(3) @ jax.numpy.ones(3))
     3.0
     """
-    device = own_devices()[0]
-    capability = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    if device.platform == "cpu" or (capability.isdigit() and int(capability) < 8):
+    capability = str(getattr(own_devices()[0], "compute_capability", "")).partition(".")[0]
+    if not on_accelerator() or (capability.isdigit() and int(capability) < 8):
         return contextlib.nullcontext()
     return jax.default_matmul_precision(FAST_PRODUCTS)
 

@@ -9,9 +9,8 @@ import jax
 import numpy as np
 
 from jaxnn.errors import InputError
-from jaxnn.machine import own_devices
 from jaxnn.nn.batches import as_arrays, count_examples, open_source
-from jaxnn.nn.devices import Devices
+from jaxnn.nn.devices import Devices, on_accelerator
 from jaxnn.nn.loop import Record, measure, named_measures
 from jaxnn.nn.losses import Loss, cross_entropy
 from jaxnn.nn.network import Network, Params
@@ -89,7 +88,7 @@ def _groups(inputs: Any, size: int, batch_size: int) -> Iterator[Any]:
     """Each call's inputs, as [batches, examples, ...] in powers of two, perhaps padded."""
     leaves, structure = jax.tree.flatten(inputs)
     leaves, start = [np.asarray(leaf) for leaf in leaves], 0
-    room = _CALL_BYTES if own_devices()[0].platform == "cpu" else _ACCELERATOR_CALL_BYTES
+    room = _ACCELERATOR_CALL_BYTES if on_accelerator() else _CALL_BYTES
     most = min(_CALL_EXAMPLES, room // max(1, sum(leaf[:1].nbytes for leaf in leaves)))
     while (left := size - start) > 0:
         batches = max(1, min(left, most) // batch_size)

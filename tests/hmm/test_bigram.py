@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxnn import hmm
+from jaxnn import hmm, nn
 from jaxnn.errors import InputError
 from jaxnn.hmm import cpu
 from jaxnn.hmm.bigram import by_products
@@ -87,6 +87,16 @@ def test_accelerators_get_float32_products_whatever_the_default(platform):
         text = jax.export.export(gradient, platforms=[platform])(random_scores(1)).mlir_module()
     assert "custom_call" not in text
     assert "HIGHEST" in text
+
+
+@pytest.mark.parametrize("scale", [1, 20])
+def test_fast_products_move_the_posteriors_little(as_accelerator, scale):
+    scores = random_scores(scale)
+    exact = by_products(bigram(), scores)
+    with nn.fast_products():
+        totals, posteriors = by_products(bigram(), scores)
+    assert_allclose(totals, exact[0], atol=0.001 * FRAMES)
+    assert 1e-5 < np.abs(posteriors - exact[1]).max() < 0.01
 
 
 def test_bad_input_is_named():

@@ -1,17 +1,19 @@
 """What can be checked of the GPU and TPU paths on any machine."""
 
 import functools
+import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxnn import nn
-from jaxnn.nn import inference, steps
-from jaxnn.nn.devices import Devices
-from jaxnn.pretrained import wav2vec2
+from jaxnn import features, hmm, nn
+from jaxnn.nn import indexing, inference, steps
+from jaxnn.nn.devices import Devices, on_accelerator
+from jaxnn.pretrained import wav2vec2, whisper
 
 RNG = np.random.default_rng(0)
 DATA = RNG.standard_normal((150, 4), np.float32), RNG.integers(3, size=150)
@@ -68,9 +70,51 @@ def test_the_gradients_of_networks_with_lengths_lower_for_accelerators(network, 
     assert "stablehlo.dot_general" in module and "callback" not in module
 
 
+def test_whisper_and_its_gradient_lower_for_accelerators():
+    network, like = whisper.network(whisper.Config(6, 16, 24, 2, 1, 1, 11)), jax.ShapeDtypeStruct
+    inputs = nn.Padded(like((2, 20, 6), np.float32), like((2,), np.int32)), like((2, 5), np.int32)
+    gradient = jax.jit(jax.grad(lambda params, inputs: network.apply(params, inputs).sum()))
+    export = jax.export.export(gradient, platforms=["cuda", "tpu"])
+    module = export(jax.eval_shape(network.init, jax.random.key(0)), inputs).mlir_module()
+    assert "stablehlo.dot_general" in module and "callback" not in module
+
+
+@pytest.mark.parametrize("classes", [5, 99])
+def test_the_gradient_of_ctc_scatters_no_floats_on_an_accelerator(classes):
+    gradient = jax.grad(lambda logits: hmm.ctc_loss(logits, [9], [[1, 2, 1]], [3]).sum())
+    module = lowered("cuda", gradient, np.zeros((1, 9, classes), np.float32))
+    results = re.findall(r'"stablehlo.scatter".*?\}\) : .*?-> (\S+)', module, re.DOTALL)
+    assert results and all("xi32" in result for result in results)  # They count a graph's arcs.
+
+
+def test_sums_by_index_are_numpys_in_both_ways(request):
+    rows, places = RNG.standard_normal((2, 9), np.float32), RNG.integers(4, size=9)
+    expected = np.ones((2, 4))
+    np.add.at(expected.T, places[1:], rows.T[1:])
+    for _ in range(2):
+        sums = indexing.add_at(jnp.ones((2, 4)), np.append(-1, places[1:]), rows, axis=1)
+        assert_allclose(sums, expected, atol=1e-6)
+        slopes = jax.grad(lambda x: indexing.take_columns(x, places).sum())(rows)
+        assert slopes[0].tolist() == np.bincount(places, minlength=9).tolist()
+        request.getfixturevalue("as_accelerator")
+
+
+def test_an_accelerators_larger_calls_give_the_same_results(request):
+    samples, params = RNG.standard_normal(400_000, np.float32), SMALL.init(jax.random.key(0))
+
+    def results():
+        return *features.extract([samples]), nn.posteriors(SMALL, params, DATA[0], batch_size=8)
+
+    plain = results()
+    request.getfixturevalue("as_accelerator")
+    with jax.default_matmul_precision("float32"):  # A new setting, so that all is traced again.
+        for ours, expected in zip(results(), plain, strict=True):
+            assert_allclose(ours, expected, atol=1e-4)
+
+
 def test_the_unrolled_loop_takes_the_same_steps(monkeypatch):
     def train_as_on(platform):
-        monkeypatch.setattr(Devices, "visible", lambda: Devices(platform))
+        monkeypatch.setattr(Devices, "visible", lambda local=False: Devices(platform))
         params = SMALL.init(jax.random.key(0))
         result = nn.train(SMALL, params, DATA, optimizer=SGD, batch_size=4)
         return jax.tree.leaves((result.state, result.history))
@@ -97,5 +141,5 @@ def test_fast_products_round_on_an_accelerator_alone():
         fast = nn.posteriors(SMALL, params, DATA[0], batch_size=64)
         trained = nn.train(SMALL, params, DATA, optimizer=SGD)
     assert_allclose(fast, exact, atol=0.02)
-    assert np.array_equal(fast, exact) or jax.default_backend() != "cpu"
+    assert np.array_equal(fast, exact) or on_accelerator()
     assert {leaf.dtype for leaf in jax.tree.leaves(trained.params)} == {np.dtype(np.float32)}
