@@ -6,18 +6,16 @@ PocketSphinx likewise carries its mean from one utterance to the next. Each has 
 """
 
 import lzma
-import os
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Row, cache, corpus, peer
+from benchmarks.harness import Row, cache, corpus, one_core, peer
 from jaxnn import asr, io
 from jaxnn.language import UNKNOWN, LanguageModel, jsgf_grammar
 
@@ -121,20 +119,6 @@ def librispeech(sphinx: Any, folder: Path) -> Row:
     speech = [next(iter(io.read_corpus(one)))._replace(speaker=one.name) for one in speakers]
     decoder = sphinx.Decoder(lm=str(path), loglevel="FATAL")
     return compare("LibriSpeech's trigram", io.read_arpa(path), decoder, speech)
-
-
-@contextmanager
-def one_core() -> Iterator[None]:
-    """Where the system allows it. Times are CPU seconds in any case."""
-    threads = [int(one.name) for one in Path("/proc/self/task").glob("*")]
-    cores = os.sched_getaffinity(0) if threads else set()
-    for thread in threads:
-        os.sched_setaffinity(thread, {min(cores)})
-    try:
-        yield
-    finally:
-        for one in Path("/proc/self/task").glob("*"):
-            os.sched_setaffinity(int(one.name), cores)
 
 
 def run() -> Iterator[Row]:

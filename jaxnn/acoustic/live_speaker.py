@@ -37,7 +37,8 @@ class LiveSpeaker:
     """The last utterances of a stream, which stand for its speaker and its microphone."""
 
     def __init__(self, model: TiedStateModel, bandwidth: float) -> None:
-        self._model, self._bandwidth = model, bandwidth
+        assert isinstance(model.frontend, Frontend)
+        self._model, self._frontend, self._bandwidth = model, model.frontend, bandwidth
         self._spectrum = np.empty((0, BANK.num_bins), np.float32)
         self._expected: list[np.ndarray] = []  # From `Fmllr.expected`, for the same frames.
         self._fmllr: Callable[[np.ndarray], np.ndarray] | None = None
@@ -74,7 +75,7 @@ class LiveSpeaker:
             self._fmllr = None
 
     def _measured(self, spectrum: np.ndarray) -> Normaliser:
-        frontend, background = self._model.frontend, normalise.background_of(spectrum)
+        frontend, background = self._frontend, normalise.background_of(spectrum)
         frames = normalise.fill_silence(spectrum, background)
         gain = normalise.gain_of(frames[:, :_GAIN_BINS])
         frames = normalise.remove_gain(frames, gain, frontend.dynamic_range)
@@ -84,4 +85,4 @@ class LiveSpeaker:
         return Normaliser(frontend, background, gain, mean, bandwidth, fmllr)
 
     def _fills_band(self, bandwidth: float) -> bool:
-        return BANK.bins_below(bandwidth) >= self._model.frontend.num_bins
+        return BANK.bins_below(bandwidth) >= self._frontend.num_bins

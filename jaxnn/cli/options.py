@@ -33,7 +33,7 @@ AllowCommands = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited.")]
 
-_READING = [
+_READING: list[tuple[str, object, object]] = [
     ("tiers", Tiers, []),
     ("channel", Channel, None),
     ("speaker_characters", SpeakerCharacters, None),

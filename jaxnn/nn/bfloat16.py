@@ -30,6 +30,6 @@ def rounded(layers: list[Dense]) -> list[Rounded]:
 
 
 @dense.register
-def _dense(layer: Rounded, rows: jax.Array) -> jax.Array:
+def _dense(layer: Rounded, rows: jax.Array) -> jax.Array:  # type: ignore[misc]
     sums = jnp.matmul(rows.astype(jnp.bfloat16), layer.weights, preferred_element_type=jnp.float32)
     return sums + jax.lax.broadcast_to_rank(layer.bias, rows.ndim)

@@ -89,7 +89,7 @@ def _project(layer: _Dense, rows: np.ndarray, activation: Activation | None = No
 
 
 @_form_of(layers.activate)
-def _activate(layer: _Dense, outputs: np.ndarray, activation: Activation) -> np.ndarray:
+def _activate(layer: _Dense, outputs: Any, activation: Activation) -> np.ndarray:
     rows = np.array(outputs if activation is relu else activation(outputs), np.float32, order="C")
     kernels.rms_normalise(rows.reshape(-1, layer.outputs), activation is relu)
     return rows
