@@ -4,6 +4,7 @@ import os
 import shutil
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -22,16 +23,16 @@ WAV2VEC2 = wav2vec2.Config((8,) * 7, width=16, inner=16, heads=2, layers=3, posi
 
 
 def random_encoder(config):
-    import jax
-
     module = whisper if config is WHISPER else wav2vec2
     params = jax.device_get(module.network(config).init(jax.random.key(0)))
-    return Encoder(config, params.get("encoder", params), "random")
+    if config is WHISPER:  # Random positions would drown the sound.
+        params = params["encoder"] | {"positions": params["encoder"]["positions"] / 20}
+    return Encoder(config, params, "random")
 
 
 @pytest.fixture(scope="module")
 def recipe(tones):
-    return replace(tones.recipe, epochs=16, copies=1)
+    return replace(tones.recipe, epochs=12, copies=1)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,7 @@ def test_a_model_on_an_encoder_decodes_aligns_and_exports(tones, on_encoder):
     utterance, times = tones.say(["saw", "easy", "ace"] * 4, seed=7)  # Longer than a window.
     (result,) = asr.Aligner(model).align([utterance])
     np.testing.assert_allclose([word[1:3] for word in result.words], times, atol=0.03)
-    ((_, posteriors),) = asr.extract([utterance], model, what="posteriors")
+    ((_, posteriors),) = asr.extract([utterance], "posteriors", model)
     np.testing.assert_allclose(posteriors.sum(axis=1), 1, atol=1e-3)
     with pytest.raises(InputError, match="stream"):
         asr.Recognizer(model).stream(16000)
@@ -92,9 +93,7 @@ def test_the_top_layers_can_be_tuned_and_are_saved(tones, recipe, on_encoder, tm
 
     speech = tones.corpus(12, seed=1)
     sure = [
-        np.mean(
-            [rows.max(axis=1).mean() for _, rows in asr.extract(speech, one, what="posteriors")]
-        )
+        np.mean([rows.max(axis=1).mean() for _, rows in asr.extract(speech, "posteriors", one)])
         for one in (on_encoder.model, tuned)
     ]
     assert sure[0] < sure[1] and tones.word_error(tuned) == 0

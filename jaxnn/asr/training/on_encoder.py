@@ -23,9 +23,7 @@ from jaxnn.pretrained.encoders import Encoder
 
 class OnEncoder(NamedTuple):
     model: Model
-    examples: list[
-        Examples
-    ]  # For each shard: the frozen encoder's features, with the last alignments.
+    examples: list[Examples]  # Each shard's frozen features, with the last alignments.
 
 
 def train_on_encoder(
