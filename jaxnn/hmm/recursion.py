@@ -38,7 +38,7 @@ class _Sweep(NamedTuple):
     last: jax.Array  # [states]
     offset: jax.Array  # []: the sum of the peaks that were subtracted from it
     rows: jax.Array  # [blocks, _BLOCK, states], each shifted by its own constant
-    scores: jax.Array  # [blocks, _BLOCK, states]: what each state reads, less each frame's peak
+    scores: jax.Array  # [blocks, _BLOCK, units]: the scores, less each frame's peak
 
 
 class _Item(NamedTuple):
@@ -70,11 +70,10 @@ class _Item(NamedTuple):
         total = self.plus(self.cross_nulls(walk, row) + walk.final)
         return jnp.where(self.length == 0, walk.empty, total)
 
-    def read(self, frames: jax.Array) -> jax.Array:
-        """Each state's score, [blocks, _BLOCK, states], in a span of `frames`."""
-        scores = self.scores.take(frames, axis=0, mode="clip")
-        counted = (frames < self.length)[..., None] & (self.graph.units >= 0)[None, None]
-        return jnp.where(counted, scores.take(self.graph.units, axis=2, mode="clip"), -jnp.inf)
+    def read(self, frame: jax.Array, scores: jax.Array) -> jax.Array:
+        """Each state's score, from a frame's `scores` [units]."""
+        counted = (frame < self.length) & (self.graph.units >= 0)
+        return jnp.where(counted, scores.take(self.graph.units, mode="clip"), -jnp.inf)
 
     def sweep(self, walk: _Walk, row: jax.Array, frames: jax.Array) -> _Sweep:
         """The recursion through a span of `frames`, from the `row` before them.
@@ -86,7 +85,7 @@ class _Item(NamedTuple):
         def step(row: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
             frame, scores = inputs
             arrivals = jnp.where(frame == walk.start, walk.entering, self.advance(walk, row))
-            row = jnp.where(frame < self.length, arrivals + scores, row)
+            row = jnp.where(frame < self.length, arrivals + self.read(frame, scores), row)
             return row, row
 
         @jax.checkpoint
@@ -97,9 +96,10 @@ class _Item(NamedTuple):
 
         # Unroll less where a step is several gathers, or compiling would cost more than it saves.
         unroll = max(1, _BLOCK // (len(walk.tables.levels) * (1 + self.graph.structure.depth)))
-        scores = self.read(frames)
+        scores = self.scores.take(frames, axis=0, mode="clip")
+        read = jax.vmap(jax.vmap(self.read))(frames, scores)
         # Some backends' maximum ignores NaN, so turn it into +inf, which none can miss.
-        score_peaks = _peak(jnp.where(scores < jnp.inf, scores, jnp.inf))
+        score_peaks = _peak(jnp.where(read < jnp.inf, read, jnp.inf))
         row, (row_peaks, rows) = jax.lax.scan(block, row, (frames, scores - score_peaks))
         offset = score_peaks.sum() + row_peaks.sum()
         return _Sweep(row, jnp.where(offset < jnp.inf, offset, jnp.nan), rows, scores - score_peaks)
@@ -190,7 +190,8 @@ def _posteriors(of_units: bool, item: _Item) -> Answer:
     def span(after: jax.Array, inputs: tuple) -> tuple[jax.Array, tuple]:
         before, frames = inputs
         both = _pair((before, frames), (after, frames[::-1, ::-1]))
-        last, offset, rows, (read, _) = jax.vmap(item.sweep)(walks, *both)
+        last, offset, rows, scores = jax.vmap(item.sweep)(walks, *both)
+        read = jax.vmap(jax.vmap(item.read))(frames, scores[0])
         # The forward and backward rows both include the frame's score, so subtract it once.
         joint = jnp.where(read == -jnp.inf, -jnp.inf, rows[0] + rows[1, ::-1, ::-1] - read)
         shares = jnp.exp(joint - _peak(joint))
@@ -232,8 +233,8 @@ def _is_valid(graph: Graph, scores: jax.Array, length: jax.Array) -> jax.Array:
 def answer(query: Query, graph: Graph, scores: jax.Array, lengths: jax.Array) -> Answer:
     batch, frames, _ = scores.shape
     fits = batch * frames * graph.units.shape[-1] <= _ROW_BUDGET
-    # A span needs about eight copies of its rows, so spans of √(frames / 8) use the least memory.
-    blocks = max(1, -(-(frames if fits else math.isqrt(frames // 8)) // _BLOCK))
+    # A span needs about four copies of its rows, so spans of √(frames / 4) use the least memory.
+    blocks = max(1, -(-(frames if fits else math.isqrt(frames // 4)) // _BLOCK))
     spans = max(1, -(-frames // (blocks * _BLOCK)))
     numbers = jnp.arange(spans * blocks * _BLOCK, dtype=jnp.int32).reshape(spans, blocks, _BLOCK)
     plus = best_of if query is Query.BEST_PATH else log_sum
