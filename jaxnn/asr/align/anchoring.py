@@ -19,6 +19,7 @@ from jaxnn import hmm
 from jaxnn.acoustic.emissions import Emissions
 from jaxnn.acoustic.topology import FILLER, PAUSE, Ctc
 from jaxnn.asr.align.forced import filler_scores
+from jaxnn.asr.align.holds import Holds
 from jaxnn.asr.graphs.expansion import expand_simply
 from jaxnn.asr.graphs.phone_graphs import NO_WORD, Weights, forgiving_graph
 from jaxnn.asr.graphs.states import bundles_of
@@ -67,8 +68,8 @@ def anchor(
     )
     labels = {label for word in words if not word.is_unknown for label in word.pronunciations[0]}
     columns = {label: at for at, label in enumerate([PAUSE, *sorted(labels - {PAUSE}), FILLER])}
-    scores, step, duration = _phone_scores(parts, list(columns)[:-1], pauses)
-    owners = _owners(scores, words, columns, step)
+    scores, kept, step, duration = _phone_scores(parts, list(columns)[:-1], pauses)
+    owners = _owners(scores, words, columns, step)[kept.cumsum() - 1]
     cuts, counts = _cuts(*_times(owners, len(words), step), duration)
     speech = np.append([not word.is_noise for word in words], False)[owners]
     texts = [given[first:last] for first, last in pairwise([0, *counts, None])]
@@ -77,14 +78,19 @@ def anchor(
 
 def _phone_scores(
     parts: Iterable[Emissions], labels: Sequence[str], pauses: Sequence[bool] | None
-) -> tuple[np.ndarray, float, float]:
-    """Scores [steps, labels + 1] with the filler's last; the step; and the whole duration."""
-    ratios, start = [], 0.0
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """Scores [steps kept, labels + 1] with the filler's last.
+
+    Also which steps were kept, since `Holds` are left out; the step; and the whole duration.
+    """
+    ratios, kept, start = [], [], 0.0
     for part in parts:
         topology, step = part.topology, part.topology.shortest_phone(part.frame_shift)
         first, last = (int(np.ceil(time / step - 0.5)) for time in (start, start + part.duration))
         rows = ((np.arange(first, last) + 0.5) * step - start) // part.frame_shift
-        own = part._replace(scores=part.scores.take(rows.astype(int), axis=0, mode="clip"))
+        rows = rows.astype(int)
+        kept.append(Holds.of(part).kept(len(part.scores)).take(rows, mode="clip"))
+        own = part._replace(scores=part.scores.take(rows[kept[-1]], axis=0, mode="clip"))
         wanted = [topology.numbers[label] for label in labels]
         priors = topology.by_phone(np.exp(part.log_priors))[wanted]
         ratios.append(topology.by_phone(own.posteriors())[:, wanted] / priors)
@@ -96,7 +102,7 @@ def _phone_scores(
     scores = np.hstack([scores, filler]) - filler
     if pauses is not None:
         scores[np.repeat(pauses, list(map(len, ratios))), 0] = 0
-    return scores, step, start
+    return scores, np.concatenate(kept), step, start
 
 
 def _owners(

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxnn.acoustic.emissions import Emissions
 from jaxnn.acoustic.topology import FILLER, Ctc
+from jaxnn.asr.align.holds import Holds
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.expansion import expand
 from jaxnn.asr.graphs.phone_graphs import forgiving_graph
@@ -24,6 +25,9 @@ _FILLER_UNIT = np.iinfo(np.int32).max
 # across the short pauses of other speech, and ends at a long one.
 _FILLER_IN_SILENCE = 5.5
 _OUTBID = 2.0
+# The filler gains this much by taking a held sound, which repays most of its cost. So a word keeps
+# the sound only if it runs straight into it, and need not cross a pause to reach it.
+_HOLD_REWARD = 8.0
 _MOST_CTC_SCALE = 0.7  # CTC is so sure of itself that at more, words it misheard would be skipped.
 _SHARPNESS = 4.0  # The log odds of a phone's confidence, for each unit of its mean scaled score.
 
@@ -33,10 +37,12 @@ def force_align(pairs: Iterable[tuple[Emissions, Sequence[Word]]]) -> Iterator[A
     for batch in in_batches(pairs, lambda pair: pair[0].duration):
         graphs = [expand(forgiving_graph(words), one.topology) for one, words in batch]
         compact = [_compact(graph) for graph in graphs]
-        scored = [_columns(one, own.units) for (one, _), own in zip(batch, compact, strict=True)]
+        holds = [Holds.of(one) for one, _ in batch]
+        scored = list(map(_columns, (one for one, _ in batch), compact, holds))
         scaled = [one.scale * one.scores for one in scored]
         paths = best_paths([one.graph for one in compact], scaled, 1.0)
-        yield from map(_along, paths, graphs, compact, scored, (words for _, words in batch))
+        alignments = map(_along, paths, graphs, compact, scored, (words for _, words in batch))
+        yield from map(_restored, alignments, (one for one, _ in batch), holds)
 
 
 def _along(
@@ -63,11 +69,20 @@ def _along(
     return Alignment(columns.id, columns.duration, words, sounds, times, confidences, totals)
 
 
+def _restored(alignment: Alignment, emissions: Emissions, holds: Holds) -> Alignment:
+    """With the time of the held sounds put back, and their scores grown in proportion."""
+    if not len(holds.starts):
+        return alignment
+    bounds = emissions.frame_shift * holds.restored(alignment.bounds / emissions.frame_shift)
+    scores = alignment.scores * np.diff(bounds) / np.diff(alignment.bounds)
+    return alignment._replace(duration=emissions.duration, bounds=bounds, scores=scores)
+
+
 def filler_scores(phones: np.ndarray, silence: np.ndarray, frame_shift: float) -> np.ndarray:
     """The score of any sound at all, given those of some phones [frames, columns] and of silence.
 
-    What sounds like one phone for a whole second is a hum, a hiss or a note. The filler outbids
-    the phone there, or a word would be stretched over it.
+    Once `Holds` are left out, what still sounds like one phone for a whole second is noise or
+    music. The filler outbids the phone there, or a word would be stretched over it.
     """
     scores, window = np.maximum(silence, 0), int(1.001 / frame_shift)
     if len(scores) <= window or not phones.size:
@@ -87,8 +102,9 @@ def _compact(states: StateGraph) -> Compact:
     return Compact.of(states.graph._replace(units=units))
 
 
-def _columns(emissions: Emissions, units: np.ndarray) -> Emissions:
-    """The scores of these units and the filler, at the rate that the topology's states need."""
+def _columns(emissions: Emissions, compact: Compact, holds: Holds) -> Emissions:
+    """The scores that a graph reads, at the rate that the topology's states need."""
+    emissions, units = holds.removed_from(emissions), compact.units
     scores, shift, topology = emissions.scores, emissions.frame_shift, emissions.topology
     silent, columns = topology.silent_units, scores.take(units, axis=1, mode="clip")
     if isinstance(topology, Ctc):
@@ -98,6 +114,7 @@ def _columns(emissions: Emissions, units: np.ndarray) -> Emissions:
     silence = scores[:, silent].max(axis=1) - _FILLER_IN_SILENCE * finest / emissions.scale
     spoken = (units[:, None] != silent).all(axis=1) & (units != _FILLER_UNIT)
     columns[:, -1] = filler_scores(columns[:, spoken], silence, shift)
+    columns[holds.joins, -1] += _HOLD_REWARD / emissions.scale * finest / shift
     if (stride := round(shift / finest)) > 1:
         shift /= stride
         columns = _interpolated(columns, stride)[: int(emissions.duration / shift + 0.5 + 1e-6)]
