@@ -27,6 +27,7 @@ from jaxnn.acoustic.clips import BANK
 from jaxnn.acoustic.hybrid import build_network
 from jaxnn.acoustic.pytrees import static_names
 from jaxnn.asr.align.ctc_refiner import CtcRefiner
+from jaxnn.asr.align.refiner.conventions import Conventions
 from jaxnn.asr.align.refiner.model import BoundaryRefiner
 from jaxnn.asr.calibration import Calibration
 from jaxnn.asr.model import Model, Refiner
@@ -87,6 +88,7 @@ def save_model(
         settings["gmm_weight"], parts["fmllr"] = acoustic.gmm_weight, acoustic.fmllr
     if isinstance(refiner, BoundaryRefiner):
         parts |= {"refiner": refiner, "refiner/frontend": refiner.frontend}
+        parts["refiner/conventions"] = refiner.conventions
     elif refiner:
         settings["ctc_refiner"] = True
     for name, part in parts.items():
@@ -120,8 +122,7 @@ def load_model(
         acoustic = (_ctc_model if "ctc" in settings else _tied_model)(stored, front, network)
         refiner: Refiner | None = CtcRefiner() if settings.get("ctc_refiner") else None
         if "refiner" in settings:
-            frontend = _frontend(stored, "refiner/frontend")
-            refiner = _from_fields(BoundaryRefiner, stored, "refiner", frontend=frontend)
+            refiner = _refiner(stored)
         calibration = None
         if fitted := settings["calibration"]:
             calibration = Calibration(fitted[0], tuple(fitted[1]), *fitted[2:])
@@ -180,6 +181,13 @@ def _from_fields(kind: Any, stored: Stored, name: str, **others: Any) -> Any:
     settings = {key: tuple(one) if isinstance(one, list) else one for key, one in settings.items()}
     arrays = {key: array for key, array in stored.under(f"{name}/").items() if "/" not in key}
     return kind(**settings | arrays | others)
+
+
+def _refiner(stored: Stored) -> BoundaryRefiner:
+    parts: dict[str, Any] = {"frontend": _frontend(stored, "refiner/frontend")}
+    if "refiner/conventions" in stored.settings:
+        parts["conventions"] = _from_fields(Conventions, stored, "refiner/conventions")
+    return _from_fields(BoundaryRefiner, stored, "refiner", **parts)
 
 
 def _frontend(stored: Stored, name: str) -> Frontend:

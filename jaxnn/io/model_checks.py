@@ -46,6 +46,7 @@ def check_model(model: Model) -> None:
         _require(
             sound and np.isfinite(refiner.means).all() and 0 <= refiner.trust < np.inf, "refiner"
         )
+        _require(not refiner.conventions or refiner.conventions.suit(states[0]), "refiner")
     if isinstance(hybrid := acoustic.scorer, Hybrid) and (layout := hybrid.architecture):
         inputs = {
             "tandem": num_units,

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.acoustic.gmm import cepstra_of
+from jaxnn.acoustic.gmm import NUM_CEPSTRA, cepstra_of
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
+from jaxnn.asr.align.refiner.conventions import Conventions
 from jaxnn.features.blocks import repeat_edges
 
 UNMODELLED = -1  # In place of a phone number: a stretch that keeps the bounds it has.
@@ -13,6 +14,7 @@ UNMODELLED = -1  # In place of a phone number: a stretch that keeps the bounds i
 _CHANGE_FRAMES = 3
 _LOUDNESS = 0.7  # Change is measured on this power of the energies, since in logs a loud sound
 # seems to change as soon as it touches the window.
+_NEAR_SPEECH = 30  # Frames. Silence further from the words may be music, and unlike their pauses.
 _REACH, _MOST_COST = 70, 10.0  # The most that a boundary moves: in frames, and in cost.
 
 
@@ -28,7 +30,7 @@ class Chain(NamedTuple):
     """An utterance's states, and the times at which each cut before, between or after may fall."""
 
     seen: np.ndarray  # [frames, dim]
-    pause: np.ndarray  # [1 + dim]: the count and the sum of its silent frames.
+    pause: np.ndarray  # [1 + dim]: the count and the sum of the silent frames near its words.
     units: np.ndarray  # [units]: its rows of the flattened means, of which silence is the first.
     columns: np.ndarray  # [states]: each one's place in `units`.
     slack: np.ndarray  # [states]: by how many frames each may become shorter.
@@ -36,6 +38,8 @@ class Chain(NamedTuple):
     times: np.ndarray  # [cuts, choices], centred on those.
     weights: np.ndarray  # [cuts, choices]
     bounds: np.ndarray  # [phones + 1]: the cut for each of the alignment's bounds.
+    phones: np.ndarray  # [merged]: with a pause at each end, and none twice in a row.
+    edges: np.ndarray  # [merged + 1]: the cut before, between and after those.
 
     @classmethod
     def of(cls, alignment: Segments, trust: float, change_weight: float) -> "Chain":
@@ -43,6 +47,8 @@ class Chain(NamedTuple):
         phones = np.concatenate([[SILENCE], alignment.phones, [SILENCE]])
         bounds = np.concatenate([[0], alignment.bounds, [len(seen)]])
         silent = np.repeat(phones == SILENCE, np.diff(bounds))
+        spoken = np.repeat(phones > SILENCE, np.diff(bounds))
+        silent &= np.convolve(spoken, np.ones(2 * _NEAR_SPEECH + 1))[_NEAR_SPEECH:-_NEAR_SPEECH] > 0
         sizes = np.where(phones > SILENCE, STATES_PER_PHONE, 1)
         sizes[1:][(phones[:-1] == SILENCE) & (phones[1:] == SILENCE)] = 0  # Pauses in a row merge.
         owners, openings = np.repeat(np.arange(len(phones)), sizes), sizes.cumsum() - sizes
@@ -68,19 +74,31 @@ class Chain(NamedTuple):
             times.astype(np.int32),
             weights,
             openings[1:],
+            phones[sizes > 0],
+            np.append(openings[sizes > 0], len(owners)),
         )
 
-    def scores(self, centres: np.ndarray, scales: np.ndarray, sharpness: float) -> np.ndarray:
+    def scores(
+        self,
+        centres: np.ndarray,
+        scales: np.ndarray,
+        sharpness: float,
+        conventions: Conventions | None,
+    ) -> np.ndarray:
         """What each choice adds to a path's score, [cuts, choices], given the units' `centres`."""
         seen, centres = self.seen * scales, centres * scales
         distances = (-2 * centres) @ seen.T + np.square(seen).sum(axis=1)
         distances += 1 + np.square(centres).sum(axis=1, keepdims=True)
+        if conventions:
+            distances[0] *= np.exp(-conventions.pause_bonus)
         # A state's score is the difference of its unit's running total between two cuts.
         running = np.zeros((len(centres), len(seen) + 1))
         np.cumsum(np.log(distances), axis=1, dtype=np.float64, out=running[:, 1:])
         ending, beginning = self._cells()
         scores = self.weights.astype(np.float64)
         scores[1:-1] += sharpness * (running.take(beginning[1:]) - running.take(ending[:-1]))
+        if conventions:
+            scores[self.edges[1:-1]] += conventions.direction_weight * self._advances(seen, centres)
         return scores
 
     def statistics(self, posteriors: np.ndarray) -> np.ndarray:
@@ -98,6 +116,22 @@ class Chain(NamedTuple):
         middle = np.arange(len(below)), np.argmax(below >= 0.5, axis=1)
         times, shifts = self.times[middle], 0.5 - (below[middle] - 0.5) / posteriors[middle]
         return times + shifts * ((times > 0) & (times < len(self.seen)))
+
+    def labelled(self, times: np.ndarray, conventions: Conventions) -> np.ndarray:
+        """The times of the cuts, with those between phones moved as labellers would."""
+        modelled, moved = self.phones != UNMODELLED, times.copy()
+        moves = conventions.moves(np.maximum(self.phones, SILENCE), times[self.edges])
+        moved[self.edges[1:-1]] += np.where(modelled[:-1] & modelled[1:], moves, 0)
+        return moved
+
+    def _advances(self, seen: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """How far the cepstra step from one phone towards the next, [inner edges, choices]."""
+        middles = centres[self.columns[(self.edges[:-1] + self.edges[1:]) // 2], :NUM_CEPSTRA]
+        directions = np.diff(middles, axis=0)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-6
+        steps = np.diff(repeat_edges(seen[:, :NUM_CEPSTRA], 1, 1), axis=0)
+        near = steps.take(self.times[self.edges[1:-1]], axis=0, mode="clip")
+        return (near @ directions[:, :, None])[..., 0]
 
     def _cells(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each state may end and begin, as indices into a flat [units, frames + 1]."""

@@ -22,6 +22,7 @@ from jaxnn.acoustic.pytrees import static
 from jaxnn.acoustic.topology import FILLER, PAUSE, Topology
 from jaxnn.acoustic.tree import SILENCE, STATES_PER_PHONE
 from jaxnn.asr.align.refiner.chains import UNMODELLED, Chain, Segments
+from jaxnn.asr.align.refiner.conventions import Conventions
 from jaxnn.asr.align.refiner.cuts import cut_posteriors
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.phone_graphs import NO_WORD, Sound
@@ -50,6 +51,7 @@ class BoundaryRefiner:
     trust: float = static()  # The cost of each frame by which a boundary is moved.
     sharpness: float = static(2.0)  # The weight of a frame's log density.
     change_weight: float = static(2.5)  # The weight of the spectrum's change at a boundary.
+    conventions: Conventions | None = None
 
     @classmethod
     def fit(
@@ -99,7 +101,10 @@ class BoundaryRefiner:
         """
         chains, bounds = [Chain.of(one, self.trust, self.change_weight) for one in alignments], {}
         for at, posteriors in _posteriors(self, chains, self.sharpness):
-            bounds[at] = chains[at].medians(posteriors)[chains[at].bounds].round(1)
+            times = chains[at].medians(posteriors)
+            if self.conventions:
+                times = chains[at].labelled(times, self.conventions)
+            bounds[at] = times[chains[at].bounds].round(1)
         return [bounds[at] for at in range(len(chains))]
 
 
@@ -129,7 +134,7 @@ def _posteriors(
     def scores_of(chain: Chain) -> np.ndarray:
         centres = refiner.means.reshape(-1, len(refiner.scales))[chain.units]
         centres[0] = _shrunk(chain.pause, centres[0], _PAUSE_FRAMES)
-        return chain.scores(centres, refiner.scales, sharpness)
+        return chain.scores(centres, refiner.scales, sharpness, refiner.conventions)
 
     for group in batches([len(chain.first) for chain in chains], _CUTS_PER_BATCH):
         scores = [scores_of(chains[at]) for at in group]
