@@ -2,8 +2,9 @@
 
 python experiments/english_model.py [FOLDER]
 
-It reads the corpora under JAXNN_DATA, and writes to FOLDER. It needs a GPU, and the `pocketsphinx`
-package for the n-gram. The dictionary and its G2P network are those of the present English model.
+It reads the corpora under JAXNN_DATA and writes to FOLDER, in about an hour of CPU time. The n-gram
+needs the `pocketsphinx` package. The dictionary, the G2P network and the tied states are those of
+the present English model, and the small network goes on from its weights.
 """
 
 import os
@@ -17,26 +18,18 @@ from calibration_speech import calibration_speakers
 from jaxnn import asr, features, io
 from jaxnn.acoustic import Clip, Examples, clips_of
 from jaxnn.asr import training
+from jaxnn.asr.results import no_progress
 from jaxnn.asr.training.distillation import with_teacher
+from jaxnn.asr.training.networks import fit, with_scorer
 from jaxnn.io.corpus import find_entries
 from jaxnn.jobs.reading import Reading
 from jaxnn.language.lexicon.probabilities import Probabilities
 
 CORPORA = "librispeech", "an4", "commonvoice", "speechocean"
-ENCODER = "openai/whisper-small"
+ENCODER = "openai/whisper-base"
 HEARD_NOISES = 8  # Of each kind. The others are for tests.
-# A small network keeps alignment fast. The GMM gets no vote, since it never hears noise.
-SMALL = asr.Recipe(
-    units=1200,
-    width=224,
-    depth=5,
-    epochs=160,
-    batch=256,
-    learning_rate=6e-3,
-    noise=0.4,
-    gmm_weight=0.0,
-)
-LARGE = asr.Recipe(width=384, epochs=10, batch=128, learning_rate=5e-3, copies=1, noise=0.6)
+SMALL = asr.Recipe(epochs=8, batch=80, learning_rate=4e-3, noise=0.35)
+LARGE = asr.Recipe(width=288, epochs=2, batch=48, learning_rate=5e-3)
 
 
 def speech(corpora, names=CORPORA):
@@ -62,16 +55,7 @@ def prepared(corpora, store):
     return training.prepare(speech(corpora), lexicon, store=store, keep_samples=True)
 
 
-def gaussians(data):
-    return training.tie_states(data, training.flat_start(data), recipe=SMALL)
-
-
-def large(data, first, encoder, sounds):
-    recordings = [one.samples for one in sounds]
-    return training.train_on_encoder(data, first, encoder, recipe=LARGE, noises=recordings)
-
-
-def small(examples, first, sounds, recipe=SMALL):
+def small(examples, first, sounds, **options):
     """It hears the noises over speech, and also alone, as silence."""
     frontend, silence = first.acoustic.frontend, first.acoustic.topology.silent_units
     some = np.concatenate([one.frames()[::20, 0] for one in examples[::10]], dtype=np.float32)
@@ -79,9 +63,11 @@ def small(examples, first, sounds, recipe=SMALL):
     alone = frontend.features(sounds)
     frames = np.concatenate(alone)[:, None].repeat(2, axis=1)
     units = np.full((len(frames), 8), silence[len(silence) // 2])
-    soft = examples[0].soft and (lambda: units)
-    quiet = Examples(np.array([*map(len, alone)]), lambda: frames, lambda: units[:, 0], soft)
-    return training.train_network([*examples, quiet], first, recipe=recipe, noises=spectra)
+    quiet = Examples(
+        np.array([*map(len, alone)]), lambda: frames, lambda: units[:, 0], lambda: units
+    )
+    start, every = first.acoustic.scorer, [*examples, quiet]
+    return with_scorer(first, fit(start, every, SMALL, 0, no_progress, noises=spectra, **options))
 
 
 def main(corpora, folder):
@@ -90,8 +76,8 @@ def main(corpora, folder):
 
     workspace, sounds = io.Workspace(folder / "english.work"), noises(corpora)
     data = prepared(corpora, workspace)
-    first = gaussians(data)
-    teacher, heard = large(data, first, io.load_encoder(ENCODER), sounds)
+    first = io.load_model()
+    teacher, heard = training.train_on_encoder(data, first, io.load_encoder(ENCODER), recipe=LARGE)
     examples = with_teacher(training.align(data, first), teacher.acoustic.scorer, heard)
     ngram = english_ngram(corpora, set(data.lexicon.spellings))
     for name, model in ("english", small(examples, first, sounds)), ("english-large", teacher):
