@@ -16,6 +16,7 @@ import numpy as np
 
 from jaxnn import features, hmm, nn
 from jaxnn.acoustic import examples
+from jaxnn.acoustic.fitting import Augment
 from jaxnn.acoustic.hybrid import CHUNK_STEPS, Framing, Hybrid, cropped
 from jaxnn.acoustic.optimisation import (
     TEMPO_RANGE,
@@ -64,6 +65,7 @@ def fit_ctc(
     batch_size: int,
     learning_rate: float,
     augmentation: float = 0.0,
+    augment: Augment = features.augment,
     noise: float = 0.0,
     optimizer: Optimizer | None = None,
     checkpoints: Store | None = None,
@@ -84,7 +86,9 @@ def fit_ctc(
     state = resumed(nn.initial_state(hybrid.params, optimizer), checkpoints)
     options = {"optimizer": optimizer, "batch_size": batch_size, "seed": seed}
     options["loss"] = partial(_loss, packer.steps)
-    options["prepare"] = _Batches(hybrid.framing, augmentation, noise, hybrid.network.takes_lengths)
+    options["prepare"] = _Batches(
+        hybrid.framing, augmentation, augment, noise, hybrid.network.takes_lengths
+    )
 
     def report(earlier: int, step: int, _: int) -> None:
         on_progress(earlier * steps + step, rounds * steps)
@@ -124,7 +128,8 @@ class _Packer:
         # Room for a row of speech that is half as fast again as the mean.
         self.width = max(1, self.counts.max(), int(1.5 * self.steps * self.counts.sum() / total))
         processes = jax.process_count()
-        self.rounds_per_epoch = -(-total * stride // (processes * examples.FRAMES_IN_MEMORY))
+        most = examples.block_frames(2 * shards[0].frames()[0].shape[1])
+        self.rounds_per_epoch = -(-total * stride // (processes * most))
         self.rows = max(len(self._plan(0, process)) for process in range(processes))
 
     def read(self, number: int) -> _Rows:
@@ -180,6 +185,7 @@ class _Batches:
 
     framing: Framing
     augmentation: float
+    augment: Augment
     noise: float
     takes_lengths: bool
 
@@ -202,5 +208,5 @@ class _Batches:
         if self.noise:
             chunk = features.degrade(room_key, chunk, self.noise)
         if self.augmentation:
-            chunk = features.augment(sound_key, chunk, self.augmentation)
+            chunk = self.augment(sound_key, chunk, self.augmentation)
         return chunk

@@ -1,4 +1,4 @@
-"""The acoustic model that the `ctc` recipe makes: a filterbank, and a network over tokens."""
+"""The acoustic model that the `ctc` recipe makes: a front end, and a network over tokens."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import jax
 
 from jaxnn.acoustic.clips import Clip
 from jaxnn.acoustic.emissions import Emissions
+from jaxnn.acoustic.encoder_frontend import EncoderFrontend
 from jaxnn.acoustic.frontend import Frontend
 from jaxnn.acoustic.hybrid import Hybrid
 from jaxnn.acoustic.pytrees import static
@@ -18,7 +19,7 @@ from jaxnn.acoustic.topology import Ctc
 class CtcModel:
     """An `AcousticModel`. The scorer's priors are uniform, and it gives one row for each step."""
 
-    frontend: Frontend
+    frontend: Frontend | EncoderFrontend
     scorer: Hybrid
     topology: Ctc = static()
     scale: float = static()  # The acoustic scale.

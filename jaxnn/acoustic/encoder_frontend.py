@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -60,13 +60,6 @@ def joined(layers: Sequence[int], states: Any) -> Any:
     centred = [states[layer] - states[layer].mean(axis=-1, keepdims=True) for layer in layers]
     unit = [rows / xp.sqrt((rows**2).mean(axis=-1, keepdims=True) + 1e-6) for rows in centred]
     return xp.concat(unit, axis=-1)
-
-
-def joined_states(
-    encoder: Encoder, layers: Sequence[int], recordings: Sequence[np.ndarray]
-) -> Iterator[np.ndarray]:
-    """What a front end with these layers would project, for each recording."""
-    return encoder.run(recordings, partial(joined, layers))
 
 
 def as_frames(steps: np.ndarray, count: int) -> np.ndarray:

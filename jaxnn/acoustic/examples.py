@@ -59,6 +59,11 @@ def sample(sizes: Sequence[int], most: int | None = None) -> list[int]:
     return sorted(order[: reached + 1].tolist())
 
 
+def block_frames(frame_bytes: int) -> int:
+    """The most frames of this size that are laid out for training at once."""
+    return min(FRAMES_IN_MEMORY, _BLOCK_BYTES // frame_bytes)
+
+
 class Block(NamedTuple):
     """Utterances end to end."""
 
@@ -82,8 +87,7 @@ class Rounds:
         share = -(-int(self.sizes.sum()) // jax.process_count())
         self.draws = shards[0].soft().shape[1] if shards[0].soft else 0
         self.frame_bytes = 2 * (math.prod(self.row) + self.draws) + 8
-        most = min(FRAMES_IN_MEMORY, _BLOCK_BYTES // self.frame_bytes)
-        self.rounds_per_epoch = -(-share // most)
+        self.rounds_per_epoch = -(-share // block_frames(self.frame_bytes))
         self.size = -(-share // self.rounds_per_epoch)
 
     def read_ahead(

@@ -162,10 +162,12 @@ def _tied_model(
     )
 
 
-def _ctc_model(stored: Stored, frontend: Frontend, network: NetworkMaker | None) -> CtcModel:
+def _ctc_model(
+    stored: Stored, frontend: Frontend | EncoderFrontend, network: NetworkMaker | None
+) -> CtcModel:
     ctc, scale = stored.settings["ctc"], stored.settings["acoustic_scale"]
     topology = Ctc(tuple(ctc["tokens"]), ctc["blank"], ctc["delimiter"])
-    return CtcModel(frontend, _hybrid(stored, network), topology, scale)
+    return CtcModel(frontend, _hybrid(stored, network, frontend.dim), topology, scale)
 
 
 def _fields(part: Any) -> _Parts:

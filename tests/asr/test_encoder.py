@@ -90,13 +90,20 @@ def test_the_top_layers_can_be_tuned_and_are_saved(tones, recipe, on_encoder, tm
     tuned = io.load_model(tmp_path / "tuned.model")
     (block,), start = tuned.acoustic.frontend.tuned, encoder.params["blocks"][1]
     assert 0 < np.abs(block["expand"]["weights"] - start["expand"]["weights"]).max() < 0.01
+    clips = list(tuned.clips(tones.corpus(1, seed=1)))
+    (frozen,), (moved,) = (
+        one.acoustic.frontend.features(clips) for one in (on_encoder.model, tuned)
+    )
+    assert 0 < np.linalg.norm(moved - frozen) < 0.5 * np.linalg.norm(frozen)
+    assert tones.word_error(tuned) == 0
 
-    speech = tones.corpus(12, seed=1)
-    sure = [
-        np.mean([rows.max(axis=1).mean() for _, rows in asr.extract(speech, "posteriors", one)])
-        for one in (on_encoder.model, tuned)
-    ]
-    assert sure[0] < sure[1] and tones.word_error(tuned) == 0
+
+def test_ctc_can_read_an_encoder(tones, recipe, tmp_path):
+    recipe = replace(recipe, scorer="ctc", epochs=25, acoustic_scale=1.0)
+    encoder = random_encoder(WHISPER)
+    trained = asr.train(tones.corpus(60, seed=1), tones.lexicon, recipe=recipe, encoder=encoder)
+    io.save_model(tmp_path / "ctc.model", trained.model, embed_encoder=True)
+    assert tones.word_error(io.load_model(tmp_path / "ctc.model")) < 10
 
 
 def test_a_student_learns_its_teachers_posteriors(tones, model):
@@ -138,8 +145,8 @@ def test_the_encoder_hears_each_copy_once_and_copies_keep_their_labels(tones, mo
     heard, run = [], Encoder.run
     monkeypatch.setattr(Encoder, "run", lambda *a: heard.extend(a[1]) or run(*a))
     data = training.prepare(tones.corpus(6, seed=1), tones.lexicon, keep_samples=True)
-    frontend, ready = fit_frontend(data, random_encoder(WHISPER), (1, 2))
-    encoded = Encoded(data, frontend, 2, ready=ready).compute().compute()
+    frontend = fit_frontend(data, random_encoder(WHISPER), 2)
+    encoded = Encoded(data, frontend, 2).compute().compute()
     assert len(heard) == 18
     aligned = training.align(data, model)
     (plain,), (copy,) = encoded.examples(aligned), encoded.examples(aligned, 2)
@@ -153,7 +160,8 @@ def test_the_encoder_hears_each_copy_once_and_copies_keep_their_labels(tones, mo
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"scorer": "gmm"}, "scorer 'network'"),
+        ({"scorer": "gmm"}, "no GMM"),
+        ({"scorer": "ctc", "tuned_layers": 1}, "tied states"),
         ({"encoder_layer": 4}, "no layer 4"),
         ({"tuned_layers": 3}, "only 2 are run"),
     ],

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from jaxnn.acoustic import Ctc, CtcModel, Hybrid
+from jaxnn.acoustic import Ctc, CtcModel, EncoderFrontend, Frontend, Hybrid
 from jaxnn.acoustic.ctc_fitting import BLANK, Transcribed, fit_ctc, steps_needed
 from jaxnn.acoustic.optimisation import OnRound
 from jaxnn.asr.align.ctc_refiner import CtcRefiner
@@ -15,20 +15,33 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, Result
 from jaxnn.asr.training import filtering
 from jaxnn.asr.training.data import TrainingSet
+from jaxnn.asr.training.encoding import Encoded, fit_frontend
 from jaxnn.asr.training.monitor import Monitor
-from jaxnn.asr.training.networks import NetworkMaker, untrained, with_scorer
+from jaxnn.asr.training.networks import NetworkMaker, changes, untrained, with_scorer
 from jaxnn.asr.training.recipes import Recipe
 from jaxnn.asr.training.shards import Shard
 from jaxnn.language.lexicon import Lexicon
+from jaxnn.pretrained.encoders import Encoder
 
 _LONGEST_SECONDS = 40  # Every row of a batch is as long as the longest utterance.
 
 
-def start(data: TrainingSet, recipe: Recipe, network: NetworkMaker | None, seed: int) -> Model:
+def start(
+    data: TrainingSet,
+    recipe: Recipe,
+    network: NetworkMaker | None,
+    encoder: Encoder | None,
+    seed: int,
+    on_progress: Progress,
+) -> Model:
     """A whole model whose network is still random. `recipe` has its sizes."""
     topology, sample = _topology(data.lexicon), data.sample()
-    frontend = data.frontend.fit(sample.clips, sample.frames())
-    hybrid = untrained(recipe, network, frontend.bank.num_bins, topology.num_units, seed)
+    frontend: Frontend | EncoderFrontend
+    if encoder:
+        frontend = fit_frontend(data, encoder, recipe.encoder_layer, on_progress)
+    else:
+        frontend = data.frontend.fit(sample.clips, sample.frames())
+    hybrid = untrained(recipe, network, frontend.dim, topology.num_units, seed)
     acoustic = CtcModel(frontend, hybrid, topology, recipe.acoustic_scale)
     return Model(acoustic, data.lexicon, data.ngram(), recipe.word_weight, CtcRefiner())
 
@@ -78,26 +91,39 @@ def fit(
     acoustic = model.acoustic
     assert isinstance(acoustic, CtcModel) and recipe.epochs and recipe.batch
 
-    def transcribed(shard: Shard) -> Transcribed:
-        def frames() -> list[np.ndarray]:
-            return acoustic.frontend.remove_mean(shard.clips, shard.load(data.store))
-
-        tokens = [_tokens(words, acoustic.topology) for words in shard.transcripts]
-        return Transcribed(shard.lengths, frames, tokens)
-
     return fit_ctc(
         acoustic.scorer,
-        list(map(transcribed, data.shards)),
+        _transcribed(data, acoustic, recipe, seed, on_progress),
         epochs=recipe.epochs,
         batch_size=recipe.batch,
         learning_rate=recipe.learning_rate,
-        augmentation=recipe.augmentation,
-        noise=recipe.noise,
+        **changes(recipe),
         checkpoints=data.checkpoints,
         seed=seed,
         on_progress=partial(on_progress, "Training the network"),
         on_round=on_round,
     )
+
+
+def _transcribed(
+    data: TrainingSet, acoustic: CtcModel, recipe: Recipe, seed: int, on_progress: Progress
+) -> list[Transcribed]:
+    """Each shard and, with an encoder, each copy of it."""
+    frontend, topology = acoustic.frontend, acoustic.topology
+    pairs = [(one, [_tokens(words, topology) for words in one.transcripts]) for one in data.shards]
+    if isinstance(frontend, Frontend):
+
+        def frames(shard: Shard) -> list[np.ndarray]:
+            return frontend.remove_mean(shard.clips, shard.load(data.store))
+
+        return [Transcribed(one.lengths, partial(frames, one), tokens) for one, tokens in pairs]
+    copies = recipe.copies or 0
+    encoded = Encoded(data, frontend, copies, recipe.noise, seed=seed).compute(on_progress)
+    return [
+        Transcribed(encoded.lengths(one, copy), partial(encoded.frames, one, copy), tokens)
+        for copy in range(copies + 1)
+        for one, tokens in pairs
+    ]
 
 
 def _topology(lexicon: Lexicon) -> Ctc:

@@ -1,14 +1,14 @@
 """The encoder stage: its output is computed once for each shard and perturbed copy, and kept."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import jax
 import numpy as np
 
 from jaxnn.acoustic import Clip, EncoderFrontend, Examples
-from jaxnn.acoustic.encoder_frontend import as_frames, joined_states
+from jaxnn.acoustic.encoder_frontend import as_frames, joined
 from jaxnn.acoustic.examples import sample
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training.checkpoints import from_every_process
@@ -42,7 +42,6 @@ class Encoded:
     noise: float = 0.0  # The share of a copy's clips that get reverberation, and likewise noise.
     noises: Sequence[np.ndarray] = ()  # Recordings of noise, at 16 kHz.
     seed: int = 0
-    ready: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)  # Clips of copy 0.
 
     def compute(self, on_progress: Progress = no_progress) -> "Encoded":
         """Put whatever is missing among the checkpoints."""
@@ -60,20 +59,29 @@ class Encoded:
         pairs = zip(self.data.shards, aligned, strict=True)
         return [self._examples(shard, one, copy) for shard, one in pairs]
 
-    def _examples(self, shard: Shard, aligned: Examples, copy: int) -> Examples:
+    def lengths(self, shard: Shard, copy: int) -> np.ndarray:
         speeds = [self._changes(shard, clip, copy)[0] for clip in shard.clips]
-        lengths = np.round(shard.lengths / speeds).astype(int)
+        return np.round(shard.lengths / speeds).astype(int)
 
-        def frames() -> np.ndarray:
-            kept = self.data.checkpoints[_key(shard, copy)]
-            steps = [kept[str(clip.number)] for clip in shard.clips]
-            return np.concatenate(list(map(as_frames, steps, lengths)))[:, None]
+    def frames(self, shard: Shard, copy: int) -> list[np.ndarray]:
+        """Those of each clip."""
+        kept = self.data.checkpoints[_key(shard, copy)]
+        steps = [kept[str(clip.number)] for clip in shard.clips]
+        return list(map(as_frames, steps, self.lengths(shard, copy)))
+
+    def _examples(self, shard: Shard, aligned: Examples, copy: int) -> Examples:
+        lengths = self.lengths(shard, copy)
 
         def units() -> np.ndarray:
             own = aligned.split(aligned.units())
             return np.concatenate(list(map(_stretched, own, lengths)))
 
-        return Examples(lengths, frames, units)
+        return Examples(lengths, lambda: np.concatenate(self.frames(shard, copy))[:, None], units)
+
+    @cached_property
+    def _sample(self) -> dict[str, np.ndarray]:
+        """The features that `fit_frontend` has left, if it was run."""
+        return self.data.checkpoints["pca"] if "pca" in self.data.checkpoints else {}
 
     def _steps(self, shard: Shard, copy: int) -> Iterator[tuple[str, np.ndarray]]:
         recordings = {}
@@ -82,8 +90,8 @@ class Encoded:
                 speed, random = self._changes(shard, clip, copy)
                 samples = perturb.at_speed(samples, speed)
                 samples = perturb.degraded(random, samples, self.noise, self.noises)
-            elif (shard.key, clip.number) in self.ready:
-                yield str(clip.number), self.ready.pop((shard.key, clip.number))
+            elif (name := f"{shard.key}-{clip.number}") in self._sample:
+                yield str(clip.number), self._sample[name]
                 continue
             recordings[str(clip.number)] = samples
         every = self.frontend.steps(list(recordings.values()))
@@ -96,25 +104,25 @@ class Encoded:
 
 
 def fit_frontend(
-    data: TrainingSet, encoder: Encoder, layers: tuple[int, ...]
-) -> tuple[EncoderFrontend, dict[tuple[str, int], np.ndarray]]:
-    """The front end, with the principal axes of some minutes, and the features of those clips."""
-    encoder, ready = encoder.up_to(layers[-1]), {}
-    fitting = "projection" not in data.checkpoints and jax.process_index() == 0
-    if fitting:
+    data: TrainingSet, encoder: Encoder, last_layer: int | None, on_progress: Progress = no_progress
+) -> EncoderFrontend:
+    """With the principal axes of some minutes of speech, whose features are kept for `Encoded`."""
+    layers = layers_of(encoder, last_layer)
+    encoder = encoder.up_to(layers[-1])
+    if "pca" not in data.checkpoints and jax.process_index() == 0:
+        on_progress("Running the encoder", 0, 0)
         chosen = np.zeros(len(data.clips), bool)
         chosen[sample([len(clip.spectrum) for clip in data.clips], _PCA_FRAMES)] = True
         shards = data.only(chosen).shards
         recordings = [sound for shard in shards for sound in shard.samples(data.store)]
-        states = list(joined_states(encoder, layers, recordings))
-        data.checkpoints["projection"] = {"matrix": _projection(states)}
-    from_every_process()
-    frontend = EncoderFrontend(data.checkpoints["projection"]["matrix"], encoder, layers)
-    if fitting:
-        names = [(shard.key, clip.number) for shard in shards for clip in shard.clips]
+        states = list(encoder.run(recordings, partial(joined, layers)))
+        frontend = EncoderFrontend(_projection(states), encoder, layers)
+        names = [f"{shard.key}-{clip.number}" for shard in shards for clip in shard.clips]
         features = (frontend.project(rows).astype(np.float16) for rows in states)
-        ready = dict(zip(names, features, strict=True))
-    return frontend, ready
+        kept = dict(zip(names, features, strict=True))
+        data.checkpoints["pca"] = kept | {"projection": frontend.projection}
+    from_every_process()
+    return EncoderFrontend(data.checkpoints["pca"]["projection"], encoder, layers)
 
 
 def _projection(states: Sequence[np.ndarray]) -> np.ndarray:

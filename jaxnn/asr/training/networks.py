@@ -138,6 +138,13 @@ def _probe(network: nn.Network, inputs: int) -> Any:
     return nn.Padded(values, np.full(1, 512, np.int32)) if network.takes_lengths else values
 
 
+def changes(recipe: Recipe) -> dict[str, Any]:
+    """How training changes its frames. An encoder's can only be masked: it has heard any noise."""
+    if recipe.encoder:
+        return {"augmentation": recipe.augmentation, "augment": features.mask}
+    return {"augmentation": recipe.augmentation, "noise": recipe.noise}
+
+
 def fit(
     hybrid: Hybrid,
     examples: Sequence[Examples],
@@ -154,9 +161,7 @@ def fit(
         epochs=recipe.epochs,
         batch_size=recipe.batch * _STRIDE // hybrid.stride,
         learning_rate=recipe.learning_rate,
-        augmentation=recipe.augmentation,
-        augment=features.mask if recipe.encoder else features.augment,
-        noise=0.0 if recipe.encoder else recipe.noise,  # An encoder has heard it already.
+        **changes(recipe),
         mmi=recipe.mmi,
         seed=seed,
         on_progress=partial(on_progress, "Training the network"),

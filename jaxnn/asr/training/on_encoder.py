@@ -13,7 +13,7 @@ from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training import held_out
 from jaxnn.asr.training.alignments import align, realign, tied
 from jaxnn.asr.training.data import TrainingSet
-from jaxnn.asr.training.encoding import Encoded, fit_frontend, layers_of
+from jaxnn.asr.training.encoding import Encoded, fit_frontend
 from jaxnn.asr.training.monitor import Monitor
 from jaxnn.asr.training.networks import NetworkMaker, train_network, with_network
 from jaxnn.asr.training.recipes import Recipe, as_recipe
@@ -47,12 +47,9 @@ def train_on_encoder(
     recipe = data.sized(replace(as_recipe(recipe), encoder=encoder.name))
     held = np.zeros(len(data.clips), bool) if held is None else held
     aligned = align(data, first, on_progress=on_progress)
-    on_progress("Running the encoder", 0, 0)
-    frontend, ready = fit_frontend(data, encoder, layers_of(encoder, recipe.encoder_layer))
+    frontend = fit_frontend(data, encoder, recipe.encoder_layer, on_progress)
     copies = recipe.copies or 0
-    encoded = Encoded(data, frontend, copies, recipe.noise, noises, seed, ready).compute(
-        on_progress
-    )
+    encoded = Encoded(data, frontend, copies, recipe.noise, noises, seed).compute(on_progress)
     start = replace(first, acoustic=replace(tied(first), frontend=frontend, fmllr=None))
 
     def to_train_on(units: Sequence[Examples]) -> list[Examples]:

@@ -119,7 +119,7 @@ def train(
     else:
         recipe = data.sized(recipe)
         if recipe.scorer == "ctc":
-            model = ctc.start(data, recipe, network, seed)
+            model = ctc.start(data, recipe, network, encoder, seed, on_progress)
         else:
             model = first or _gaussians(data, recipe, on_progress)
         data = ctc.trainable(data, model)

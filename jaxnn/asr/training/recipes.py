@@ -74,8 +74,10 @@ class Recipe:
                 raise InputError(f"the recipe's {name} must be {problem}, not {value!r}")
         if self.network in ("lstm", "conformer") and (self.width or 0) % 4:
             raise InputError(f"the recipe's width must be a multiple of 4, not {self.width}")
-        if self.encoder and self.scorer != "network":
-            raise InputError(f"an encoder goes with the scorer 'network', not with {self.scorer!r}")
+        if self.encoder and self.scorer not in ("network", "ctc"):
+            raise InputError("an encoder's features go to a network, so its recipe can have no GMM")
+        if self.tuned_layers and self.scorer == "ctc":
+            raise InputError("the recipe's tuned_layers need a network over tied states, not CTC")
 
     def overridden(self, /, **settings: Any) -> "Recipe":
         known = [field.name for field in fields(self)]
