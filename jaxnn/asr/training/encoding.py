@@ -80,8 +80,10 @@ class Encoded:
 
     @cached_property
     def _sample(self) -> dict[str, np.ndarray]:
-        """The features that `fit_frontend` has left, if it was run."""
-        return self.data.checkpoints["pca"] if "pca" in self.data.checkpoints else {}
+        """The features that `fit_frontend` has left."""
+        if "pca" not in self.data.checkpoints:  # The front end is that of a model to fine-tune.
+            return {}
+        return self.data.checkpoints["pca"]
 
     def _steps(self, shard: Shard, copy: int) -> Iterator[tuple[str, np.ndarray]]:
         recordings = {}
