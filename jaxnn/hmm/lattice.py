@@ -101,12 +101,15 @@ class Lattice:
         renamed = np.where(self.labels == NO_LABEL, NO_LABEL, labels[self.labels])
         return replace(self, labels=renamed)
 
+    def best_scores(self) -> np.ndarray:
+        """For each node, the score of the best path to it."""
+        return _forward(self.sources, self.targets, self.acoustic + self.language, False)
+
     def best_path(self) -> np.ndarray:
         """The arcs of the best path, in order."""
         if self._is_one_path():
             return np.arange(len(self.targets))
-        scores = self.acoustic + self.language
-        reaching = _forward(self.sources, self.targets, scores, False)[self.sources] + scores
+        reaching = self.best_scores()[self.sources] + (self.acoustic + self.language)
         firsts = np.searchsorted(self.targets, np.arange(len(self.times) + 1))
         node, path = len(self.times) - 1, []
         while node:
@@ -121,7 +124,7 @@ class Lattice:
             path = self.best_path()
             labels = tuple(label for label in self.labels[path].tolist() if label != NO_LABEL)
             return [Hypothesis(labels, float(scores[path].sum()))]
-        forward = _forward(self.sources, self.targets, scores, False)
+        forward = self.best_scores()
         firsts = np.searchsorted(self.targets, np.arange(len(self.times) + 1))
         margins = forward[self.targets] - forward[self.sources] - scores
         found = _best_sequences(firsts, self.sources, self.labels, margins, count)

@@ -74,7 +74,7 @@ class Decoder:
         topology: That of the emissions, or a CTC model's tokens (see `Ctc.of`).
         language_model: An n-gram or a grammar. With a lexicon alone, its words are equally likely.
         lexicon: Pronunciations. CTC tokens spell the words that it lacks.
-        open_vocabulary: Whether CTC tokens may spell words outside an n-gram or a lexicon.
+        open_vocabulary: Whether letters or subwords may spell words outside an n-gram.
         lm_weight: Multiplies the language model's usual weight against the sound.
         word_weight: Added to a sentence's log probability for each word.
         rescorer: A better language model, which chooses among the search's best sentences.
@@ -134,14 +134,16 @@ class Decoder:
             return
         words, self.unpronounced = vocabulary_of(language_model, lexicon)
         self.guessed = guesses_in(words)
-        spells = (
-            open_vocabulary
-            and not self._is_grammar
-            and isinstance(topology, Ctc)
-            and topology.marks_words
-        )
-        self._speller = lexicon if spells and isinstance(lexicon, TokenLexicon) else None
-        self._parts = _ties_broken(language_model, tie_breaker), words, word_weight or 0.0
+        self._speller = None
+        if open_vocabulary and isinstance(language_model, NGram):
+            from jaxnn.asr.decode.open_vocabulary import Speller
+
+            self._speller = Speller.of(topology, lexicon, language_model)
+        word_weight = word_weight or 0.0
+        if self._speller:
+            self.lm_weight *= self._speller.lm_weight
+            word_weight += self._speller.word_weight
+        self._parts = _ties_broken(language_model, tie_breaker), words, word_weight
         self._limits = max_tokens, _LISTING_BEAM if lists else _LATTICE_BEAM
         if self._is_grammar and not lists and isinstance(topology, TiedStates):
             self._small = SmallGrammar.of(topology, *self._parts)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnn.acoustic.topology import PAUSE, Ctc, Topology
 from jaxnn.acoustic.tree import FIRST, LAST
-from jaxnn.asr.decode.open_vocabulary import opened, with_whole_words
+from jaxnn.asr.decode.open_vocabulary import Speller, opened, with_whole_words
 from jaxnn.asr.graphs.expansion import expand
 from jaxnn.asr.graphs.phone_graphs import WORD_PART, Entry, prefix_tree
 from jaxnn.asr.graphs.words import Word
@@ -17,8 +17,6 @@ from jaxnn.hmm.automaton import Automaton
 from jaxnn.hmm.beam import IN_PAUSE, IN_WORD, WORD_START, SearchGraph
 from jaxnn.hmm.lattice import NO_LABEL, Lattice
 from jaxnn.language.lexicon import Pronunciation
-from jaxnn.language.lexicon.subwords import text_of
-from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.text import fold
 
 MAX_PHONES = 10_000_000  # In all the pronunciations of a vocabulary: over a million words.
@@ -31,7 +29,7 @@ class WordGraph(NamedTuple):
     words: Sequence[Word]
     labels: np.ndarray  # For each pronunciation: its word or, past those, its one of `parts`.
     parts: Sequence[Entry]
-    speller: TokenLexicon | None
+    speller: Speller | None
 
     @classmethod
     def build(
@@ -40,7 +38,7 @@ class WordGraph(NamedTuple):
         automaton: Automaton,
         words: Sequence[Word],
         word_weight: float,
-        speller: TokenLexicon | None = None,
+        speller: Speller | None = None,
     ) -> "WordGraph":
         """`words` are the automaton's labels. With a `speller`, other words are spelt out."""
         entries = [
@@ -54,10 +52,7 @@ class WordGraph(NamedTuple):
         automaton = automaton._replace(weights=automaton.weights + np.float32(word_weight))
         parts: list[Entry] = []
         if speller:
-            known = [word.pronunciations[0] for word in words if word.pronunciations]
-            automaton, parts = opened(
-                automaton, len(words), known, speller.tokens, speller.word_mark, word_weight
-            )
+            automaton, parts = opened(automaton, words, speller, word_weight)
             entries += [(part, at, 0.0) for at, part in enumerate(parts, len(words))]
         entries.sort(key=lambda row: row[0].order())
         ordered, numbers, weights = zip(*entries, strict=True)
@@ -115,4 +110,4 @@ class WordGraph(NamedTuple):
 
     def _spelt(self, tokens: Pronunciation) -> Word:
         assert self.speller
-        return Word(self.speller.spelling(fold(text_of(tokens))), [tokens])
+        return self.speller.word(tokens)

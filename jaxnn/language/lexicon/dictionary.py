@@ -56,6 +56,11 @@ class Dictionary:
         """The phones to model, sorted."""
         return sorted({unstressed(phone) for phone in self.symbols})
 
+    @property
+    def alphabet(self) -> tuple[str, ...]:
+        """The `letters` that spell words, without the phones of digits and signs said as words."""
+        return tuple(sorted(letter for letter in self.letters if "." not in letter))
+
     @cached_property
     def is_english(self) -> bool:
         """Whether it has most of the English words for the digits."""
