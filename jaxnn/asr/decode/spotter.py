@@ -14,6 +14,7 @@ import numpy as np
 from jaxnn.acoustic.clips import Clip
 from jaxnn.acoustic.emissions import Emissions
 from jaxnn.acoustic.topology import Ctc
+from jaxnn.asr.decode.open_vocabulary import Speller
 from jaxnn.asr.decode.recognizer import wordless
 from jaxnn.asr.decode.search import WordGraph
 from jaxnn.asr.graphs.words import Word, guesses_in, look_up, vocabulary_of
@@ -24,7 +25,6 @@ from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.hmm.beam import Pruning, Search
 from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.ngram import UNKNOWN, word_loop
 from jaxnn.language.text import fold, strip
 from jaxnn.machine import usable_cores
@@ -74,8 +74,7 @@ class Spotter:
         ngram = model.language_model or word_loop([UNKNOWN])
         words = vocabulary_of(ngram, lexicon)[0] if model.language_model else [Word(UNKNOWN, ())]
         added = [(phrase, _first_weight(phrase)) for phrase in phrases.values()]
-        spells = isinstance(topology, Ctc) and topology.marks_words
-        speller = lexicon if spells and isinstance(lexicon, TokenLexicon) else None
+        speller = Speller.of(topology, lexicon, ngram) if isinstance(topology, Ctc) else None
         if not speller:
             added += [([Word(f"<{one}>", [(one,)])], _PHONE_WEIGHT) for one in topology.phones]
         automaton = _with_phrases(ngram.automaton, len(words), added)
