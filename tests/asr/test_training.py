@@ -6,6 +6,7 @@ import pytest
 
 from jaxnn import asr, io, nn
 from jaxnn.acoustic import Gmm
+from jaxnn.asr import training as stages
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon import Lexicon
 
@@ -36,6 +37,13 @@ def test_the_same_seed_gives_the_same_file(tones, model_file, tmp_path):
     again = asr.train(tones.corpus(60, seed=1), tones.lexicon, recipe=tones.recipe).model
     io.save_model(tmp_path / "again", again)
     assert (tmp_path / "again").read_bytes() == model_file.read_bytes()
+
+
+def test_mmi_learns_with_an_accelerators_code_and_rounding(tones, model, request):
+    examples = stages.align(stages.prepare(tones.corpus(60, seed=1), model.lexicon), model)
+    request.getfixturevalue("as_accelerator")
+    trained = stages.train_network(examples, model, recipe=replace(tones.recipe, mmi=1.0))
+    assert tones.word_error(trained) < 10
 
 
 def test_a_flax_module_serves_as_the_network(tones, tmp_path):

@@ -28,6 +28,7 @@ _ROW_BUDGET = 1 << 23  # A thread keeps this many forward values. Beyond that it
 _HUGE_OUTPUT = 1 << 22  # Bytes.
 _WORK_FOR_A_THREAD = 300_000  # The least frames × arcs that are worth waking a thread for.
 _SHORT_WORK = 3000  # The most frames that NumPy searches. Each takes it about 10 µs.
+_LEAST_DENSE = 8  # The fewest states for which a matrix product gains.
 _KERNELS = "jaxnn.hmm.cpu.sparse"
 
 
@@ -135,11 +136,13 @@ def _solve_bigram(_: Any, buffers: tuple, *inputs: Any) -> None:
 
 def _solve_batch(depth: int, buffers: dict[str, Any], *inputs: Any) -> None:
     """Fill `buffers`, which are named as the fields of an `Answer`."""
-    from jaxnn.hmm.cpu import sparse  # Numba is slow to import.
+    from jaxnn.hmm.cpu import dense, sparse  # Numba is slow to import.
 
     scores, lengths, *graph = map(_as_input, inputs)
     graphs = tuple(array[None] if array.ndim == 1 else array for array in graph)
     out = Answer(**{name: _as_output(buffer) for name, buffer in buffers.items()})
+    costs = lengths * _live_arcs(graphs[3]) if len(lengths) > 1 else lengths
+    threads = sum(costs.tolist()) // _WORK_FOR_A_THREAD
     wanted: tuple
     if out.path is not None:
         solve, wanted = sparse.solve_items, (out.path, None, False, ())
@@ -149,10 +152,24 @@ def _solve_batch(depth: int, buffers: dict[str, Any], *inputs: Any) -> None:
         by_state = out.states is not None
         posteriors = out.states if by_state else out.units
         posteriors = unwanted[..., None] if posteriors is None else posteriors
+        if out.final is None and (model := _as_dense(graphs, scores)):
+            arguments = *model, scores, lengths, out.total, posteriors, by_state
+            return _share_out(dense.solve_items, costs, threads, *arguments)
         solve, wanted = sparse.sum_items, (None, posteriors, by_state, counts)
-    costs = lengths * _live_arcs(graphs[3]) if len(lengths) > 1 else lengths
     arguments = graphs, depth, scores, lengths, _ROW_BUDGET, out.total, *wanted
-    _share_out(solve, costs, sum(costs.tolist()) // _WORK_FOR_A_THREAD, *arguments)
+    _share_out(solve, costs, threads, *arguments)
+
+
+def _as_dense(graphs: tuple[np.ndarray, ...], scores: np.ndarray) -> tuple | None:
+    """A graph and its matrices, if the whole batch has that one and it suits `dense`."""
+    from jaxnn.hmm.cpu import dense
+
+    (count, states), (_, frames, units) = graphs[0].shape, scores.shape
+    if count != 1 or states < _LEAST_DENSE or graphs[1].size != states**2:
+        return None
+    graph = tuple(array[0] for array in graphs)
+    matrices, peak = dense.matrices_of(graph, units)
+    return (graph, matrices, peak) if len(matrices) and frames * states <= _ROW_BUDGET else None
 
 
 def _share_out(solve: Callable, costs: np.ndarray, threads: int, *arguments: Any) -> None:
