@@ -93,6 +93,8 @@ class Recipe:
 
         # A layer of an LSTM or a Conformer has many more weights than a TDNN's of its width.
         width, depth = {"lstm": (176, 2.2), "conformer": (112, 2.2)}.get(self.network, (176, 3.3))
+        if (self.scorer, self.network) == ("ctc", "tdnn"):
+            depth = 5.4  # It must see a whole phone and its neighbours, to mark that phone once.
         passes = self.effort**0.65 * (_CTC_PASSES if self.scorer == "ctc" else 1)
         batch = max(grown(26, 0.54, 8, 256, 2), 8 * devices)
         usual: dict[str, Any] = {
@@ -151,7 +153,7 @@ RECIPES = {
     "best": Recipe(effort=4.0, augmentation=1.3),
     "lstm": Recipe(network="lstm"),
     "conformer": Recipe(network="conformer"),
-    "ctc": Recipe(scorer="ctc", acoustic_scale=1.0),
+    "ctc": Recipe(scorer="ctc", acoustic_scale=2.0, word_weight=1.0),
     "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5, mmi=0.0, gmm_weight=0.0),
     "tandem": Recipe(scorer="tandem", effort=0.5, mmi=0.0, gmm_weight=0.0, acoustic_scale=0.05),
     "gmm": Recipe(scorer="gmm", gmm_weight=0.0, acoustic_scale=0.06),
