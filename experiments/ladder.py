@@ -1,15 +1,18 @@
 """Where does each gain in accuracy come from, and what does it cost?
 
-python experiments/ladder.py TRAIN TEST LEXICON LM [RUNG ...]
+python experiments/ladder.py [RUNG ...]
 
-Each rung is a whole training run. Kaldi's figures are for AN4, and show only on its test set.
+Each rung is a whole training run: on AN4 with its flat unigram if JAXNN_DATA is set, and otherwise
+on the demo's prompts with their own trigram. The frozen encoder is downloaded the first time.
 """
 
+import os
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
-from jaxnn import asr, io
+from jaxnn import asr, io, jobs
 
 GMM = replace(asr.RECIPES["gmm"], adaptation=False)
 MLP = replace(asr.RECIPES["mlp"], adaptation=False)
@@ -23,7 +26,11 @@ RUNGS = {
     "TDNN": TDNN,
     "+ adaptation": replace(TDNN, adaptation=True),
     "+ MMI": asr.Recipe(gmm_weight=0.0),
-    "+ GMM's vote (default)": asr.Recipe(),
+    "+ interpolation with the GMM (default)": asr.Recipe(),
+    "LSTM": asr.RECIPES["lstm"],
+    "Conformer": asr.RECIPES["conformer"],
+    "CTC": asr.RECIPES["ctc"],
+    "frozen encoder": asr.Recipe(encoder="openai/whisper-base"),
 }
 # Kaldi 5.5.1172 with the settings of egs/an4: its system, its word error and its CPU seconds.
 KALDI_ON_AN4 = {
@@ -32,16 +39,20 @@ KALDI_ON_AN4 = {
     "+ adaptation": "tri3b: 5.05%, 286 s",
 }
 
-if len(sys.argv) < 5:
-    sys.exit(__doc__)
-train, test = (list(io.read_corpus(path)) for path in sys.argv[1:3])
-lexicon, language_model = io.read_lexicon(sys.argv[3]), io.read_arpa(sys.argv[4])
+if not RUNGS.keys() >= set(sys.argv[1:]):
+    sys.exit(f"The rungs are: {', '.join(map(repr, RUNGS))}")
+data = os.environ.get("JAXNN_DATA")
+folder = Path(data) / "an4" if data else jobs.DEMO_CORPUS
+train, test = (list(io.read_corpus(folder / part)) for part in ("train", "test"))
+lexicon = io.read_lexicon(folder / "lexicon.txt")
+language_model = io.read_arpa(folder / "lm.arpa") if data else None
 print("| Rung | Word error | Training, CPU s | Kaldi |\n|---|---|---|---|")
-for name in sys.argv[5:] or RUNGS:
-    began = time.process_time()
-    model = asr.train(train, lexicon, recipe=RUNGS[name]).model
+for name in sys.argv[1:] or RUNGS:
+    recipe, began = RUNGS[name], time.process_time()
+    encoder = io.load_encoder(recipe.encoder) if recipe.encoder else None
+    model = asr.train(train, lexicon, recipe=recipe, encoder=encoder).model
     seconds = time.process_time() - began
     results = asr.Recognizer(model, language_model).recognize(test)
     score = asr.score([one.text for one in test], [result.text for result in results])
-    kaldi = KALDI_ON_AN4.get(name, "") if (len(test), score.words) == (130, 773) else ""
+    kaldi = KALDI_ON_AN4.get(name, "") if data else ""
     print(f"| {name} | {score.word_error:.2f}% | {seconds:.0f} | {kaldi} |", flush=True)

@@ -1,18 +1,21 @@
 """What do the English model's lattices hold? It decodes every fourth speaker of a corpus.
 
-python experiments/lattices.py CORPUS
+python experiments/lattices.py [CORPUS]
+
+The corpus is by default LibriSpeech dev under JAXNN_DATA, or else the demo's test prompts.
 """
 
+import os
 import sys
 
 from rapidfuzz.distance import Levenshtein
 
-from jaxnn import asr, hmm, io
+from jaxnn import asr, hmm, io, jobs
 from jaxnn.language.text import words_of
 
-if len(sys.argv) != 2:
-    sys.exit(__doc__)
-speech = list(io.read_corpus(sys.argv[1]))
+data = os.environ.get("JAXNN_DATA")
+usual = f"{data}/librispeech/dev" if data else jobs.DEMO_CORPUS / "test"
+speech = list(io.read_corpus(sys.argv[1] if sys.argv[1:] else usual))
 speakers = sorted({one.speaker for one in speech})[::4]
 speech = [one for one in speech if one.speaker in speakers]
 references = [words_of(one.text) for one in speech]

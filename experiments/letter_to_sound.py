@@ -1,7 +1,8 @@
 """How well are the pronunciations of unseen words guessed?
 
-python experiments/letter_to_sound.py LEXICON [EFFORT]
+python experiments/letter_to_sound.py [LEXICON [EFFORT]]
 
+The lexicon is by default that of the English model.
 One word in twenty is held out, 3,000 at most, and the network learns from the others. Its first
 guess is scored against the nearest of the word's pronunciations.
 """
@@ -38,7 +39,8 @@ def error_rates(guesses, truth, form):
 
 
 if __name__ == "__main__":
-    lexicon, held_out = split(io.read_lexicon(sys.argv[1]))
+    whole = io.read_lexicon(sys.argv[1]) if sys.argv[1:] else io.load_model().lexicon
+    lexicon, held_out = split(whole)
     began = time.process_time()
     lexicon = lexicon.with_guesser(effort=float(sys.argv[2]) if sys.argv[2:] else 1.0)
     print(f"{len(lexicon.spellings):,} words learnt in {time.process_time() - began:.1f} CPU s")

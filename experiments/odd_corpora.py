@@ -63,4 +63,7 @@ def italian():
 corpora = {"single words": single_words(), "Italian letters": italian()}
 print(f"{'corpus':<16}{'minutes':>8}{'test words':>12}{'word error':>12}{'lost':>7}")
 for name, parts in corpora.items():
-    report(name, *parts)
+    if parts[0]:
+        report(name, *parts)
+    else:
+        print(f"{name:<16}needs asterisk-core-sounds-it and asterisk-core-sounds-it-wav")

@@ -8,9 +8,11 @@ from pathlib import Path
 
 
 def prompts(language):
-    """The name, WAV file and text of each prompt. Brackets in a text describe tones."""
-    sounds = next(Path("/usr/share/asterisk/sounds").glob(f"{language}_*_*_*"))
+    """The name, WAV file and text of each prompt, if installed. Brackets in a text are tones."""
+    sounds = next(Path("/usr/share/asterisk/sounds").glob(f"{language}_*_*_*"), None)
     texts = Path(f"/usr/share/doc/asterisk-core-sounds-{language}/core-sounds-{language}.txt.gz")
+    if not (sounds and texts.exists()):
+        return
     for line in gzip.decompress(texts.read_bytes()).decode().splitlines():
         name, _, text = line.partition(": ")
         if (sounds / f"{name}.wav").exists():

@@ -36,6 +36,8 @@ for name, audio, text in english_prompts("en"):
     known = words and all(word in lexicon.pronunciations for word in words)
     if known and soundfile.info(audio).duration <= LONGEST_SECONDS:
         prompts[name], sounds[name] = words, audio
+if not prompts:
+    raise SystemExit(__doc__)
 
 # A held-out prompt is a sentence of its own, and each of its words stays in training twice.
 remaining = Counter(word for words in prompts.values() for word in words)

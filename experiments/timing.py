@@ -2,9 +2,10 @@
 
 python experiments/timing.py [WORD]...
 
-The speech is Debian's English prompts, repeated under new speakers' names. A cold run is the first
-after installing, with empty caches. A warm one is the same command again, or the same call again in
-the same process. With WORDs, only the cases that hold one of them run.
+The speech is Debian's English prompts, or else the demo's selection of them, repeated under new
+speakers' names. A cold run is the first after installing, with empty caches. A warm one is the same
+command again, or the same call again in the same process. With WORDs, only the cases that hold one
+of them run.
 """
 
 import json
@@ -48,8 +49,14 @@ def lay_out(folder):
     from prompts import prompts
 
     spoken = [one for one in prompts("en") if not re.search(r"[][()<>]", one[2])]
-    ends = np.cumsum(3 * [soundfile.info(audio).duration for _, audio, _ in spoken])
-    hour = [(f"{copy}/{name}", *rest) for copy in range(3) for name, *rest in spoken]
+    if not spoken:
+        from jaxnn import io, jobs
+
+        for samples, rate, text, _, name in io.read_corpus(jobs.DEMO_CORPUS / "train"):
+            spoken.append((Path(name).name, folder / f"{len(spoken)}.wav", text))
+            soundfile.write(spoken[-1][1], samples, rate)
+    ends = np.cumsum(5 * [soundfile.info(audio).duration for _, audio, _ in spoken])
+    hour = [(f"{copy}/{name}", *rest) for copy in range(5) for name, *rest in spoken]
     corpora = {"hour": hour[: ends.searchsorted(3600) + 1]}
     corpora["clip"] = [one for one in spoken if one[0] == "agent-pass"]
     for corpus, entries in corpora.items():
