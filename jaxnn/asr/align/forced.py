@@ -24,7 +24,7 @@ _FILLER_UNIT = np.iinfo(np.int32).max
 # In silence the filler scores this much less a second than a pause, once scaled. So it goes on
 # across the short pauses of other speech, and ends at a long one.
 _FILLER_IN_SILENCE = 5.5
-_OUTBID = 2.0
+_OUTBID, _NOISE_SECONDS = 2.0, 1.5
 # The filler gains this much by taking a held sound, which repays most of its cost. So a word keeps
 # the sound only if it runs straight into it, and need not cross a pause to reach it.
 _HOLD_REWARD = 8.0
@@ -81,10 +81,10 @@ def _restored(alignment: Alignment, emissions: Emissions, holds: Holds) -> Align
 def filler_scores(phones: np.ndarray, silence: np.ndarray, frame_shift: float) -> np.ndarray:
     """The score of any sound at all, given those of some phones [frames, columns] and of silence.
 
-    Once `Holds` are left out, what still sounds like one phone for a whole second is noise or
+    Once `Holds` are left out, what still sounds like one phone for over a second is noise or
     music. The filler outbids the phone there, or a word would be stretched over it.
     """
-    scores, window = np.maximum(silence, 0), int(1.001 / frame_shift)
+    scores, window = np.maximum(silence, 0), round(_NOISE_SECONDS / frame_shift)
     if len(scores) <= window or not phones.size:
         return scores
     sums = phones.cumsum(axis=0, dtype=np.float64)
