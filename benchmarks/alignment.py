@@ -1,6 +1,7 @@
 """Words and phones for LibriSpeech dev, beside the Montreal Forced Aligner and PocketSphinx.
 
 Every row but the warm clip's times whole processes, from WAV files to files of times, on all cores.
+The warm clip has one core, since neither peer can use more for it. `alignment_timit` adds TIMIT.
 The peers get a dictionary of just the words that they need, with jaxnn's guesses for unknown ones,
 while jaxnn opens its whole lexicon and guesses as it runs.
 
@@ -28,9 +29,11 @@ import numpy as np
 import soundfile
 from praatio import textgrid
 
+from benchmarks import alignment_timit
 from benchmarks.alignment_mfa import Mfa, pronounced
-from benchmarks.harness import Row, Timing, cache, corpus, peer, race, row
+from benchmarks.harness import Row, Timing, cache, corpus, one_core, peer, race, row
 from benchmarks.tasks import as_wav
+from experiments.timit import read_ctm
 from jaxnn import asr, io
 from jaxnn.language.lexicon import Lexicon, unstressed
 
@@ -66,6 +69,7 @@ class Program(NamedTuple):
 
 
 def run() -> Iterator[Row]:
+    yield from alignment_timit.rows(partial(_sphinx_dictionary, io.load_model().lexicon))
     folder, ctm = as_wav("librispeech/dev"), corpus("librispeech/dev.words.ctm")
     if folder and ctm:
         speakers = sorted(path for path in folder.iterdir() if path.is_dir())
@@ -93,23 +97,20 @@ def compare(speakers: list[Path], some: list[Path], reference: Times) -> Iterato
     if not peers:
         return
 
-    def rows(
-        case: str, timings: dict[str, Timing], truth: Times, context: str = ""
-    ) -> Iterator[Row]:
+    def rows(case: str, timings: dict[str, Timing], truth: Times) -> Iterator[Row]:
         own = timings.pop("jaxnn")
         checks = _checks(own.result, truth)
         assert checks["aligned"] == 1 and checks["error_ms"] < _WORST_ERROR_MS, checks
         for name, theirs in timings.items():
             extra = {f"peer_{key}": value for key, value in _checks(theirs.result, truth).items()}
-            extra |= notes[name] | ({"context": True} if name == context else {})
-            yield row(case, name, own, theirs, **checks, **extra)
+            yield row(case, name, own, theirs, **checks, **extra, **notes[name])
 
     clip = clips[np.abs(durations - _CLIP_SECONDS).argmin()]
     truth = {clip.stem: reference[clip.stem]}
     programs = {"jaxnn": ours, **peers}
     cold = race({name: partial(one, clip) for name, one in programs.items()}, rounds=3)
     cold = {name: timing._replace(result=timing.result.result) for name, timing in cold.items()}
-    yield from rows("one clip, a new process", cold, truth, context="PocketSphinx")
+    yield from rows("one clip, a new process", cold, truth)
     yield from rows("one clip, model loaded", _warm(clip, aligner, mfa, sphinx), truth)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -149,7 +150,7 @@ def _warm(
         (result,) = aligner.align([asr.Utterance(*io.read_audio(clip), text)])
         return [(word.start, word.end) for word in result.words]
 
-    with contextlib.ExitStack() as stack:
+    with one_core(), contextlib.ExitStack() as stack:
         calls = {"jaxnn": ours}
         if mfa:
             calls["MFA"] = partial(stack.enter_context(mfa.loaded()), clip)
@@ -175,10 +176,7 @@ def _sphinx_dictionary(lexicon: Lexicon, texts: list[str]) -> str:
 
 
 def _reference(ctm: Path) -> Times:
-    times = defaultdict(list)
-    for name, _, start, duration, *_ in map(str.split, ctm.read_text("utf-8").splitlines()):
-        times[name].append((float(start), float(start) + float(duration)))
-    return {name: np.array(pairs) for name, pairs in times.items()}
+    return {name: np.array([one[1:] for one in spans]) for name, spans in read_ctm(ctm).items()}
 
 
 def _read(folder: Path) -> Times:

@@ -26,10 +26,14 @@ def align(dictionary: str, audio: Path) -> dict[str, list[tuple[float, float, st
         samples = file.readframes(file.getnframes())
     text = audio.with_suffix(".lab").read_text("utf-8").lower()
     for prepare in partial(decoder.set_align_text, text), decoder.set_alignment:
-        prepare()
-        decoder.start_utt()
-        decoder.process_raw(samples, full_utt=True)
-        decoder.end_utt()
+        try:
+            prepare()
+            decoder.start_utt()
+            decoder.process_raw(samples, full_utt=True)
+            decoder.end_utt()
+        except RuntimeError:
+            _decoder.cache_clear()  # It would fail the next file too.
+            raise
     alignment = decoder.get_alignment()
     return {
         name: [
@@ -46,7 +50,6 @@ def _write(dictionary: str, out: str, audio: Path) -> None:
         Path(out, f"{audio.stem}.json").write_text(json.dumps(align(dictionary, audio)))
     except RuntimeError as error:
         print(f"{audio}: {error}", file=sys.stderr)
-        _decoder.cache_clear()
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Does the aligner keep its place in a long recording, and does it notice a wrong transcript?
 
-python experiments/alignment.py CORPUS [MODEL]
+python experiments/alignment.py [CORPUS [MODEL]]
 
-The corpus needs right transcripts and one sample rate. Use WAV files, which are quick to read.
+The corpus needs right transcripts and one sample rate. By default it is `librispeech/dev` under
+JAXNN_DATA, and the statuses of `commonvoice/dev` and `speechocean/dev` are counted too.
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -18,9 +20,13 @@ import soundfile
 
 from jaxnn import asr, io
 
-if len(sys.argv) < 2:
+if len(sys.argv) < 2 and "JAXNN_DATA" not in os.environ:
     sys.exit(__doc__)
-corpus, model_file = sys.argv[1], sys.argv[2:3]
+corpus, *accented = sys.argv[1:2] or [
+    Path(os.environ["JAXNN_DATA"], name, "dev")
+    for name in ("librispeech", "commonvoice", "speechocean")
+]
+model_file = sys.argv[2:3]
 random = np.random.default_rng(0)
 
 
@@ -56,7 +62,7 @@ speech, model = list(io.read_corpus(corpus)), io.load_model(*model_file)
 aligner = asr.Aligner(model)
 
 
-def align(texts):
+def align(texts, speech=speech):
     return aligner.align(one._replace(text=text) for one, text in zip(speech, texts, strict=True))
 
 
@@ -65,9 +71,11 @@ def statuses(results):
     return ", ".join(f"{found.count(name)} {name}" for name in ("ok", "doubtful", "failed"))
 
 
-texts = [one.text for one in speech]
-print(f"right transcripts: {statuses(align(texts))}")
-print(f"the transcript of the next clip: {statuses(align(texts[1:] + texts[:1]))}")
+for folder in *accented, corpus:
+    own = speech if folder == corpus else list(io.read_corpus(folder))
+    texts = [one.text for one in own]
+    print(f"{folder}, right transcripts: {statuses(align(texts, own))}")
+    print(f"  with the transcript of the next clip: {statuses(align(texts[1:] + texts[:1], own))}")
 
 tokens = np.array(" ".join(texts).split(), object)
 for source, pool in ("lexicon", list(model.lexicon.pronunciations)), ("transcripts", tokens):

@@ -1,6 +1,9 @@
 """How near are the boundaries to those that other people placed?
 
-python experiments/boundaries.py DATA [voxangeles|letters|librispeech|degraded|formats]...
+python experiments/boundaries.py [timit|voxangeles|letters|librispeech|degraded|formats]...
+
+The corpora are under JAXNN_DATA. `timit` scores the bundled model against its labellers, as it is
+and in five draws of real noise at 10 dB.
 
 `voxangeles` trains the default recipe and scores phones against corrected ones. `letters` does the
 same with no lexicon, on words spelled with each phone's base letter. `librispeech` scores the
@@ -9,9 +12,9 @@ clip at 8 kHz, in white noise and in a simulated room. `formats` compares every 
 copies of it in other formats.
 """
 
+import os
 import sys
 import time
-from collections import defaultdict
 from io import BytesIO
 from pathlib import Path
 from unicodedata import normalize
@@ -19,6 +22,7 @@ from unicodedata import normalize
 import numpy as np
 import soundfile
 import soxr
+import timit
 
 from jaxnn import asr, io
 
@@ -28,15 +32,12 @@ def score(name, model, speech, ctm, tier):
     began = time.process_time()
     results = asr.Aligner(model).align(speech)
     seconds = time.process_time() - began
-    references, errors, unmatched = defaultdict(list), [], 0
-    for line in ctm.read_text("utf-8").splitlines():
-        utterance, _, start, duration, *_ = line.split()
-        references[utterance].append((float(start), float(start) + float(duration)))
+    references, errors, unmatched = timit.read_ctm(ctm), [], 0
     for result in results:
         found = [(span.start, span.end) for span in getattr(result, tier)]
         if right := references.get(Path(result.id).name):
             if len(found) == len(right):
-                errors.append(1000 * np.subtract(found, right))
+                errors.append(1000 * np.subtract(found, [one[1:] for one in right]))
             else:
                 unmatched += 1
     signed = np.concatenate(errors).round(3)
@@ -48,6 +49,13 @@ def score(name, model, speech, ctm, tier):
         f"aligned in {seconds:.1f} CPU s",
         flush=True,
     )
+
+
+def against_timit(data):
+    aligner, speech = asr.Aligner(io.load_model()), list(io.read_corpus(data / "timit/corpus"))
+    noisy = [timit.in_noise(speech, data / "noise", seed) for seed in range(5)]
+    for name, draws in ("timit", [speech]), ("timit in noise", noisy):
+        timit.report(name, [aligner.align(draw) for draw in draws], data / "timit")
 
 
 def voxangeles(folder, name):
@@ -110,15 +118,19 @@ def formats(speech):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
+    if "JAXNN_DATA" not in os.environ:
         sys.exit(__doc__)
-    data = Path(sys.argv[1])
-    for name in sys.argv[2:] or ["voxangeles", "librispeech"]:
-        if name in ("librispeech", "degraded"):
+    data = Path(os.environ["JAXNN_DATA"])
+    for name in sys.argv[1:] or ["timit", "voxangeles", "librispeech"]:
+        if name == "timit":
+            against_timit(data)
+        elif name in ("librispeech", "degraded"):
             dev = list(io.read_corpus(data / "librispeech/dev"))
             for title, speech in degraded(dev[::6]) if name == "degraded" else [(name, dev)]:
                 score(title, io.load_model(), speech, data / "librispeech/dev.words.ctm", "words")
         elif name == "formats":
             formats(list(io.read_corpus(data / "librispeech/dev"))[::12])
-        else:
+        elif name in ("voxangeles", "letters"):
             voxangeles(data / "voxangeles", name)
+        else:
+            sys.exit(__doc__)

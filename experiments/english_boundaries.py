@@ -16,7 +16,7 @@ from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
-from timit import Spans, errors, in_noise, matched, read_ctm
+from timit import Spans, in_noise, matched, read_ctm, report
 
 from jaxnn import asr, io
 from jaxnn.acoustic import Clip, Frontend
@@ -129,18 +129,23 @@ def _offsets(results: Iterable[asr.Result], reference: Spans) -> dict[tuple[str,
 
 def cross_validate(model: asr.Model, folder: Path, noise: Path) -> None:
     speech = list(io.read_corpus(folder / "corpus"))
-    references = {tier: read_ctm(folder / f"{tier}.ctm") for tier in ("words", "phones")}
+    reference = read_ctm(folder / "phones.ctm")
     plain = list(zip(speech, _with_offsets(model, {}).align(speech), strict=True))
-    print("OFFSETS =", _offsets((result for _, result in plain), references["phones"]))
-    for name, heard in ("clean", speech), ("in noise", in_noise(speech, noise)):
-        results = []
-        for speaker in sorted({one.speaker for one in speech}):
-            others = (result for one, result in plain if one.speaker != speaker)
-            aligner = _with_offsets(model, _offsets(others, references["phones"]))
-            results += aligner.align(one for one in heard if one.speaker == speaker)
-        for tier, reference in references.items():
-            found = {Path(one.id).name: getattr(one, tier) for one in results}
-            print(f"{name}, {tier}: {np.abs(errors(found, reference)).mean():.1f} ms")
+    print("OFFSETS =", _offsets((result for _, result in plain), reference))
+    aligners = {}
+    for speaker in sorted({one.speaker for one in speech}):
+        others = (result for one, result in plain if one.speaker != speaker)
+        aligners[speaker] = _with_offsets(model, _offsets(others, reference))
+
+    def aligned(heard: Sequence[asr.Utterance]) -> list[asr.Result]:
+        return [
+            result
+            for speaker, aligner in aligners.items()
+            for result in aligner.align(one for one in heard if one.speaker == speaker)
+        ]
+
+    report("clean", [aligned(speech)], folder)
+    report("in noise", [aligned(in_noise(speech, noise, seed)) for seed in range(5)], folder)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Boundaries against those of TIMIT's own labellers, in quiet and in real noise."""
+"""What it takes to score boundaries against those of TIMIT's labellers, in quiet and in noise."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -42,6 +42,21 @@ def errors(found: Spans, reference: Spans) -> np.ndarray:
         for ours, theirs in matched(*([one[0] for one in row] for row in (own, reference[name])))
     ]
     return 1000 * np.reshape(rows, (-1, 2))
+
+
+def report(name: str, runs: Sequence[Sequence[asr.Result]], folder: Path) -> None:
+    """Print the errors of words and of phones, over some alignments of the whole sample."""
+    for tier in "words", "phones":
+        reference = read_ctm(folder / f"{tier}.ctm")
+        found = [{Path(one.id).name: getattr(one, tier) for one in run} for run in runs]
+        each = [np.abs(errors(spans, reference)) for spans in found]
+        means, sizes = [one.mean() for one in each], np.vstack(each)
+        spread = f" (from {min(means):.1f} to {max(means):.1f})" * (len(runs) > 1)
+        print(
+            f"{name}: mean error {sizes.mean():.1f} ms{spread} over {len(each[0])} {tier}, "
+            f"{np.mean(sizes <= 20):.1%} within 20 ms",
+            flush=True,
+        )
 
 
 def in_noise(speech: Sequence[asr.Utterance], folder: Path, seed: int = 0) -> list[asr.Utterance]:
