@@ -76,7 +76,11 @@ def mono(block: np.ndarray) -> np.ndarray:
         raise InputError(f"samples must be numbers, [samples] or [samples, channels], not {shape}")
     samples = block.astype(np.float32, copy=False)
     samples = mixed(samples) if samples.ndim == 2 else samples
-    if not -_LOUDEST < samples.min(initial=0) <= samples.max(initial=0) < _LOUDEST:
+    is_bounded = block.dtype.kind != "f" and block.itemsize <= 4
+    if (
+        not is_bounded
+        and not -_LOUDEST < samples.min(initial=0) <= samples.max(initial=0) < _LOUDEST
+    ):
         raise InputError("the audio holds samples that are NaN, infinite or far out of range")
     return samples / np.float32(np.iinfo(block.dtype).max) if block.dtype.kind == "i" else samples
 

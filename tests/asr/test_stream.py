@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import Event
+from unittest import mock
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from jaxnn.acoustic import CtcModel
 from jaxnn.acoustic.hybrid import Framing, Hybrid, build_network
 from jaxnn.acoustic.live_audio import LiveAudio
 from jaxnn.acoustic.live_scores import LiveScores
+from jaxnn.asr.decode import live_utterance
 from jaxnn.errors import InputError
 from jaxnn.language import phrase_grammar
 from jaxnn.nn import int8
@@ -131,6 +133,18 @@ def test_a_grammar_shows_prefixes_and_waits_for_the_rest_of_a_sentence(model, to
     events = events_of(recognizer.stream(), talk(tones, [["saw"], ["ace", "easy"]], gap=0.6)[0])
     assert [event.text for event in events] == ["saw", "saw ace", "saw ace easy", "saw ace easy"]
     assert [event.final for event in events] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(("sure", "searches"), [(0.5, 1), (2, 2)])
+def test_a_grammars_sentence_is_searched_again_only_in_doubt(model, tones, sure, searches):
+    recognizer = asr.Recognizer(model, phrase_grammar(["saw ace easy", "oh ah"]))
+    stream, decoder = recognizer.stream(), recognizer.decoder
+    with (
+        mock.patch.multiple(live_utterance, _FINE_CHANGE=-1, _SURE=sure),
+        mock.patch.object(decoder, "conclude", wraps=decoder.conclude) as conclude,
+    ):
+        assert finals(events_of(stream, talk(tones, SENTENCES[:1])[0])) == SENTENCES[:1]
+    assert conclude.call_count == searches
 
 
 def test_silence_and_hiss_give_nothing(recognizer):

@@ -5,6 +5,7 @@ utterance is scored and searched again from its start.
 """
 
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from jaxnn.acoustic.live_scores import LiveScores
 from jaxnn.acoustic.live_speaker import LiveSpeaker
 from jaxnn.acoustic.tied_model import TiedStateModel
 from jaxnn.asr.decode.decoder import Decoder
+from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.hmm.beam import Search
 from jaxnn.hmm.beam.state import Stretch
 from jaxnn.language.ngram import NGram
@@ -27,6 +29,7 @@ _GROWTH, _LOUDER = 1.5, 1.0
 # The root mean square change in the normalised frames that is worth a second search: while the
 # utterance goes on, and at its end.
 _GROSS_CHANGE, _FINE_CHANGE = 0.5, 0.2
+_SURE = 0.9  # A grammar's sentence is not searched again if each word has this confidence.
 # In frames. A long utterance ends at the first short pause, and then at last anywhere.
 _LONG, _SHORT_PAUSE, _LONGEST = 2000, 15, 2900
 _PATIENCE = 100  # The frames by which a pause must be longer where the end is in doubt.
@@ -34,6 +37,15 @@ _MOST_SPEECH = 4  # Frames that are likelier speech than silence, in what counts
 # A grammar's word is shown once it has lasted so many frames, with this share of the best units'
 # score. The search has to put some word to any speech, and that one may not have been said.
 _LEAST_FRAMES, _LEAST_SHARE = 9, 0.45
+
+
+class Ending(NamedTuple):
+    """An utterance as far as it was searched, and the spectrum after that."""
+
+    clip: Clip
+    emissions: Emissions
+    alignment: Alignment | None  # None if it was all one pause.
+    rest: np.ndarray
 
 
 def start_search(decoder: Decoder, scale: float) -> Search:
@@ -48,6 +60,7 @@ class LiveUtterance:
         self, model: TiedStateModel, decoder: Decoder, speaker: LiveSpeaker, spectrum: np.ndarray
     ) -> None:
         self._model, self._decoder, self._speaker = model, decoder, speaker
+        self._has_ngram = isinstance(decoder.language_model, NGram)
         self._spectrum, self._count = [spectrum], len(spectrum)
         self._measure(spectrum)
         self._start(self._normaliser(spectrum))
@@ -73,7 +86,7 @@ class LiveUtterance:
 
     def words(self) -> list[Stretch]:
         """The best words so far. A grammar's stop before the first that does not fit the sound."""
-        if isinstance(self._decoder.language_model, NGram):
+        if self._has_ngram:
             return self._best.stretches
         return list(takewhile(self._fits, self._best.stretches))
 
@@ -103,22 +116,34 @@ class LiveUtterance:
             speech += self._speech_in(self._scorer.peek(self._frames[-1][:0])[: missing - waiting])
         return speech < _MOST_SPEECH
 
-    def end(self) -> tuple[Clip, Emissions, np.ndarray]:
-        """What `search` has been given, and the spectrum after that, which is not yet scored."""
+    def end(self) -> Ending:
         whole, scores = np.concatenate(self._spectrum), np.concatenate(self._scores)
-        spectrum, rest = whole[: len(self._tops)], whole[len(self._tops) :]
+        spectrum, rest = whole[: len(scores)], whole[len(scores) :]
+        emissions, alignment = self._model.emissions_of(scores), None
         if self.is_empty:
             self._speaker.forget(len(spectrum))
         else:
             self._normaliser = self._speaker.remember(spectrum, scores)
-            if self._change(frames := self._normaliser(whole)) > _FINE_CHANGE:
-                self.search.close()
+            is_stale = self._change(frames := self._normaliser(whole)) > _FINE_CHANGE
+            if is_stale and not (alignment := self._finish_if_sure(emissions)):
                 self._reset()
-                scores = self._scorer.peek(frames)[: len(spectrum)]
-                self._search_on(scores)
-        emissions = self._model.emissions_of(scores)
+                emissions = emissions._replace(scores=self._scorer.peek(frames)[: len(spectrum)])
+                self._search_on(emissions.scores)
+        if alignment is None and self.is_empty:
+            self.search.close()
+        elif alignment is None:
+            alignment = self._decoder.conclude(self.search, emissions)
         clip = Clip(0, "", None, None, emissions.duration, self._normaliser.bandwidth, spectrum)
-        return clip, emissions, rest
+        return Ending(clip, emissions, alignment, rest)
+
+    def _finish_if_sure(self, emissions: Emissions) -> Alignment | None:
+        """End the search, and give its result if that leaves no doubt. An n-gram's rarely does."""
+        if self._has_ngram:
+            self.search.close()
+            return None
+        found = self._decoder.conclude(self.search, emissions)
+        is_doubtful = found.problem or found.rejection or found.warning or not found.words
+        return None if is_doubtful or np.min(found.word_confidences) < _SURE else found
 
     def _measure(self, spectrum: np.ndarray) -> None:
         self._normaliser = self._speaker.normaliser(spectrum)

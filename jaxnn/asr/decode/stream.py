@@ -126,15 +126,13 @@ class Stream:
 
     def _ended(self, utterance: LiveUtterance) -> list[Event]:
         """A final event, unless there was only noise and no partial one said otherwise."""
-        clip, emissions, self._idle = utterance.end()
+        clip, emissions, alignment, self._idle = utterance.end()
         start, end, has_shown = self._time(0), self._time(len(clip.spectrum)), self._has_shown
         self._first += len(clip.spectrum)
         self._utterance, self._shown, self._has_shown = None, [], False
-        if utterance.is_empty:
-            utterance.search.close()
+        if alignment is None:
             result = Result("", duration=clip.duration)
         else:
-            alignment = self._decoder.conclude(utterance.search, emissions)
             (result,) = map(result_of, self._model.refined([clip], [alignment]))
         event = final_event(result, start, end)
         if self._spotter:

@@ -13,6 +13,7 @@ from jaxnn.nn.int8.tiles import (
     ROWS,
     as_float,
     byte_row,
+    byte_small_tile,
     byte_tile,
     greater,
     short_row,
@@ -102,6 +103,8 @@ def project(
             for top in range(0, count, ROWS):
                 if count - top == 1:
                     byte_row(words[top:], panels[panel], sums, 0)
+                elif count - top <= ROWS - 2:  # As in the ten rows of a stream's block.
+                    byte_small_tile(words[top:], panels[panel], sums, 0)
                 else:
                     byte_tile(words[top:], panels[panel], sums, 0)
                 for row in range(min(ROWS, count - top)):

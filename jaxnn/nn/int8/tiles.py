@@ -109,7 +109,7 @@ def _type_greater(_: Any, first: types.Type, second: types.Type) -> tuple:
     return types.float32(types.float32, types.float32), emit
 
 
-byte_tile, byte_row = _tile(8, ROWS), _tile(8, 1)
+byte_tile, byte_small_tile, byte_row = _tile(8, ROWS), _tile(8, ROWS - 2), _tile(8, 1)
 short_tile, short_row = _tile(16, ROWS), _tile(16, 1)
 as_float: Any = intrinsic(_type_as_float)  # The float32 that has the bits of an int32.
 greater: Any = intrinsic(_type_greater)  # `max`, in a form whose loops LLVM vectorises.
