@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from jaxnn.acoustic.samples import Utterance as Utterance
 from jaxnn.errors import printable
+from jaxnn.language.text import joined
 from jaxnn.language.text.scoring import Score as Score
 from jaxnn.language.text.scoring import score as score
 
@@ -65,7 +66,7 @@ class Result(NamedTuple):
 
     @property
     def text(self) -> str:
-        return " ".join(word.label for word in self.words)
+        return joined(word.label for word in self.words)
 
     def moved(self, offset: float, limit: float | None = None) -> "Result":
         """For a part of a recording: with its times `offset` later, and none past `limit`."""

@@ -19,6 +19,9 @@ Text = Annotated[Path, Argument(help="UTF-8 text, one sentence a line; may be .g
 def train(
     text: Text,
     out: Annotated[Path, Argument(help="The file to write: ARPA, unless --neural.")],
+    lexicon: Annotated[
+        Path | None, Option(help="Split a script without spaces into this lexicon's words.")
+    ] = None,
     order: Annotated[int, Option(min=1, help="The order of the n-gram.")] = 3,
     min_count: Annotated[
         list[int] | None,
@@ -47,6 +50,7 @@ def train(
         model = lm.train(
             text,
             out,
+            lexicon=lexicon,
             order=order,
             min_count=min_count or 1,
             max_words=max_words,

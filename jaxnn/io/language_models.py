@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from jaxnn.errors import InputError
 from jaxnn.io.arpa import read_arpa, write_arpa
 from jaxnn.io.files import StrPath, blaming, check_writable, open_text, read_text
-from jaxnn.language import UNKNOWN, NGram
-from jaxnn.language.text import fold, is_turkish, strip, tokens_of, words_of
+from jaxnn.language import UNKNOWN, Lexicon, NGram
+from jaxnn.language.text import fold, is_turkish, segmented, strip, words_of
 
 if TYPE_CHECKING:  # The neural model is imported late, since an n-gram needs no JAX.
     from jaxnn.language import NeuralModel
@@ -18,14 +18,16 @@ if TYPE_CHECKING:  # The neural model is imported late, since an n-gram needs no
 MAX_CHARACTERS = 1_000_000_000  # Of a text to train on.
 
 
-def read_sentences(path: StrPath, verbatim: Container[str] = (UNKNOWN,)) -> list[str]:
+def read_sentences(
+    path: StrPath, verbatim: Container[str] = (UNKNOWN,), lexicon: Lexicon | None = None
+) -> list[str]:
     """Each line that has any words: folded, without punctuation round them and without tags.
 
-    The words in `verbatim` stay, even if they have punctuation or are tags.
+    The words in `verbatim` stay, even if they have punctuation or are tags. A script without spaces
+    is split into the words of `lexicon`, or else into characters.
     """
-
     text = read_text(path, limit=MAX_CHARACTERS)
-    turkish = is_turkish(text)
+    turkish, tokens_of = is_turkish(text), lexicon.tokens_of if lexicon else segmented
 
     @functools.cache
     def word(token: str) -> str:

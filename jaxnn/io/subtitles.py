@@ -13,6 +13,7 @@ from typing import NamedTuple
 from jaxnn.asr.results import Span
 from jaxnn.errors import InputError
 from jaxnn.io.turns import Turn, seconds, with_speakers
+from jaxnn.language.text import joined
 
 _CLOCK = r"(\d{1,4}(?::\d\d?){1,2}(?:[.,]\d{1,6})?)"
 TIMING = re.compile(rf"^[ \t]*+{_CLOCK}[ \t]*+-{{1,2}}>[ \t]*+{_CLOCK}(?:[ \t].*)?$", re.MULTILINE)
@@ -148,10 +149,10 @@ def _best_cut(words: Sequence[Span]) -> int:
 
 def _lines(labels: Sequence[str]) -> list[str]:
     """One line, or two even ones. A number alone on the second would pass for the next cue's."""
-    text = " ".join(labels)
+    text = joined(labels)
     if len(text) <= _LINE_CHARACTERS or len(text) > 2 * _LINE_CHARACTERS + 1:
         return [text]
-    pairs = [[" ".join(labels[:at]), " ".join(labels[at:])] for at in range(1, len(labels))]
+    pairs = [[joined(labels[:at]), joined(labels[at:])] for at in range(1, len(labels))]
     pairs = [pair for pair in pairs if not pair[1].isdigit()]
     return min(pairs, key=lambda pair: max(map(len, pair)), default=[text])
 

@@ -14,13 +14,15 @@ from jaxnn.io.language_models import (
     read_sentences,
     write_language_model,
 )
-from jaxnn.language import UNKNOWN, NGram, Perplexity
+from jaxnn.io.lexicon import read_lexicon
+from jaxnn.language import UNKNOWN, Lexicon, NGram, Perplexity
 
 
 def train(
     text: StrPath,
     out: StrPath,
     *,
+    lexicon: StrPath | None = None,
     order: int = 3,
     min_count: int | Sequence[int] = 1,
     max_words: int | None = None,
@@ -31,8 +33,9 @@ def train(
     """Train on `text`, one sentence a line, and write the model to `out`.
 
     The model is an n-gram (see `train_ngram`), mixed with a network if `neural` gives a recipe.
+    A script without spaces is split into the words of `lexicon`, or else into characters.
     """
-    sentences = read_sentences(text)
+    sentences = read_sentences(text, lexicon=read_lexicon(lexicon) if lexicon else None)
     check_replaceable(out)
     estimate = functools.partial(
         language.train_ngram, order=order, min_count=min_count, max_words=max_words
@@ -56,7 +59,8 @@ def train(
 def perplexity(lm: StrPath, text: StrPath) -> Perplexity:
     """The perplexity of the ARPA file or neural model `lm` on `text`, one sentence a line."""
     model = read_language_model(lm)
-    sentences = read_sentences(text, verbatim={UNKNOWN, *model.words})
+    words = Lexicon(dict.fromkeys(model.words, ()), {}, frozenset())  # Only to split text by.
+    sentences = read_sentences(text, {UNKNOWN, *model.words}, words)
     try:
         return language.perplexity(model, sentences)
     except InputError as error:

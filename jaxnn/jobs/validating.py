@@ -22,7 +22,7 @@ from jaxnn.io.segments import cut_at_turns
 from jaxnn.jobs.models import as_model
 from jaxnn.jobs.reading import Opener, Reading
 from jaxnn.language.lexicon.oov import rough_guesses
-from jaxnn.language.text import fold, is_tag, strip, tokens_of
+from jaxnn.language.text import fold, is_tag, strip
 
 _OPENING_SECONDS = 1.0
 
@@ -79,7 +79,7 @@ def validate(
 
     for_training = for_training or bool(missing)
     words = words or filtering.letters(clips)
-    counts = Counter(token for clip in clips for token in tokens_of(clip.text or ""))
+    counts = Counter(token for clip in clips for token in words.tokens_of(clip.text or ""))
     said = [token for token in counts if strip(token) and not is_tag(token)]
     if for_training:  # Training would first learn to guess, which is too slow to do here.
         guesses, guessed, tolerance = rough_guesses(words, said), {}, filtering.UNKNOWN_SHARE

@@ -75,7 +75,7 @@ def test_ctc_tokens_spell_keywords_and_all_else():
         (["..."], "no words"),
         (["[cough]"], "a tag"),
         (["oh " * 40], "at most 32"),
-        (["日本"], "could be guessed for 日本"),
+        (["日本"], "could be guessed for 日, 本"),
     ],
 )
 def test_bad_keywords_are_refused(model, keywords, cause):

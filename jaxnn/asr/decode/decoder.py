@@ -29,6 +29,7 @@ from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.model import LanguageModel
 from jaxnn.language.ngram import FIRST_WORD, NGram, word_loop
+from jaxnn.language.text import joined
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead, packed
 
@@ -197,7 +198,7 @@ class Decoder:
             if emissions.duration > self.longest_segment:
                 segments = cut_at_pauses(emissions, self.longest_segment)
             found = [words for words in map(self._best_words, segments) if words is not None]
-            return " ".join(word.label for words in found for word in words) if found else None
+            return joined(word.label for words in found for word in words) if found else None
 
         batches = packed(utterances, lambda one: one.duration, _TEXT_BATCH)
         with ThreadPoolExecutor(usable_cores()) as pool:
@@ -330,7 +331,7 @@ class Decoder:
 
     def _listed(self, found: Sequence[_Sentence]) -> tuple[Alternative, ...]:
         return tuple(
-            Alternative(" ".join(word.label for word in words), float(score - found[0].score))
+            Alternative(joined(word.label for word in words), float(score - found[0].score))
             for words, score in found[: self.alternatives]
         )
 

@@ -12,7 +12,7 @@ from jaxnn.language.lexicon.probabilities import Pauses
 from jaxnn.language.lexicon.tokens import TokenLexicon
 from jaxnn.language.model import LanguageModel
 from jaxnn.language.ngram import FIRST_WORD, UNKNOWN, NGram
-from jaxnn.language.text import fold, is_punctuation, is_tag, strip, tokens_of
+from jaxnn.language.text import fold, is_punctuation, is_tag, strip
 
 SPN = "<speech>"  # Spoken noise: the phone that stands in for an OOV word in training.
 _UNPRONOUNCED = ((SPN, SPN),)
@@ -79,7 +79,7 @@ def look_up(
     OOV words are guessed, unless `guesses` has done that. Up to `unknown_share` of a text's words
     may be beyond guessing, and are then pronounced as `SPN`.
     """
-    lines = [[token for token in tokens_of(text or "") if strip(token)] for text, _ in texts]
+    lines = [list(filter(strip, lexicon.tokens_of(text or ""))) for text, _ in texts]
     # Guessing is slow, so it is spared where not even one phone for each word would fit.
     problems = [
         _too_short(seconds, len(tokens) * shortest_phone, "at least ")

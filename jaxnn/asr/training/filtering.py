@@ -8,7 +8,7 @@ from jaxnn.asr.graphs.words import Guesses, Word, look_up
 from jaxnn.asr.results import Result
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.text import is_tag, tokens_of
+from jaxnn.language.text import is_tag, segmented
 
 UNKNOWN_SHARE = 0.2  # With more unknown words than this, too little holds an alignment in place.
 _LONGEST_MINUTES = 10  # The work of a flat start grows with the square of an utterance's length.
@@ -23,7 +23,7 @@ def short_enough(one: Clip | Unusable) -> Clip | Unusable:
 
 def letters(clips: Iterable[Clip]) -> Lexicon:
     """The lexicon in which the letters of the transcripts are the phones."""
-    tokens = (token for clip in clips for token in tokens_of(clip.text or ""))
+    tokens = (token for clip in clips for token in segmented(clip.text or ""))
     return Lexicon.from_letters(token for token in tokens if not is_tag(token))
 
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from jaxnn.errors import InputError
 from jaxnn.language.lexicon.phones import Pronunciation, Pronunciations, unstressed
-from jaxnn.language.text import JOINTS, fold, is_punctuation, is_turkish, plain, strip
+from jaxnn.language.text import JOINTS, fold, is_punctuation, is_turkish, plain, scripts, strip
 from jaxnn.language.text.numerals import DIGITS
 
 _MOST_COMBINATIONS = 16
@@ -58,13 +58,22 @@ class Dictionary:
 
     @property
     def alphabet(self) -> tuple[str, ...]:
-        """The `letters` that spell words, without the phones of digits and signs said as words."""
-        return tuple(sorted(letter for letter in self.letters if "." not in letter))
+        """The `letters` that spell longer words: not the phones of a digit that is said as a word,
+        nor the characters of a script in which each is taken for a word."""
+        letters = [letter for letter in sorted(self.letters) if "." not in letter]
+        if any(map(scripts.UNSPACED.match, letters)) and self._longest_unspaced <= 1:
+            return tuple(filterfalse(scripts.UNSPACED.match, letters))
+        return tuple(letters)
 
     @cached_property
     def is_english(self) -> bool:
         """Whether it has most of the English words for the digits."""
         return sum(word in self.pronunciations for word in DIGITS) >= 7
+
+    def tokens_of(self, line: str) -> list[str]:
+        """A line's words and tags. A script without spaces is split into these entries."""
+        longest = 1 if line.isascii() else self._longest_unspaced
+        return scripts.segmented(line, self.pronunciations, longest)
 
     def headwords(self, token: str) -> list[str]:
         """The entries that a token stands for: it is tried as written, stripped, then split."""
@@ -75,6 +84,10 @@ class Dictionary:
         parts = [part for part in JOINTS.split(strip(token)) if strip(part)]
         if len(parts) > 1 and not self.letters:
             return [found for part in parts for found in self.headwords(part)]
+        if scripts.UNSPACED.search(token):
+            parts = scripts.split(strip(token), self.pronunciations, self._longest_unspaced)
+            if len(parts) > 1:
+                return [found for part in parts for found in self.headwords(part)]
         word = fold(strip(token), turkish="ı" in self.letters)
         clitic, apostrophe, rest = word.partition("'")
         for pair in ([clitic + apostrophe, rest], [clitic, apostrophe + rest]):
@@ -99,6 +112,12 @@ class Dictionary:
     @cached_property
     def _sorted(self) -> list[str]:
         return sorted(self.pronunciations)
+
+    @cached_property
+    def _longest_unspaced(self) -> int:
+        """The most characters in an entry that has any of a script without spaces."""
+        words = filter(scripts.UNSPACED.search, filterfalse(str.isascii, self.pronunciations))
+        return max((len(scripts.split(word)) for word in words), default=0)
 
     def _key(self, written: str) -> str | None:
         """The key of a word, in whatever letter case it is written."""
@@ -126,11 +145,12 @@ class Dictionary:
         """A word's letters as its phones, if the alphabet has them all.
 
         A digit has one phone inside a word and four by itself. Where training met only one of the
-        two forms, that one serves for both.
+        two forms, that one serves for both. In older models, a combining mark is a phone by itself.
         """
         phones = _spell(word)
         if self.letters and not self.letters.issuperset(phones):
-            phones = sum(((s,) if s in self.letters else _as_word(s) for s in _signs(word)), ())
+            forms = (((sign,), tuple(sign), _as_word(sign)) for sign in _signs(word))
+            phones = sum((next(filter(self.letters.issuperset, own), own[0]) for own in forms), ())
         return (phones,) if phones and self.letters.issuperset(phones) else ()
 
 
@@ -158,18 +178,18 @@ def _keyed(written: dict[str, Pronunciations]) -> tuple[dict[str, Pronunciations
 
 
 def _spell(word: str) -> Pronunciation:
-    """A phone for each letter of a folded word. Digits and signs alone are whole spoken words, so
-    each of them gets several phones.
+    """A phone for each letter of a folded word, with its combining marks. Digits and signs alone
+    are whole spoken words, so each of them gets several phones.
 
     >>> _spell("ma1"), _spell("7.")
     (('m', 'a', '1'), ('7.1', '7.2', '7.3', '7.4'))
     """
     signs = _signs(word)
-    return signs if any(map(str.isalpha, signs)) else sum(map(_as_word, signs), ())
+    return signs if any(map(str.isalpha, word)) else sum(map(_as_word, signs), ())
 
 
 def _signs(word: str) -> Pronunciation:
-    return tuple(sign for sign in word if not is_punctuation(sign))
+    return tuple(scripts.letters_of("".join(filterfalse(is_punctuation, word))))
 
 
 def _as_word(sign: str) -> Pronunciation:

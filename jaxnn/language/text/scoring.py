@@ -11,6 +11,7 @@ import regex
 from jaxnn.errors import InputError
 from jaxnn.language.text.case import fold, is_turkish, plain
 from jaxnn.language.text.edits import NOTHING, Slot, align
+from jaxnn.language.text.scripts import UNSPACED
 from jaxnn.language.text.tokens import is_tag, strip, tokens_of
 
 MAX_WORDS = 50_000  # In one utterance. Aligning two takes a byte for each pair of their words.
@@ -18,9 +19,6 @@ _MAX_ALTERNATIVES = 255
 
 _ALTERNATION = re.compile(r"\{([^{}/]*/[^{}]*)\}")
 _NO_WORD = "@"  # Among alternatives.
-# Chinese, Japanese, Yi and Tibetan, and the scripts of South-East Asia such as Thai and Khmer.
-_UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Yi}\p{Tibetan}\p{Line_Break=SA}"
-_UNSPACED_CHARACTER = regex.compile(rf"((?![\p{{M}}\p{{Script=Common}}])(?=[{_UNSPACED}])\X|[ーｰ])")
 _GRAPHEME = regex.compile(r"\X")
 
 
@@ -129,7 +127,7 @@ def _words(text: str) -> list[str]:
     """The words to compare, in their own letter case."""
     tokens = [token for token in tokens_of(plain(text)) if not is_tag(token)]
     if not text.isascii():
-        tokens = [part for token in tokens for part in _UNSPACED_CHARACTER.split(token)]
+        tokens = [part for token in tokens for part in UNSPACED.split(token)]
     return list(filter(None, map(strip, tokens)))
 
 
