@@ -109,19 +109,11 @@ class Recipe:
             "realignment": False,
         }
         if self.encoder:  # Its features need a shallower network, and fewer passes.
-            copies = grown(1.4, -1, 0, 4) if self.copies is None else self.copies
-            heard = (1 + copies) ** -0.75 * passes * grown(11, -0.35, 2, 20)
-            usual |= {
-                "copies": copies,
-                "epochs": max(2, round(heard)),
-                "depth": min(3, usual["depth"]),
-            }
-            usual |= {
-                "width": max(192, usual["width"]),
-                "context": 1,
-                "dropout": 0.1,
-                "realignment": True,
-            }
+            copies = grown(1.0, -1, 0, 2) if self.copies is None else self.copies
+            epochs = self.effort**0.65 * grown(11, -0.35, 2, 20) / (1 + copies) ** 0.75
+            usual |= {"copies": copies, "epochs": max(2, round(epochs)), "realignment": True}
+            usual |= {"width": max(192, usual["width"]), "depth": min(3, usual["depth"])}
+            usual |= {"context": 1, "dropout": 0.1}
         return replace(
             self, **{key: one for key, one in usual.items() if getattr(self, key) is None}
         )
