@@ -9,13 +9,13 @@ import pytest
 from numba.core import event as numba_events
 
 from jaxnn import asr, features
-from jaxnn.acoustic import CtcModel
+from jaxnn.acoustic import CtcModel, TiedStates
 from jaxnn.acoustic.hybrid import Framing, Hybrid, build_network
 from jaxnn.acoustic.live_audio import LiveAudio
 from jaxnn.acoustic.live_scores import LiveScores
 from jaxnn.asr.decode import live_utterance
 from jaxnn.errors import InputError
-from jaxnn.language import phrase_grammar
+from jaxnn.language import Lexicon, phrase_grammar, train_ngram
 from jaxnn.nn import int8
 
 SENTENCES = [["saw", "ace", "easy"], ["oh", "ah"], ["easy", "saw"]]
@@ -145,6 +145,19 @@ def test_a_grammars_sentence_is_searched_again_only_in_doubt(model, tones, sure,
     ):
         assert finals(events_of(stream, talk(tones, SENTENCES[:1])[0])) == SENTENCES[:1]
     assert conclude.call_count == searches
+
+
+def test_a_model_of_letters_spells_new_words_as_they_come(model, tones):
+    topology, text = model.acoustic.topology, ["soa es si", "o a soa es"]
+    letters = TiedStates(tuple(map(str.lower, topology.phones)), topology.tree)
+    lexicon = Lexicon.from_letters(" ".join(text).split())
+    model = asr.Model(replace(model.acoustic, topology=letters), lexicon, train_ngram(text))
+    samples, _ = talk(tones, [["saw", "easy", "ace"]])
+    *_, partial, final = events_of(asr.Recognizer(model).stream(), samples)
+    assert partial.text == final.text and final.text.replace(" ", "") == "soaisees"
+    assert any(len(word) > 1 and word not in lexicon.spellings for word in final.text.split())
+    times = [[word[1:3] for word in event.words] for event in (partial, final)]
+    np.testing.assert_allclose(*times, atol=0.06)
 
 
 def test_silence_and_hiss_give_nothing(recognizer):

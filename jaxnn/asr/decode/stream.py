@@ -1,6 +1,6 @@
 """Live recognition: chunks of samples in, partial and final results out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 from weakref import WeakSet
@@ -22,6 +22,7 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.results import Event, Result, Span
 from jaxnn.asr.segmentation import joined
 from jaxnn.errors import InputError
+from jaxnn.hmm.beam.state import Stretch
 from jaxnn.hmm.beam.traceback import LINK, with_room
 
 # Between utterances nothing is scored until `_STEADY` frames are no longer steady. Then `_ONSET`
@@ -113,12 +114,17 @@ class Stream:
         if (labels := [word.label for word in words]) == self._shown:
             return []
         self._shown, self._has_shown = labels, True
-        spans = tuple(
-            Span(label, self._time(one.start), self._time(one.end), 0.0)
-            for label, one in zip(labels, found, strict=True)
-        )
+        spans = tuple(self._spans(found))
         end = self._time(self._utterance.search.frame)
         return [Event(False, Result("", duration=end, words=spans), self._time(0), end)]
+
+    def _spans(self, found: Sequence[Stretch]) -> Iterator[Span]:
+        """A word that is being spelt out has a stretch for each letter, and waits for its last."""
+        first = 0
+        for end, last in enumerate(found, 1):
+            for word in self._decoder.words_of([one.label for one in found[first:end]]):
+                yield Span(word.label, self._time(found[first].start), self._time(last.end), 0.0)
+                first = end
 
     def _time(self, frame: int) -> float:
         """Of a frame of the utterance, in seconds from the start of the stream."""
