@@ -156,8 +156,8 @@ def test_a_model_of_letters_spells_new_words_as_they_come(model, tones):
     *_, partial, final = events_of(asr.Recognizer(model).stream(), samples)
     assert partial.text == final.text and final.text.replace(" ", "") == "soaisees"
     assert any(len(word) > 1 and word not in lexicon.spellings for word in final.text.split())
-    times = [[word[1:3] for word in event.words] for event in (partial, final)]
-    np.testing.assert_allclose(*times, atol=0.06)
+    starts = [[word.start for word in event.words] for event in (partial, final)]
+    np.testing.assert_allclose(*starts, atol=0.06)
 
 
 def test_silence_and_hiss_give_nothing(recognizer):
