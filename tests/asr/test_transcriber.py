@@ -26,7 +26,9 @@ def hypothesis(text, probability=0.9):
     """With a token for each word."""
     ends = np.cumsum([1 + len(word) for word in text.split()])
     log_probs = np.full(len(ends) + 1, np.log(probability))
-    return Hypothesis(f" {text}", list(range(len(ends))), ends, log_probs, True)
+    return Hypothesis(
+        f" {text}", list(range(len(ends))), ends, log_probs, True, np.exp(log_probs[1:])
+    )
 
 
 @pytest.fixture
@@ -61,6 +63,24 @@ def test_beam_search_scores_its_texts_as_a_pass_over_each_does_whatever_the_batc
             logits = runner.advance(fed, memory, runner.empty_cache(1, 1, 32))[0][0, 0]
             expected = logits[token] - np.logaddexp.reduce(logits[: 256 + bool(count)])
             assert one.log_probs[count] == pytest.approx(expected, abs=0.05)
+
+
+def test_a_tokens_certainty_counts_other_cases_and_ignores_punctuation(whisper_folder):
+    search = Search(io.load_whisper(whisper_folder))
+    choices = [search.tokenizer.token_to_id(one) for one in ("a", ",", "A", "b")]
+    found = search._certainties(choices, np.log([0.3, 0.5, 0.1, 0.05]))
+    np.testing.assert_allclose(found, [0.8, 1, 0.8, 0.1])
+
+
+def test_a_word_that_whisper_is_unsure_of_has_little_confidence(scripted, tones):
+    utterance, sure = tones.say(["easy", "saw", "ace"])[0], hypothesis("easy saw ace", 0.99)
+    chances = np.array([0.99, 0.05, 0.99, 0.99])
+    unsure = sure._replace(log_probs=np.log(chances), certainties=chances[:3])
+    (good,), (poor,) = (
+        scripted(lambda *_, one=one: heard(one)).recognize([utterance]) for one in (sure, unsure)
+    )
+    assert min(word.confidence for word in good.words) > 0.95 and not good.doubts
+    assert [doubt.reason for doubt in poor.doubts] == ["unsure of “saw”"]
 
 
 def test_the_text_that_fits_the_sound_wins_and_an_invention_is_left_out(scripted, tones):

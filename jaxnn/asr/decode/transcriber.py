@@ -86,11 +86,11 @@ class Transcriber:
         def transcribed(every: Sequence[Clip]) -> list[Result]:
             steady = [is_steady(one.spectrum) for one in every]  # Silence, hum or hiss.
             segments = [one for one, flat in zip(every, steady, strict=True) if not flat]
-            heard = self._in_their_languages(segments, on_progress)
-            results = list(map(checked, self._best_drafts(segments, heard)))
-            for segment, one, result in zip(segments, heard, results, strict=True):
-                spoken[segment.number][one.language] += len(result.words)
-            filled = iter(self._with_gaps_filled(segments, heard, results))
+            drafts = self.drafts(segments, on_progress)
+            results = list(map(checked, drafts))
+            for draft, result in zip(drafts, results, strict=True):
+                spoken[draft.clip.number][draft.language] += len(result.words)
+            filled = iter(self._with_gaps_filled(drafts, results))
             return [
                 Result(one.id, duration=one.duration) if flat else next(filled)
                 for one, flat in zip(every, steady, strict=True)
@@ -107,6 +107,10 @@ class Transcriber:
         clips = [one for one in outcomes if isinstance(one, Clip)]
         results = map(labelled, clips, in_segments(clips, self._window / SAMPLE_RATE, transcribed))
         return [next(results) if isinstance(one, Clip) else wordless(one) for one in outcomes]
+
+    def drafts(self, segments: Sequence[Clip], on_progress: Progress = no_progress) -> list[Draft]:
+        """The best text for each clip of up to 30 s, before its words are checked."""
+        return self._best_drafts(segments, self._in_their_languages(segments, on_progress))
 
     def _in_their_languages(self, segments: Sequence[Clip], on_progress: Progress) -> list[_Heard]:
         """A few words can sound like any language, so the speaker's other segments count too."""
@@ -189,27 +193,26 @@ class Transcriber:
         aligned = {code: _aligned(self.aligners[code], own) for code, own in texts.items()}
 
         def best(segment: Clip, one: _Heard) -> Draft:
+            code = one.language
             drafts = [
-                Draft(segment, own, one.timed or next(aligned[one.language]), one.no_speech)
+                Draft(segment, own, one.timed or next(aligned[code]), one.no_speech, code)
                 for own in one.hypotheses
             ]
             return max(drafts, key=lambda draft: draft.score)
 
         return list(map(best, segments, heard))
 
-    def _with_gaps_filled(
-        self, segments: Sequence[Clip], heard: Sequence[_Heard], results: list[Result]
-    ) -> list[Result]:
+    def _with_gaps_filled(self, drafts: Sequence[Draft], results: list[Result]) -> list[Result]:
         """Whisper may skip a sentence, or miss a few words amid music, and yet hear them alone."""
         places, parts = [], []
-        for at, (segment, result) in enumerate(zip(segments, results, strict=True)):
+        for at, ((segment, *_), result) in enumerate(zip(drafts, results, strict=True)):
             if result.words or segment.duration > _SECOND_TRY_SECONDS:
                 for start, end in gaps(segment, result.words):
                     for part in cut_at_pauses(segment.cut([start, end])[1], _SECOND_TRY_SECONDS):
                         places.append((at, start))
                         parts.append(part)
                         start += part.duration
-        again = self._hear(parts, [heard[at].language for at, _ in places])
+        again = self._hear(parts, [drafts[at].language for at, _ in places])
         for (at, start), draft in zip(places, self._best_drafts(parts, again), strict=True):
             results[at] = _inserted(results[at], checked(draft, strict=True), start)
         return results

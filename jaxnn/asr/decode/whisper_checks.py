@@ -11,15 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.acoustic.clips import Clip
-from jaxnn.asr.align.spans import quoted
-from jaxnn.asr.decode.whisper_search import Hypothesis
+from jaxnn.asr.align.spans import quoted, unsure
+from jaxnn.asr.calibration import Calibration, beside, log_odds
+from jaxnn.asr.decode.whisper_search import ENGLISH, Hypothesis
 from jaxnn.asr.results import Doubt, Result, Span
+from jaxnn.language.text import strip
+
+# For `Draft.evidence`. Fitted to Whisper small by experiments/calibrations.py.
+WHISPER = Calibration(-5.38, (0.36, 0.25, 0.32, 4.59, 1.03, -1.29, 0.47, 0.95, 1.04))
 
 _UNFOUND = 0.02  # A word that fits less was not found.
 _SURE = 0.5  # Of Whisper's probabilities.
 _LENIENCE = 0.8  # A single word has a high probability of no speech, even when it is clear.
-_DOUBTFUL = 0.4  # A word with less confidence needs a look.
-_DOUBTFUL_IN_A_ROW = 3
+_POOR = 0.4  # A text with less support needs a look, whatever its words' confidences.
 _SECONDS_PER_LETTER = 0.03  # The fastest speech.
 _QUIETER = 1.5  # Speech is within so many nats of the median level of its words.
 _GAP, _GAP_SPEECH = 0.8, 0.4  # The seconds of a gap between words, and of sound in it, that matter.
@@ -32,12 +36,16 @@ class Draft(NamedTuple):
     hypothesis: Hypothesis
     timed: Result  # The confidence of each word is its fit.
     no_speech: float  # Whisper's probability that the segment has none.
+    language: str
 
     @property
     def probabilities(self) -> list[float]:
         """Whisper's, for each word."""
-        spellings = self.hypothesis.tokens_of([word.label for word in self.timed.words])
-        return [float(np.exp(self.hypothesis.log_probs[tokens].sum())) for tokens in spellings]
+        return [float(np.exp(self.hypothesis.log_probs[own].sum())) for own in self._tokens]
+
+    @property
+    def _tokens(self) -> Iterator[slice]:
+        return self.hypothesis.tokens_of([word.label for word in self.timed.words])
 
     @property
     def score(self) -> float:
@@ -48,48 +56,62 @@ class Draft(NamedTuple):
         return self.hypothesis.log_probability + float(np.log(fits).sum())
 
     @property
-    def evidence(self) -> float:
+    def support(self) -> float:
         """From 0 to 1, that this is speech rather than Whisper's reading of a noise."""
         fits = [word.confidence for word in self.timed.words]
         return self.hypothesis.probability * float(np.mean(fits)) if fits else 0.0
 
-
-def confidence(probability: float, fit: float) -> float:
-    """That a word is right, given Whisper's probability for it and its fit."""
-    return (probability * fit) ** 0.5
+    @property
+    def evidence(self) -> np.ndarray:
+        """[words, kinds], for a `Calibration`."""
+        labels = [strip(word.label).casefold() for word in self.timed.words]
+        certainties = [self.hypothesis.certainties[own].prod() for own in self._tokens]
+        odds = log_odds(np.array(certainties))
+        # Outside a large English lexicon, a word is a rare name or a mistake.
+        guessed = {word.casefold() for word, _ in self.timed.guessed if self.language == ENGLISH}
+        columns = [
+            odds,
+            beside(odds),
+            log_odds(np.array(self.probabilities)),
+            self.hypothesis.probability,
+            [word.confidence for word in self.timed.words],
+            [label in guessed for label in labels],
+            np.log([max(len(label), 1) for label in labels]),
+            np.arange(len(labels)) == 0,  # Whisper underrates the first word.
+            1 / len(labels),
+        ]
+        return np.column_stack(np.broadcast_arrays(*columns))
 
 
 def checked(draft: Draft, *, strict: bool = False) -> Result:
     """The words that the sound supports, and doubts. `strict` is for a gap, which may be noise."""
     clip, timed = draft.clip, draft.timed
-    if draft.evidence <= (_SURE if strict else _LENIENCE * min(draft.no_speech, _SURE)):
+    if draft.support <= (_SURE if strict else _LENIENCE * min(draft.no_speech, _SURE)):
         nothing, reason = Result(clip.id, duration=clip.duration), "no words could be made out"
-        if strict or (draft.no_speech >= _SURE and draft.evidence < _SURE / 2):
+        if strict or (draft.no_speech >= _SURE and draft.support < _SURE / 2):
             return nothing
         return nothing._replace(
             status="doubtful", reason=reason, doubts=(Doubt(0.0, clip.duration, reason, 0.0),)
         )
-    words, doubts, pairs = [], [], zip(timed.words, draft.probabilities, strict=True)
-    for unfound, group in groupby(pairs, lambda pair: pair[0].confidence < _UNFOUND):
-        run, probabilities = zip(*group, strict=True)
+    words, left_out = [], []
+    rows = zip(timed.words, draft.probabilities, WHISPER.confidences(draft.evidence), strict=True)
+    for unfound, group in groupby(rows, lambda row: row[0].confidence < _UNFOUND):
+        run, probabilities, confidences = zip(*group, strict=True)
         if unfound and not _could_be_said(draft, run, probabilities):
             reason = f"left out {quoted(run)}, which the audio does not support"
-            doubts.append(Doubt(run[0].start, run[-1].end, reason, 0.0))
+            left_out.append(Doubt(run[0].start, run[-1].end, reason, 0.0))
         else:
-            sure = map(confidence, probabilities, (word.confidence for word in run))
-            words += [word._replace(confidence=own) for word, own in zip(run, sure, strict=True)]
-    left_out, reasons = list(doubts), [doubt.reason for doubt in doubts]
-    for unsure, spans in groupby(words, lambda word: word.confidence < _DOUBTFUL):
-        if unsure and (run := tuple(spans)):
-            sure_of_all = float(np.prod([word.confidence for word in run]))
-            doubts.append(Doubt(run[0].start, run[-1].end, f"unsure of {quoted(run)}", sure_of_all))
-            reasons += [doubts[-1].reason] * (len(run) >= min(_DOUBTFUL_IN_A_ROW, len(words)))
-    if draft.evidence < _DOUBTFUL and not reasons:
-        doubts.append(Doubt(0.0, clip.duration, "the words fit the sound poorly", draft.evidence))
-        reasons.append(doubts[-1].reason)
+            pairs = zip(run, confidences, strict=True)
+            words += [word._replace(confidence=float(own)) for word, own in pairs]
+    reason, doubts = unsure(words)
+    reason, doubts = left_out[0].reason if left_out else reason, (*left_out, *doubts)
+    if draft.support < _POOR and not reason:
+        reason = "the words fit the sound poorly"
+    if reason and not doubts:
+        doubts = (Doubt(0.0, clip.duration, reason, draft.support),)
     return timed._replace(
-        status="doubtful" if reasons else "ok",
-        reason=reasons[0] if reasons else "",
+        status="doubtful" if reason else "ok",
+        reason=reason,
         words=tuple(words),
         phones=tuple(
             phone

@@ -1,9 +1,11 @@
 """Beam search over Whisper's tokens, for a batch of windows. One beam makes it greedy."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import regex
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxnn.errors import InputError
@@ -12,11 +14,15 @@ from jaxnn.pretrained.whisper import Memory
 from jaxnn.pretrained.whisper_inference import Runner
 from jaxnn.pretrained.whisper_weights import Whisper
 
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
 ENGLISH = "en"
 # A text that goes on past these limits is taken for a loop. Other scripts may take a token a byte.
 _SPARE_TOKENS, _ENGLISH_TOKENS_PER_SECOND, _TOKENS_PER_SECOND = 12, 10, 30
 _STUCK_TOKENS, _STUCK_PERIOD = 32, 8
 _LOOP_TRUST, _LOOP_COST = 0.3, 1000.0
+_CHOICES = 8  # The likeliest tokens of a step, among which other spellings are looked for.
 _NEAR = 4.0  # In log probability.
 _SPECIAL = "endoftext", "startoftranscript", "notimestamps"
 
@@ -27,6 +33,8 @@ class Hypothesis(NamedTuple):
     ends: np.ndarray  # [tokens]: where in `text` each one ends.
     log_probs: np.ndarray  # [tokens], and then that of stopping there.
     finished: bool  # If not, it looped, and the repeats were cut off.
+    # [tokens]: the probability of each one's letters, whatever their case and the punctuation.
+    certainties: np.ndarray
 
     @property
     def log_probability(self) -> float:
@@ -65,6 +73,7 @@ class Search:
                 f"{room}: give fewer"
             )
         self.runner = Runner(model.config, model.params)
+        self._letters = cache(partial(_letters, model.tokenizer))
 
     def detect(self, memory: Memory) -> tuple[np.ndarray, np.ndarray]:
         """The probability of each language [batch, languages], and of no speech [batch]."""
@@ -92,43 +101,57 @@ class Search:
         limits = np.minimum(limits, runner.config.max_tokens - prompts.shape[1])
         cache = runner.empty_cache(size, beams, prompts.shape[1] + limits.max())
         fed, items = prompts[:, None].repeat(beams, axis=1), np.arange(size)[:, None]
-        tokens, log_probs = np.zeros((size, beams, 0), int), np.zeros((size, beams, 0))
+        # For each token so far: its log probability and its certainty.
+        tokens, ratings = np.zeros((size, beams, 0), int), np.zeros((size, beams, 0, 2))
         totals = np.tile(np.where(np.arange(beams), -np.inf, 0), (size, 1))
         ended = np.zeros((size, beams), bool)
         for step in range(limits.max()):
             logits, cache = runner.advance(fed, memory, cache, np.logical_not(ended.all(axis=1)))
-            choices, scores = self._likeliest(logits, ended, beams, may_end=step > 0)
-            extended = (totals[..., None] + scores).reshape(size, -1)
+            choices, rated = self._likeliest(logits, ended, beams, may_end=step > 0)
+            extended = (totals[..., None] + rated[..., 0]).reshape(size, -1)
             best = np.argsort(-extended, axis=1, kind="stable")[:, :beams]
             parents, ranks = np.divmod(best, beams)
             fed, totals = choices[items, parents, ranks, None], extended[items, best]
             tokens = np.append(tokens[items, parents], fed, axis=2)
-            log_probs = np.append(log_probs[items, parents], scores[items, parents, ranks, None], 2)
+            ratings = np.append(ratings[items, parents], rated[items, parents, ranks, None], 2)
             ended = (fed[..., 0] == self._end) | (step + 1 >= limits[:, None]) | _stuck(tokens)
             if ended.all():
                 break
             cache = runner.reorder(cache, parents) if beams > 1 else cache
         return [
-            [self._hypothesis(*beam, limit) for beam in zip(own, its_scores, strict=True)]
-            for own, its_scores, limit in zip(tokens, log_probs, limits, strict=True)
+            [self._hypothesis(*beam, limit) for beam in zip(own, its_ratings, strict=True)]
+            for own, its_ratings, limit in zip(tokens, ratings, limits, strict=True)
         ]
 
     def _likeliest(
         self, logits: np.ndarray, ended: np.ndarray, count: int, *, may_end: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each beam's next tokens and their log probabilities. One that has ended stays so."""
-        tokens, scores = np.full((*ended.shape, count), self._end), np.zeros((*ended.shape, count))
-        scores[..., 1:] = -np.inf
+        """Each beam's next tokens, and their ratings. One that has ended stays so."""
+        tokens, rated = (
+            np.full((*ended.shape, count), self._end),
+            np.zeros((*ended.shape, count, 2)),
+        )
+        rated[..., 1:, 0] = -np.inf
         for beam in zip(*np.nonzero(~ended), strict=True):
             row = logits[beam][: self._end + may_end]
             row[self._suppressed] = -np.inf
-            total = _log_sum(row)
-            for rank in range(count):  # For so few, quicker than a partial sort.
-                tokens[beam][rank] = token = row.argmax()
-                scores[beam][rank], row[token] = row[token] - total, -np.inf
-        return tokens, scores
+            total, choices, scores = _log_sum(row), [], []
+            for _ in range(max(count, _CHOICES)):  # For so few, quicker than a partial sort.
+                choices.append(token := int(row.argmax()))
+                scores.append(row[token] - total)
+                row[token] = -np.inf
+            tokens[beam] = choices[:count]
+            rated[beam] = np.column_stack([scores, self._certainties(choices, scores)])[:count]
+        return tokens, rated
 
-    def _hypothesis(self, padded: np.ndarray, log_probs: np.ndarray, limit: int) -> Hypothesis:
+    def _certainties(self, choices: Sequence[int], log_probs: Sequence[float]) -> np.ndarray:
+        """For each choice, the share that its letters have among the tokens that have any."""
+        letters, chances = np.array(list(map(self._letters, choices))), np.exp(log_probs)
+        lettered = max(1 - chances[letters == ""].sum(), 1e-3)
+        shares = (letters[:, None] == letters) @ chances / lettered
+        return np.where(letters == "", 1, np.minimum(shares, 1))
+
+    def _hypothesis(self, padded: np.ndarray, ratings: np.ndarray, limit: int) -> Hypothesis:
         tokens = padded[padded != self._end].tolist()
         finished = bool(len(tokens) < limit and not _stuck(np.array(tokens)))
         tokens = tokens if finished else without_repeats(tokens)
@@ -137,9 +160,8 @@ class Search:
             self.tokenizer.decode(tokens[: at + 1]).rstrip("\ufffd") for at in range(len(tokens))
         ]
         ends = np.array(list(map(len, texts)))
-        return Hypothesis(
-            "".join(texts[-1:]), tokens, ends, log_probs[: len(tokens) + finished], finished
-        )
+        log_probs, certainties = ratings[: len(tokens) + finished, 0], ratings[: len(tokens), 1]
+        return Hypothesis("".join(texts[-1:]), tokens, ends, log_probs, finished, certainties)
 
     def _special(self, name: str) -> int:
         if (token := self.tokenizer.token_to_id(f"<|{name}|>")) is None:
@@ -170,6 +192,12 @@ def without_repeats(tokens: list[int]) -> list[int]:
         if len(tokens) - end >= 2 * period:
             shortest = min(shortest, end)
     return tokens[:shortest]
+
+
+def _letters(tokenizer: "Tokenizer", token: int) -> str:
+    """What a token spells, less case and punctuation. A part of a character is like no other."""
+    text = tokenizer.decode([token])
+    return f"<{token}>" if "\ufffd" in text else regex.sub(r"[\p{P}\s]", "", text).casefold()
 
 
 def _stuck(tokens: np.ndarray) -> np.ndarray:
