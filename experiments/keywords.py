@@ -1,11 +1,12 @@
 """How many occurrences of a keyword does `spot` find in LibriSpeech dev, and how many false ones?
 
-python experiments/keywords.py CORPORA [MODEL]
+JAXNN_DATA=corpora python experiments/keywords.py [MODEL]
 
 The 100 commonest words of six phones or more are dealt in turn to a tuning set and a test set. The
 other sets are drawn by a checksum: long words said once, unknown words, short words and pairs.
 """
 
+import os
 import sys
 import zlib
 from collections import Counter, defaultdict
@@ -15,7 +16,7 @@ from pathlib import Path
 from jaxnn import asr, io
 from jaxnn.io.corpus import find_entries
 
-THRESHOLDS = 0.1, 0.3, 0.5, 0.7, 0.9
+THRESHOLDS = 0.05, 0.1, 0.2, 0.3, 0.5, 0.8
 SLACK = 0.1  # A hit is right if its midpoint is within so many seconds of an unclaimed occurrence.
 
 
@@ -71,6 +72,8 @@ def report(name, keywords, results, said):
     total = sum(len(said[keyword]) for keyword in keywords)
     hits = [pair for pair in judged(results, said) if pair[0].label in keywords]
     print(f"{name}: {len(keywords)} keywords, {total} occurrences in {hours:.2f} h")
+    claimed, true = sum(hit.confidence for hit, _ in hits), sum(right for _, right in hits)
+    print(f"  of {len(hits)} hits, {true} are right, and their confidences add up to {claimed:.0f}")
     for threshold in THRESHOLDS:
         kept = [(hit.label, right) for hit, right in hits if hit.confidence >= threshold]
         false = Counter(label for label, right in kept if not right)
@@ -82,9 +85,7 @@ def report(name, keywords, results, said):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    folder, model = Path(sys.argv[1], "librispeech"), io.load_model(*sys.argv[2:])
+    folder, model = Path(os.environ["JAXNN_DATA"], "librispeech"), io.load_model(*sys.argv[1:])
     said, speech = occurrences(folder), io.read_corpus(folder / "dev")
     emissions = list(model.acoustic.emissions(list(model.clips(speech)), quick=True))
     sets = keyword_sets(said, model.lexicon)

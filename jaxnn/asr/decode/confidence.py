@@ -5,6 +5,7 @@ each frame, which stands for any speech or noise at all. That alone tells agains
 sentence, which often has no competitor in the lattice.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from jaxnn.acoustic.emissions import Emissions
 from jaxnn.asr.calibration import Calibration, beside, log_odds
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.phone_graphs import NO_WORD
+from jaxnn.asr.graphs.words import Word
 from jaxnn.language.ngram import START, NGram
 
 if TYPE_CHECKING:
@@ -110,7 +112,8 @@ def judged(
     shortfalls = (fit.scores - fit.best) / fit.frames / sure
     mean_score = np.mean(fit.sums(fit.scores) / frames / sure)
     odds, language = log_odds(posteriors), np.maximum(language, 2 * _NO_LANGUAGE_SCORE)
-    from_history = np.clip(language - _unigram_scores(ngram, alignment), *_FROM_HISTORY)
+    unigrams = unigram_scores(ngram, alignment.words)
+    from_history = np.where(unigrams > -np.inf, np.clip(language - unigrams, *_FROM_HISTORY), 0)
     nearness = np.exp(-abs(times[:, None] - times) / _NEARBY)
     nearness /= nearness.sum(axis=1, keepdims=True)
     columns = [
@@ -164,9 +167,11 @@ def judged_in_grammar(
     return alignment._replace(word_confidences=confidences, rejection=rejection, warning=warning)
 
 
-def _unigram_scores(ngram: NGram, alignment: Alignment) -> np.ndarray:
-    tokens = ngram.encode([[word.label] for word in alignment.words])
-    return ngram.tables[0].weights[tokens[1:][tokens[:-1] == START]]
+def unigram_scores(ngram: NGram, words: Sequence[Word]) -> np.ndarray:
+    """-inf for a word that the n-gram lacks."""
+    tokens = ngram.encode([[word.label] for word in words])
+    tokens = tokens[1:][tokens[:-1] == START]
+    return np.where(tokens == ngram.unknown, -np.inf, ngram.unigrams.weights[tokens])
 
 
 def _in_lattice(lattice: "Lattice", alignment: Alignment, fit: _Fit) -> _InLattice:

@@ -2,7 +2,8 @@
 
 The keywords compete with a filler, which is the model's own n-gram and a loop of its phones. Each
 keyword is made likelier than the n-gram would have it, so that the search keeps it in the lattice
-wherever it may have been said. A hit's confidence is its posterior there.
+wherever it may have been said. A hit's posterior there overstates the chance that it is right, so
+it is then calibrated.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,8 @@ import numpy as np
 from jaxnn.acoustic.clips import Clip
 from jaxnn.acoustic.emissions import Emissions
 from jaxnn.acoustic.topology import Ctc
+from jaxnn.asr.calibration import Calibration, log_odds
+from jaxnn.asr.decode.confidence import unigram_scores
 from jaxnn.asr.decode.open_vocabulary import Speller
 from jaxnn.asr.decode.recognizer import wordless
 from jaxnn.asr.decode.search import WordGraph
@@ -25,13 +28,15 @@ from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.hmm.beam import Pruning, Search
 from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.ngram import UNKNOWN, word_loop
+from jaxnn.language.ngram import UNKNOWN, NGram, word_loop
 from jaxnn.language.text import fold, strip
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead
 
 MAX_KEYWORDS, MAX_WORDS = 10_000, 32  # The second is for one phrase.
 THRESHOLD = 0.5
+# For `Spotter.evidence`. Fitted to the English model by experiments/calibrations.py.
+KEYWORDS = Calibration(0.0, (1.0, 0.0, 0.0))
 
 # The log probabilities of a keyword's first word, of each later word, and of a phone of the filler.
 _KEYWORD_WEIGHT, _NEXT_WEIGHT, _PHONE_WEIGHT = -5.0, -0.5, -8.0
@@ -39,6 +44,7 @@ _CUT_OFF_WEIGHT = -10.0
 _ENOUGH_PHONES, _PER_MISSING_PHONE = 6, 1.0
 _PRUNING = Pruning(beam=12.0, max_tokens=1500, lattice_beam=6.0)
 _POSTERIOR_SCALE = 0.7
+_MOST_PHONES, _RAREST = 12, -14.0  # Bounds on the evidence. The second is a log probability.
 _LONGEST_SEGMENT = 40.0
 
 
@@ -51,6 +57,7 @@ class Spotter:
 
     Attributes:
         guessed: The words outside the lexicon, each with the likeliest of its pronunciations.
+        calibration: None for a model with no n-gram, whose confidences are the posteriors.
     """
 
     def __init__(
@@ -74,6 +81,8 @@ class Spotter:
         ngram = model.language_model or word_loop([UNKNOWN])
         words = vocabulary_of(ngram, lexicon)[0] if model.language_model else [Word(UNKNOWN, ())]
         added = [(phrase, _first_weight(phrase)) for phrase in phrases.values()]
+        self._traits = {keyword: _traits(phrase, ngram) for keyword, phrase in phrases.items()}
+        self.calibration = KEYWORDS if model.language_model else None
         speller = Speller.of(topology, lexicon, ngram) if isinstance(topology, Ctc) else None
         if not speller:
             added += [([Word(f"<{one}>", [(one,)])], _PHONE_WEIGHT) for one in topology.phones]
@@ -104,6 +113,15 @@ class Spotter:
     def start(self) -> "KeywordSearch":
         """A search of one stretch of speech, whose emissions may come in chunks."""
         return KeywordSearch(self)
+
+    def evidence(self, hit: Span) -> np.ndarray:
+        """For a `Calibration`, from a hit whose confidence is still its posterior."""
+        return np.append(log_odds(np.array(hit.confidence)), self._traits[hit.label])
+
+    def _calibrated(self, hit: Span) -> Span:
+        if self.calibration is None:
+            return hit
+        return hit._replace(confidence=float(self.calibration.confidences(self.evidence(hit))))
 
     def _results(self, segments: Iterable[Emissions]) -> Iterator[Result]:
         def searched(one: Emissions) -> Result:
@@ -149,11 +167,8 @@ class KeywordSearch:
             return []
         lattice, _ = spotter._graph.in_words(lattice, self._shift)
         found = lattice.find(*spotter._keywords, scale=_POSTERIOR_SCALE)
-        return [
-            Span(spotter._keywords[words], start, end, posterior)
-            for words, start, end, posterior in found
-            if posterior >= spotter.threshold
-        ]
+        hits = (spotter._calibrated(Span(spotter._keywords[one], *rest)) for one, *rest in found)
+        return [hit for hit in hits if hit.confidence >= spotter.threshold]
 
 
 def _pronounced(keywords: Iterable[str], lexicon: Lexicon) -> dict[str, list[Word]]:
@@ -177,8 +192,17 @@ def _pronounced(keywords: Iterable[str], lexicon: Lexicon) -> dict[str, list[Wor
 
 def _first_weight(phrase: Sequence[Word]) -> float:
     """A short keyword is favoured less, since much else sounds like it."""
-    phones = sum(min(map(len, word.pronunciations)) for word in phrase)
-    return _KEYWORD_WEIGHT - _PER_MISSING_PHONE * max(0, _ENOUGH_PHONES - phones)
+    return _KEYWORD_WEIGHT - _PER_MISSING_PHONE * max(0, _ENOUGH_PHONES - _phones(phrase))
+
+
+def _phones(phrase: Sequence[Word]) -> int:
+    return sum(min(map(len, word.pronunciations)) for word in phrase)
+
+
+def _traits(phrase: Sequence[Word], ngram: NGram) -> tuple[float, float]:
+    """A long keyword's hits are right more often, and so are a common one's."""
+    score = unigram_scores(ngram, phrase).sum()
+    return np.log(min(_phones(phrase), _MOST_PHONES)), max(score, _RAREST)
 
 
 def _with_phrases(
