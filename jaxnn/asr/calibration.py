@@ -31,7 +31,7 @@ EVIDENCE = (
     "one over the number of words in the utterance",
 )
 _NEWTON_STEPS = 20
-_BIAS_STIFFNESS = 3.0
+_BIAS_STIFFNESS = 1.0
 _LEAST_PROBABILITY = 1e-3
 
 
