@@ -48,6 +48,14 @@ def test_it_finds_silence_that_the_first_alignment_missed_and_invents_none(refin
     assert refiner.place([trimmed])[0][[0, -1]].tolist() == [0, truth[-1]]
 
 
+def test_noise_that_hides_part_of_the_spectrum_moves_no_boundary(refiner):
+    random, floor = np.random.default_rng(7), np.where(np.arange(40) < 28, 1.5, -2).astype("f")
+    firsts, truths = zip(*(spoken(random) for _ in range(20)), strict=True)
+    noisy = [one._replace(frames=np.maximum(one.frames, floor)) for one in firsts]
+    errors = (np.array(refiner.place(noisy)) - truths)[:, 1:-1]
+    assert np.abs(errors).mean() < 1
+
+
 def test_an_unmodelled_stretch_keeps_its_bounds(refiner):
     first, _ = spoken(np.random.default_rng(4))
     first.phones[2] = UNMODELLED

@@ -27,10 +27,12 @@ from jaxnn.asr.align.refiner.cuts import cut_posteriors
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.phone_graphs import NO_WORD, Sound
 from jaxnn.asr.graphs.viterbi import batches, in_batches
+from jaxnn.features.spectra import cosines
 
 _PASSES, _TIED_PASSES = 8, 3  # In the first few, a phone's states and its relatives are one.
 _RELATIVE_FRAMES = 30.0  # The weight of a phone's relatives.
 _PAUSE_FRAMES = 5.0  # The weight of the usual silence, beside an utterance's own.
+_UNDER_NOISE = 0.15  # In scaled log energy: about 2 dB.
 _SLOPE_WEIGHT = 2.5  # Deltas say little of the speaker, and much of where a phone begins.
 _SPREAD = 25.0  # Of the heavy-tailed density round each point, in variances.
 _TRAINING_SHARPNESS = 2.8
@@ -130,10 +132,14 @@ def _posteriors(
     refiner: BoundaryRefiner, chains: Sequence[Chain], sharpness: float
 ) -> Iterator[tuple[int, np.ndarray]]:
     """The index of each chain, and the probability [cuts, choices] of each of its choices."""
+    basis = cosines(refiner.frontend.bank.num_bins, NUM_CEPSTRA)
 
     def scores_of(chain: Chain) -> np.ndarray:
         centres = refiner.means.reshape(-1, len(refiner.scales))[chain.units]
         centres[0] = _shrunk(chain.pause, centres[0], _PAUSE_FRAMES)
+        # Noise hides whatever part of a phone's spectrum is fainter than it.
+        spectra = centres[:, :NUM_CEPSTRA] @ basis.T
+        centres[:, :NUM_CEPSTRA] = np.maximum(spectra, spectra[0] - _UNDER_NOISE) @ basis
         return chain.scores(centres, refiner.scales, sharpness, refiner.conventions)
 
     for group in batches([len(chain.first) for chain in chains], _CUTS_PER_BATCH):
