@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from jaxnn.cli import terminal
+from jaxnn.cli.options import Tiers
 from jaxnn.errors import InputError
 
 app: typer.Typer = typer.Typer(help="Train a language model, or measure one.", no_args_is_help=True)
@@ -19,6 +20,10 @@ Text = Annotated[Path, Argument(help="UTF-8 text, one sentence a line; may be .g
 def train(
     text: Text,
     out: Annotated[Path, Argument(help="The file to write: ARPA, unless --neural.")],
+    transcripts: Annotated[
+        Path | None, Option(help="A corpus whose transcripts are added to the text.")
+    ] = None,
+    tiers: Tiers = None,
     lexicon: Annotated[
         Path | None, Option(help="Split a script without spaces into this lexicon's words.")
     ] = None,
@@ -50,6 +55,8 @@ def train(
         model = lm.train(
             text,
             out,
+            transcripts=transcripts,
+            tiers=tiers or (),
             lexicon=lexicon,
             order=order,
             min_count=min_count or 1,

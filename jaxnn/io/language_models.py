@@ -21,12 +21,20 @@ MAX_CHARACTERS = 1_000_000_000  # Of a text to train on.
 def read_sentences(
     path: StrPath, verbatim: Container[str] = (UNKNOWN,), lexicon: Lexicon | None = None
 ) -> list[str]:
+    """The `sentences_of` a text file, which must have some."""
+    if found := sentences_of(read_text(path, limit=MAX_CHARACTERS), verbatim, lexicon):
+        return found
+    raise InputError(f"{path}: it holds no words")
+
+
+def sentences_of(
+    text: str, verbatim: Container[str] = (UNKNOWN,), lexicon: Lexicon | None = None
+) -> list[str]:
     """Each line that has any words: folded, without punctuation round them and without tags.
 
     The words in `verbatim` stay, even if they have punctuation or are tags. A script without spaces
     is split into the words of `lexicon`, or else into characters.
     """
-    text = read_text(path, limit=MAX_CHARACTERS)
     turkish, tokens_of = is_turkish(text), lexicon.tokens_of if lexicon else segmented
 
     @functools.cache
@@ -38,9 +46,7 @@ def read_sentences(
         return " ".join(words_of(token))
 
     sentences = (" ".join(filter(None, map(word, tokens_of(line)))) for line in text.splitlines())
-    if found := [sentence for sentence in sentences if sentence]:
-        return found
-    raise InputError(f"{path}: it holds no words")
+    return list(filter(None, sentences))
 
 
 def read_language_model(path: StrPath) -> "NGram | NeuralModel":

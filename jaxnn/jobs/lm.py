@@ -12,6 +12,7 @@ from jaxnn.io.language_models import (
     check_replaceable,
     read_language_model,
     read_sentences,
+    sentences_of,
     write_language_model,
 )
 from jaxnn.io.lexicon import read_lexicon
@@ -22,6 +23,8 @@ def train(
     text: StrPath,
     out: StrPath,
     *,
+    transcripts: StrPath | None = None,
+    tiers: Sequence[str] = (),
     lexicon: StrPath | None = None,
     order: int = 3,
     min_count: int | Sequence[int] = 1,
@@ -33,9 +36,15 @@ def train(
     """Train on `text`, one sentence a line, and write the model to `out`.
 
     The model is an n-gram (see `train_ngram`), mixed with a network if `neural` gives a recipe.
-    A script without spaces is split into the words of `lexicon`, or else into characters.
+    `transcripts` is a corpus whose text is added, from its `tiers` if it has any. A script without
+    spaces is split into the words of `lexicon`, or else into characters.
     """
-    sentences = read_sentences(text, lexicon=read_lexicon(lexicon) if lexicon else None)
+    if tiers and transcripts is None:
+        raise InputError("--tier needs --transcripts")
+    words = read_lexicon(lexicon) if lexicon else None
+    sentences = read_sentences(text, lexicon=words)
+    if transcripts is not None:
+        sentences += sentences_of(_text_of(transcripts, tiers), lexicon=words)
     check_replaceable(out)
     estimate = functools.partial(
         language.train_ngram, order=order, min_count=min_count, max_words=max_words
@@ -54,6 +63,15 @@ def train(
     write_language_model(out, model)
     on_progress("Writing the model", 1, 1)
     return model
+
+
+def _text_of(corpus: StrPath, tiers: Sequence[str]) -> str:
+    from jaxnn.io.corpus import find_entries  # It imports the readers of audio, which is slow.
+
+    entries = [one for one in find_entries(corpus, tiers=tiers) if one.has_transcript]
+    if not entries:
+        raise InputError(f"{corpus}: holds no transcripts")
+    return "\n".join(one.text() for one in entries)
 
 
 def perplexity(lm: StrPath, text: StrPath) -> Perplexity:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,8 @@ from jaxnn.asr.graphs.expansion import expand
 from jaxnn.asr.graphs.phone_graphs import transcript_graph
 from jaxnn.asr.graphs.words import Word
 from jaxnn.hmm import viterbi
-from jaxnn.language import Lexicon, phrase_grammar, train_ngram
+from jaxnn.language import Lexicon, phrase_grammar, train_ngram, word_loop
+from jaxnn.language.lexicon.probabilities import Probabilities
 
 TEXT = ["ab ca", "ca bac ab", "ab b"]
 NGRAM, LETTERS = train_ngram(TEXT), Lexicon.from_letters(" ".join(TEXT).split())
@@ -89,3 +91,13 @@ def test_the_chance_of_a_new_word_is_the_share_of_words_seen_after_only_one_othe
     every_pair = [" ".join(pair) for pair in product("abc", repeat=2)]  # 15 bigrams, with the ends.
     assert rate(every_pair) == 0.02
     assert rate([*every_pair, "a cab", "b bac"]) == pytest.approx(2 / 19)
+
+
+def test_the_search_weighs_a_pronunciation_by_its_probability(topology):
+    entries = [("x", "ab", 1.0), ("x", "ca", 0.1), ("y", "ca", 1.0)]
+    lexicon = Lexicon.from_entries((word, list(phones)) for word, phones, _ in entries)
+    given = Probabilities.of((word, phones, [chance]) for word, phones, chance in entries)
+    decoder = asr.Decoder(topology, word_loop(["x", "y"]), replace(lexicon, probabilities=given))
+    best, second = decoder.lattice(said(topology, "ca")).sentences(2)
+    assert (best.text, second.text) == ("y", "x")
+    assert second.score - best.score == pytest.approx(np.log(0.1), abs=1e-3)

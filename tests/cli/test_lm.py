@@ -5,6 +5,8 @@ from typer.testing import CliRunner
 
 from jaxnn.cli.lm import app
 from jaxnn.errors import InputError
+from jaxnn.io.elan import as_elan
+from jaxnn.io.textgrids import Interval, Tier
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +21,18 @@ def run(command):
     result = CliRunner().invoke(app, command, catch_exceptions=False)
     assert result.exit_code == 0
     return result
+
+
+def test_a_corpus_adds_the_transcripts_on_its_chosen_tiers(tmp_path):
+    texts = {"tx@Ann": "Ring Alice!", "ft@Ann": "bonjour"}
+    tiers = [Tier(name, [Interval(0, 1, text)]) for name, text in texts.items()]
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus/talk.eaf").write_text(as_elan(tiers, ["Ann", "Ann"], 1.0))
+    run("train text lm --transcripts corpus --tier tx@*")
+    assert json.loads(run("perplexity lm other --json").stdout)["unknown"] == 0
+    assert "bonjour" not in (tmp_path / "lm").read_text()
+    with pytest.raises(InputError, match="choose the speech with --tier"):
+        run("train text lm --transcripts corpus")
 
 
 @pytest.mark.parametrize("options", ["", "--order 4 --min-count 1 --min-count 2", "--neural"])
