@@ -1,6 +1,7 @@
 """The search for words: a vocabulary and a language model, compiled for one topology."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -58,8 +59,10 @@ class WordGraph(NamedTuple):
         ordered, numbers, weights = zip(*entries, strict=True)
         labels = np.array(numbers, np.int32)
         delimited = isinstance(topology, Ctc) and topology.delimiter is not None
-        phones, branches = prefix_tree(ordered, delimited)
-        states = expand(phones, topology, for_search=True)
+        with ThreadPoolExecutor(1) as pool:  # NumPy sorts a large n-gram while Python builds trees.
+            relabelling = pool.submit(automaton.relabelled, labels)
+            phones, branches = prefix_tree(ordered, delimited)
+            states = expand(phones, topology, for_search=True)
         role_of = {
             sound: IN_PAUSE
             if sound.label == PAUSE
@@ -68,7 +71,7 @@ class WordGraph(NamedTuple):
         }
         roles = np.array([role_of[sound] for sound in states.sounds])
         roles[(roles == WORD_START) & (states.positions > 0)] = IN_WORD
-        automaton = automaton.relabelled(labels)
+        automaton = relabelling.result()
         automaton.weights[:] += np.array(weights, np.float32)[automaton.labels]
         graph = SearchGraph(states.graph, roles, states.origins, branches, automaton)
         return cls(graph, words, labels, parts, speller)
