@@ -71,7 +71,7 @@ class Encoder:
             )
 
         padded = (np.pad(sound, (0, max(0, grid.span - len(sound)))) for sound in recordings)
-        each = [wav2vec2_windows.cut(grid, sound, most) for sound in padded]
+        each = [wav2vec2_windows.cut(grid, whisper.levelled(sound), most) for sound in padded]
         windows = list(itertools.chain.from_iterable(each))
         with closing(map_in_threads(one, windows, usable_cores())) as parts:
             for own in each:

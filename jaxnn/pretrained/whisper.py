@@ -23,6 +23,7 @@ Array = Any  # JAX's or NumPy's.
 
 SAMPLE_RATE = 16000
 SHIFT, _WINDOW = 160, 400  # In samples. A step of the encoder is two frames.
+_LEVEL = 0.3  # That one sample in a thousand exceeds.
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,14 @@ def log_mel(samples: Array, num_bins: int = 80) -> Array:
         energies = xp.einsum("...l,bl->...b", power, _mel_filters(num_bins))
     logs = xp.log10(xp.maximum(energies, 1e-10))
     return (xp.maximum(logs, logs.max(axis=(-2, -1), keepdims=True) - 8) + 4) / 4
+
+
+def levelled(samples: np.ndarray) -> np.ndarray:
+    """At a usual level and with no offset, so that the recording's gain does not matter."""
+    centred = samples - samples.mean()
+    level = np.quantile(np.abs(centred[:: 1 + len(samples) // 1_000_000]), 0.999)
+    centred *= np.float32(_LEVEL / max(level, 1e-5))
+    return centred
 
 
 def encode(

@@ -45,7 +45,7 @@ def on_encoder(tones, recipe):
 @pytest.mark.parametrize("config", [WHISPER, WAV2VEC2], ids=["whisper", "wav2vec2"])
 def test_the_fast_layers_agree_with_the_plain_network(config):
     encoder = random_encoder(config)
-    samples = np.random.default_rng(0).normal(size=9000).astype(np.float32) / 10
+    samples = whisper.levelled(np.random.default_rng(0).normal(size=9000).astype(np.float32))
     if config is WHISPER:
         frames = whisper.log_mel(np.pad(samples, (0, 53 * 320 - 9000)), 20)[None]
         inputs = nn.Padded(frames, np.array([106]))
@@ -53,7 +53,7 @@ def test_the_fast_layers_agree_with_the_plain_network(config):
     else:
         inputs = nn.Padded(samples[None], np.array([9000]))
         expected = wav2vec2.hidden_states(config, encoder.params, inputs, 2)
-    (rows,) = encoder.up_to(2).run([samples], lambda states: states[-1])
+    (rows,) = encoder.up_to(2).run([samples / 300], lambda states: states[-1])
     assert rows.shape == (27, config.width)
     assert np.linalg.norm(rows - expected[2][0, :27]) < 0.05 * np.linalg.norm(rows)
 
@@ -110,9 +110,9 @@ def test_a_student_learns_its_teachers_posteriors(tones, model):
     data = training.prepare(tones.corpus(30, seed=1), tones.lexicon)
     aligned, teacher = training.align(data, model), model.acoustic.scorer
     (taught,) = with_teacher(aligned, teacher, aligned)
-    posteriors = np.exp(teacher.log_posteriors(taught.frames()[:, -1].astype(np.float32)))
-    shares = np.eye(posteriors.shape[1])[taught.soft()].mean(axis=1)
-    assert np.abs(shares - posteriors)[:-30].max() <= 1 / 8 + 1e-3
+    posteriors = np.exp(teacher.log_posteriors(taught.sequences()[0]))
+    shares = np.eye(posteriors.shape[1])[taught.soft()[: len(posteriors)]].mean(axis=1)
+    assert np.abs(shares - posteriors)[1::3].max() <= 1 / 8 + 1e-3
 
     always_five = taught._replace(soft=lambda: np.full_like(taught.soft(), 5))
     student = training.train_network([always_five], model, recipe=tones.recipe).acoustic.scorer

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.acoustic import Examples, Hybrid
 
 _DRAWS = 8  # From each frame's posteriors. They take far less room than the posteriors would.
-_PIECE = 8192  # The frames that the teacher hears in one call.
 
 
 def with_teacher(
@@ -20,21 +17,22 @@ def with_teacher(
 
     `heard` holds the same shards in the teacher's own features, as `train_on_encoder` gives them.
     """
-    taught = []
-    for number, (own, other) in enumerate(zip(examples, heard, strict=True)):
-        frames = other.frames()[:, -1]
-        padded = np.pad(frames, [(0, -len(frames) % _PIECE), (0, 0)], "edge")
-        pieces = padded.reshape(-1, _PIECE, frames.shape[1])
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), number), len(pieces))
-        draws = [_drawn(teacher, piece, key) for piece, key in zip(pieces, keys, strict=True)]
-        soft = np.concatenate(draws)[: len(frames)]
+    taught, random = [], np.random.default_rng(seed)
+    for own, other in zip(examples, heard, strict=True):
+        draws = [
+            _drawn(np.exp(scores + teacher.log_priors), random).repeat(teacher.stride, axis=0)
+            for scores in teacher.scores(other.sequences(), coarse=True)
+        ]
+        soft = np.concatenate([one[:count] for one, count in zip(draws, own.lengths, strict=True)])
         taught.append(own._replace(units=other.units, soft=partial(np.asarray, soft)))
     return taught
 
 
-@jax.jit
-def _drawn(teacher: Hybrid, frames: jax.Array, key: jax.Array) -> jax.Array:
-    """Units [frames, draws] at evenly spaced quantiles, which is systematic sampling."""
-    totals = jnp.exp(teacher.log_posteriors(frames.astype(jnp.float32))).cumsum(axis=1)
-    quantiles = (jnp.arange(_DRAWS)[None] + jax.random.uniform(key, (len(frames), 1))) / _DRAWS
-    return (totals[:, None, :-1] < quantiles[..., None]).sum(axis=2, dtype=jnp.int16)
+def _drawn(posteriors: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Units [steps, draws] at evenly spaced quantiles, which is systematic sampling."""
+    steps, units = posteriors.shape
+    totals = np.cumsum(posteriors, dtype=np.float64)  # Through all the steps.
+    edges = np.append(0, totals[units - 1 :: units])[:, None]
+    quantiles = (np.arange(_DRAWS) + random.random((steps, 1))) / _DRAWS
+    places = np.searchsorted(totals, edges[:-1] + quantiles * np.diff(edges, axis=0), "right")
+    return (places % units).astype(np.int16)
