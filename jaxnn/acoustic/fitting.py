@@ -52,7 +52,7 @@ def fit_hybrid(
     Halfway through, `realign` gives new alignments and the MMI loss joins in with the weight `mmi`.
     Where the examples have adapted frames, the network learns to read those, the plain ones and all
     between. Its state goes to `checkpoints` after each block, and one that is there is resumed.
-    Soft targets, if the examples have any, weigh as much as the aligned units.
+    Cross-entropy with soft targets, if the examples have any, weighs as much as `loss`.
     `noise` and `noises` are the arguments of `features.degrade`.
     """
     framing, num_units = hybrid.framing, len(hybrid.log_priors)
@@ -114,7 +114,8 @@ def _with_mmi(
     logits = cropped(logits, CHUNK_STEPS)
     losses = loss(logits, jnp.maximum(units, 0))
     if soft is not None:
-        losses = (losses + jax.vmap(loss, (None, 2))(logits, soft).mean(axis=0)) / 2
+        drawn = jnp.take_along_axis(logits, soft, axis=2).mean(axis=2)
+        losses = (losses + jax.nn.logsumexp(logits, axis=2) - drawn) / 2
     if denominator is None or not mmi:
         return losses
     return losses + mmi * denominator.loss(logits, units)[:, None] / CHUNK_STEPS

@@ -18,8 +18,9 @@ from jaxnn.errors import InputError
 from jaxnn.features import perturb
 from jaxnn.pretrained.encoders import Encoder
 
-_DEPTHS = 1 / 2, 2 / 3, 5 / 6  # Of the layers that are read. docs/figures.md compares others.
-_DIM = 384
+# The layers that are read, as shares of the last that is run. docs/figures.md compares others.
+_SHARES = 0.6, 0.8, 1.0
+_DIM = 512
 _PCA_FRAMES = 60_000
 _SPEED_RANGE = 0.12
 
@@ -28,8 +29,8 @@ def layers_of(encoder: Encoder, last: int | None = None) -> tuple[int, ...]:
     """The layers to read, which may be made to end at `last`."""
     if last and last > encoder.depth:
         raise InputError(f"{encoder.name} has {encoder.depth} layers, so it has no layer {last}")
-    top = last or round(_DEPTHS[-1] * encoder.depth)
-    return tuple(sorted({max(1, round(top * depth / _DEPTHS[-1])) for depth in _DEPTHS}))
+    top = last or encoder.depth - 2 * (encoder.depth // 12)  # A deep one's last layers help less.
+    return tuple(sorted({max(1, round(top * share)) for share in _SHARES}))
 
 
 @dataclass(frozen=True)

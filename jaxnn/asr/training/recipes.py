@@ -110,10 +110,10 @@ class Recipe:
         }
         if self.encoder:  # Its features need a shallower network, and fewer passes.
             copies = grown(1.0, -1, 0, 2) if self.copies is None else self.copies
-            epochs = self.effort**0.65 * grown(11, -0.35, 2, 20) / (1 + copies) ** 0.75
+            epochs = self.effort**0.65 * grown(9, -0.5, 2, 20) / (1 + copies) ** 0.75
             usual |= {"copies": copies, "epochs": max(2, round(epochs)), "realignment": True}
             usual |= {"width": max(192, usual["width"]), "depth": min(3, usual["depth"])}
-            usual |= {"context": 1, "dropout": 0.1}
+            usual |= {"context": 1, "dropout": 0.1 if copies else 0.0}
         return replace(
             self, **{key: one for key, one in usual.items() if getattr(self, key) is None}
         )
