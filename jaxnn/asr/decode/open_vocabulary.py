@@ -48,15 +48,13 @@ class Speller(NamedTuple):
         """None, unless the topology's phones are letters or subwords."""
         if isinstance(lexicon, TokenLexicon) and isinstance(topology, Ctc) and topology.marks_words:
             tokens, mark = lexicon.tokens, lexicon.word_mark
+        elif 0 < len(lexicon.alphabet) <= _MOST_LETTERS:
+            tokens, mark = lexicon.alphabet, ""
         else:
-            tokens, mark = lexicon.alphabet if len(lexicon.alphabet) <= _MOST_LETTERS else (), ""
-        upper_case = (
-            "".join(map(lexicon.spelling, ngram.words[:100])).replace(UNKNOWN, "").isupper()
-        )
+            return None
+        sample = "".join(lexicon.spelling(word) for word in ngram.words[:100] if word != UNKNOWN)
         weights = (1.0, 0.0) if isinstance(topology, Ctc) else (_TIED_LM_WEIGHT, _TIED_WORD_WEIGHT)
-        return (
-            cls(tokens, mark, _oov_rate(ngram), lexicon, upper_case, *weights) if tokens else None
-        )
+        return cls(tokens, mark, _oov_rate(ngram), lexicon, sample.isupper(), *weights)
 
     def word(self, tokens: Pronunciation) -> Word:
         text = fold(text_of(tokens))
