@@ -33,7 +33,8 @@ class CtcModel:
         return self.frontend.needs_samples
 
     def emissions(self, clips: Sequence[Clip], *, quick: bool = False) -> Iterator[Emissions]:
-        every = self.scorer.scores(self.frontend.features(clips), coarse=True)
+        batches = map(self.frontend.features, self.frontend.batches(clips))
+        every = (rows for some in batches for rows in self.scorer.scores(some, coarse=True))
         for clip, scores in zip(clips, every, strict=True):
             scores = scores[: max(1, len(clip.spectrum) // self.scorer.stride)]  # Whole steps.
             emissions = Emissions.from_ctc(

@@ -12,8 +12,10 @@ from jaxnn.acoustic.clips import BANK, Clip
 from jaxnn.acoustic.pytrees import static
 from jaxnn.nn.network import Params
 from jaxnn.pretrained.encoders import Encoder
+from jaxnn.streams import packed
 
 FRAMES_PER_STEP = 2
+_BATCH_SECONDS = 300.0
 
 
 @jax.tree_util.register_dataclass
@@ -30,6 +32,10 @@ class EncoderFrontend:
     @property
     def dim(self) -> int:
         return self.projection.shape[1]
+
+    def batches(self, clips: Sequence[Clip]) -> list[Sequence[Clip]]:
+        """The clips in runs that are scored together. An hour's features would take 0.7 GB."""
+        return list(packed(clips, lambda clip: clip.duration, _BATCH_SECONDS))
 
     def features(self, clips: Sequence[Clip]) -> list[np.ndarray]:
         """The frames [frames, dim] of each clip, one for each frame of its spectrum."""

@@ -42,6 +42,10 @@ class Frontend:
         wide = [frames for frames, own in zip(sequences, bins, strict=True) if own >= num_bins]
         return replace(self, mean=features.speech_mean(wide), num_bins=num_bins)
 
+    def batches(self, clips: Sequence[Clip]) -> list[Sequence[Clip]]:
+        """The clips in runs that are scored together. Here a speaker's must all meet."""
+        return [clips]
+
     def features(self, clips: Sequence[Clip]) -> list[np.ndarray]:
         """The normalised frames [frames, bins] of each clip."""
         return self.remove_mean(clips, [self.remove_gain(clip) for clip in clips])

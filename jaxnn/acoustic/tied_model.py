@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import jax
 import numpy as np
@@ -48,6 +49,10 @@ class TiedStateModel:
 
     def emissions(self, clips: Sequence[Clip], *, quick: bool = False) -> Iterator[Emissions]:
         """`quick` leaves out adaptation, interpolation, and the frames that a network skips."""
+        batches = (self._emissions(some, quick) for some in self.frontend.batches(clips))
+        return chain(next(batches, ()), chain.from_iterable(batches))  # The first begins now.
+
+    def _emissions(self, clips: Sequence[Clip], quick: bool) -> Iterator[Emissions]:
         sequences, shift = self.frontend.features(clips), self.frame_shift
         if quick:
             scores, shift = self._fast.scores(sequences, coarse=True), shift * self.scorer.stride

@@ -64,7 +64,7 @@ def train(
     from jaxnn import jobs
 
     if labels:
-        if lexicon or encoder or init or valid:
+        if lexicon or encoder or embed_encoder or init or valid:
             raise typer.BadParameter(
                 "--labels goes with none of --lexicon, --encoder, --init and --valid"
             )
@@ -114,7 +114,7 @@ def train(
             f"On {score.words:,} held-out words, with an n-gram of the other transcripts: "
             f"{score.word_error:.1f}% word error, {score.character_error:.1f}% character error"
         )
-    if training.would_gain_from_encoder:
+    if training.would_gain_from_encoder and not init:
         say(
             "note: with this little speech, `--encoder openai/whisper-small` usually removes a "
             "third of the errors or more. It is a download of 1 GB, and decodes more slowly."

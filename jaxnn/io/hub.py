@@ -33,15 +33,15 @@ Progress = Callable[[str, int, int], None]  # Gets a stage's name, the bytes don
 def is_hub_id(name: StrPath) -> bool:
     """Whether a name is `owner/model` or `owner/model@revision`, and no path on this machine.
 
-    One that begins with an existing folder or ends in `.model` is a path, so that a mistyped path
-    is not sent to the hub.
+    One that ends in `.model`, or has no revision and begins with an existing folder, is a path, so
+    that a mistyped path is not sent to the hub.
 
     >>> is_hub_id("openai/whisper-base"), is_hub_id("./whisper-base")
     (True, False)
     """
     if not _HUB_ID.fullmatch(str(name)) or Path(name).suffix == ".model":
         return False
-    return not Path(Path(name).parts[0]).is_dir()
+    return not Path(name if "@" in str(name) else Path(name).parts[0]).is_dir()
 
 
 @dataclass(frozen=True)

@@ -134,6 +134,12 @@ def load_model(
         return model
 
 
+def embeds_encoder(path: StrPath) -> bool:
+    """Whether a model's file holds the weights of a pretrained encoder."""
+    with MODEL.reading(path) as stored:
+        return bool(stored.under("encoder/weights/"))
+
+
 def save_hybrid(path: StrPath, hybrid: Hybrid) -> None:
     """Write what `asr.train_on_frames` gave, atomically."""
     arrays, settings = _scorer_parts(hybrid)

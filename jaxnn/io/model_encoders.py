@@ -55,15 +55,17 @@ def encoder_frontend(
                 given or name + (f"@{revision}" if revision else ""), on_progress
             )
         except InputError as error:
-            raise InputError(f"its encoder cannot be read: {error}") from error
+            remedy = "" if revision else "; put it back, or give io.load_model its new place"
+            raise InputError(f"its encoder cannot be read: {error}{remedy}") from error
         encoder = encoder.up_to(layers[-1])
     if (encoder.config, encoder.sha256) != (config, settings["sha256"]):
         raise InputError(
             f"{encoder.name} is not the encoder that it was trained on, or has changed"
         )
     frontend = EncoderFrontend(arrays["projection"], encoder, layers, arrays.get("tuned", []))
-    rows = frontend.projection.shape[:-1] == (len(layers) * config.width + 1,)
-    if not rows or not 0 <= min(layers) <= max(layers) <= encoder.depth >= len(frontend.tuned):
+    has_rows = frontend.projection.shape[:-1] == (len(layers) * config.width + 1,)
+    has_layers = all(0 <= layer <= encoder.depth for layer in (*layers, len(frontend.tuned)))
+    if not (has_rows and has_layers):
         raise InputError("damaged: the sizes of its front end make no sense")
     return frontend
 

@@ -19,7 +19,7 @@ def named_model(
     on_progress: Progress = no_progress,
     language: str | None = None,
 ) -> Model | Whisper:
-    """A model of any kind, by default the English one. Only a hub id can use the network.
+    """A model of any kind, by default the English one. A hub id or an encoder may be downloaded.
 
     `language` chooses the adapter of an MMS model. Whisper is told it later, and others have none.
     """

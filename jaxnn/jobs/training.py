@@ -18,7 +18,7 @@ from jaxnn.io.archives import are_transition_ids
 from jaxnn.io.corpus import find_entries
 from jaxnn.io.entries import Entry
 from jaxnn.io.files import StrPath, locked
-from jaxnn.io.model import HYBRID, MODEL
+from jaxnn.io.model import HYBRID, MODEL, embeds_encoder
 from jaxnn.io.segments import cut_at_turns
 from jaxnn.jobs.history import HistoryFiles
 from jaxnn.jobs.reading import Reading
@@ -59,12 +59,18 @@ def train(
     if valid is not None:
         watched = _readable(Reading(entries_of(valid), True, channel, no_progress))
     reading = Reading(entries, True, channel, on_progress)
-    start = init if init is None or isinstance(init, Model) else io.load_model(init)
+    if init is None or isinstance(init, Model):
+        start = init
+    else:
+        start = io.load_model(init, encoder=encoder, on_progress=on_progress)
+        embed_encoder = embed_encoder or embeds_encoder(init)
     words = io.read_lexicon(lexicon, start.phones if start else None) if lexicon else None
     recipe = recipe if isinstance(recipe, Recipe) else io.read_recipe(recipe)
     MODEL.check_replaceable(model)
     name = encoder or recipe.encoder
     pretrained = io.load_encoder(name, on_progress) if name else None
+    if embed_encoder and not (pretrained or (start and start.acoustic.needs_samples)):
+        raise InputError("--embed-encoder needs --encoder")
     workspace, writes = io.Workspace(f"{model}.work"), jax.process_index() == 0
     files = HistoryFiles(model, on_epoch) if history and writes else None
 

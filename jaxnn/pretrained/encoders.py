@@ -18,7 +18,7 @@ from jaxnn.nn.threads import map_in_threads
 from jaxnn.pretrained import wav2vec2, wav2vec2_windows, whisper
 
 SHIFT = 320  # The samples from one step to the next, in both kinds.
-_SILENCE = 25  # In steps. Whisper learnt from padded audio, so it gets some.
+_SILENCE = 25  # The steps of silence after the audio, since Whisper learnt with padding.
 _WHISPER_SIZES = 128, 256, 384, 512, 768, 1024, 1344  # In steps, to which `jit` pads a window.
 
 
@@ -92,7 +92,7 @@ def transform(config: Any, block: Params, rows: Any, mask: Any) -> Any:
 
 
 class _WhisperRunner:
-    """It runs a window at its own length. Only the decoder needs all 30 s."""
+    """It pads a window by half a second. Only Whisper's decoder needs the full 30 s."""
 
     def __init__(self, config: whisper.Config, params: Params) -> None:
         from jaxnn.nn.precision import fastest  # It imports Numba.

@@ -66,7 +66,7 @@ def test_a_recording_of_any_length_has_a_row_for_each_step(count):
 
 def test_a_model_on_an_encoder_decodes_aligns_and_exports(tones, on_encoder):
     model = on_encoder.model
-    assert model.acoustic.frontend.encoder.depth == 2 and on_encoder.history[-1].word_error == 0
+    assert model.acoustic.frontend.encoder.depth == 3 and on_encoder.history[-1].word_error == 0
     assert tones.word_error(model) == 0
     utterance, times = tones.say(["saw", "easy", "ace"] * 4, seed=7)  # Longer than a window.
     (result,) = asr.Aligner(model).align([utterance])
@@ -88,7 +88,7 @@ def test_the_top_layers_can_be_tuned_and_are_saved(tones, recipe, on_encoder, tm
     tuned = asr.train(tones.corpus(60, seed=1), tones.lexicon, recipe=recipe, encoder=encoder).model
     io.save_model(tmp_path / "tuned.model", tuned, embed_encoder=True)
     tuned = io.load_model(tmp_path / "tuned.model")
-    (block,), start = tuned.acoustic.frontend.tuned, encoder.params["blocks"][1]
+    (block,), start = tuned.acoustic.frontend.tuned, encoder.params["blocks"][2]
     assert 0 < np.abs(block["expand"]["weights"] - start["expand"]["weights"]).max() < 0.01
     clips = list(tuned.clips(tones.corpus(1, seed=1)))
     (frozen,), (moved,) = (
@@ -117,6 +117,31 @@ def test_a_student_learns_its_teachers_posteriors(tones, model):
     always_five = taught._replace(soft=lambda: np.full_like(taught.soft(), 5))
     student = training.train_network([always_five], model, recipe=tones.recipe).acoustic.scorer
     assert 0.4 < np.exp(student.log_posteriors(taught.sequences()[0]))[:, 5].mean() < 0.6
+
+
+def test_a_stopped_run_resumes_without_encoding_again(tones, recipe, on_encoder, monkeypatch):
+    def stop_in_second_half(record):
+        if record.epoch == 8:
+            raise KeyboardInterrupt
+
+    speech, options = tones.corpus(60, seed=1), {"encoder": random_encoder(WHISPER), "store": {}}
+    with pytest.raises(KeyboardInterrupt):
+        asr.train(speech, tones.lexicon, recipe=recipe, on_epoch=stop_in_second_half, **options)
+    monkeypatch.delattr(Encoder, "run")
+    resumed = asr.train(speech, tones.lexicon, recipe=recipe, **options).model
+    ours, whole = (one.acoustic.scorer.params[0]["weights"] for one in (resumed, on_encoder.model))
+    np.testing.assert_allclose(ours, whole, atol=1e-5)
+
+
+def test_wav2vec2_can_be_the_encoder_and_be_embedded(tones, model, recipe, tmp_path):
+    data = training.prepare(tones.corpus(6, seed=1), tones.lexicon, keep_samples=True)
+    recipe = replace(recipe, epochs=1, copies=0, mmi=0.0)
+    trained, _ = training.train_on_encoder(data, model, random_encoder(WAV2VEC2), recipe=recipe)
+    io.save_model(tmp_path / "whole.model", trained, embed_encoder=True)
+    clips = list(trained.clips(tones.corpus(1, seed=4)))
+    both = trained, io.load_model(tmp_path / "whole.model")
+    (before,), (after,) = (one.acoustic.emissions(clips) for one in both)
+    np.testing.assert_allclose(before.scores, after.scores, atol=1e-4)
 
 
 def test_an_embedded_encoder_needs_no_other_file(tones, on_encoder, tmp_path):
@@ -163,7 +188,7 @@ def test_the_encoder_hears_each_copy_once_and_copies_keep_their_labels(tones, mo
         ({"scorer": "gmm"}, "no GMM"),
         ({"scorer": "ctc", "tuned_layers": 1}, "tied states"),
         ({"encoder_layer": 4}, "no layer 4"),
-        ({"tuned_layers": 3}, "only 2 are run"),
+        ({"tuned_layers": 4}, "only 3 are run"),
     ],
 )
 def test_a_recipe_that_does_not_fit_the_encoder_is_refused_at_once(settings, message):
@@ -190,4 +215,4 @@ def test_added_noise_is_between_5_and_30_db_under_the_speech(monkeypatch):
 @pytest.mark.skipif(not os.environ.get("JAXNN_DOWNLOADS"), reason="set JAXNN_DOWNLOADS=1")
 def test_an_encoder_from_the_hub_has_its_revision():
     encoder = io.load_encoder("openai/whisper-tiny")
-    assert len(encoder.revision) == 40 and layers_of(encoder) == (2, 3)
+    assert len(encoder.revision) == 40 and layers_of(encoder) == (2, 3, 4)

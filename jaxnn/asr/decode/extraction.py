@@ -74,8 +74,9 @@ def _size(model: Model, clip: Clip) -> float:
 def _matrices(model: Model, clips: Sequence[Clip], what: Kind) -> Iterator[np.ndarray]:
     acoustic = model.acoustic
     if isinstance(acoustic, TiedStateModel):  # The scorer's own, with no interpolation.
-        sequences = acoustic.adapt(clips, acoustic.frontend.features(clips))
-        return outputs(acoustic.scorer, sequences, what)
+        frontend = acoustic.frontend
+        batches = (acoustic.adapt(one, frontend.features(one)) for one in frontend.batches(clips))
+        return (rows for some in batches for rows in outputs(acoustic.scorer, some, what))
     if what not in _SCORES:
         raise InputError(f"this model cannot give {what} features")
     return (e.scores if what == "loglikes" else e.posteriors() for e in acoustic.emissions(clips))

@@ -20,7 +20,7 @@ from jaxnn.pretrained.encoders import Encoder
 
 # The layers that are read, as shares of the last that is run. docs/figures.md compares others.
 _SHARES = 0.6, 0.8, 1.0
-_DIM = 512
+DIM = 512
 _PCA_FRAMES = 60_000
 _SPEED_RANGE = 0.12
 
@@ -80,7 +80,7 @@ class Encoded:
         return Examples(lengths, lambda: np.concatenate(self.frames(shard, copy))[:, None], units)
 
     @cached_property
-    def _sample(self) -> dict[str, np.ndarray]:
+    def _computed(self) -> dict[str, np.ndarray]:
         """The features that `fit_frontend` has left."""
         if "pca" not in self.data.checkpoints:  # The front end is that of a model to fine-tune.
             return {}
@@ -93,8 +93,8 @@ class Encoded:
                 speed, random = self._changes(shard, clip, copy)
                 samples = perturb.at_speed(samples, speed)
                 samples = perturb.degraded(random, samples, self.noise, self.noises)
-            elif (name := f"{shard.key}-{clip.number}") in self._sample:
-                yield str(clip.number), self._sample[name]
+            elif (name := f"{shard.key}-{clip.number}") in self._computed:
+                yield str(clip.number), self._computed[name]
                 continue
             recordings[str(clip.number)] = samples
         every = self.frontend.steps(list(recordings.values()))
@@ -129,13 +129,13 @@ def fit_frontend(
 
 
 def _projection(states: Sequence[np.ndarray]) -> np.ndarray:
-    """Onto the principal axes, halfway whitened, so that the weak ones count but do not drown."""
+    """Onto the principal axes, each divided by the root of its deviation: half of whitening."""
     rows = np.concatenate(states)
     mean = rows.mean(axis=0)
     rows -= mean
     variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
-    deviations = np.sqrt(np.maximum(variances[::-1][:_DIM], 1e-6))
-    matrix = axes[:, ::-1][:, :_DIM] / np.sqrt(deviations * deviations.mean())
+    deviations = np.sqrt(np.maximum(variances[::-1][:DIM], 1e-6))
+    matrix = axes[:, ::-1][:, :DIM] / np.sqrt(deviations * deviations.mean())
     return np.vstack([matrix, -mean @ matrix]).astype(np.float32)
 
 

@@ -33,7 +33,7 @@ def fine_tuned(
     model, scorer = replace(init, language_model=ngram), trained_here(init).scorer
     is_ctc = isinstance(init.acoustic, CtcModel)
     monitor.validation = Validation(valid, model) if valid else None
-    sized = data.sized(replace(recipe, scorer="ctc" if is_ctc else "network"))
+    sized = data.sized(replace(recipe, scorer="ctc" if is_ctc else "network", copies=0))
     epochs = recipe.epochs or int(np.ceil(_FINE_TUNING * (sized.epochs or 1)))
     gentle = replace(sized, epochs=epochs, learning_rate=_FINE_TUNING * recipe.learning_rate)
 

@@ -35,6 +35,8 @@ def train_on_frames(
     so they are standardised and not augmented. `names` are for error messages.
     """
     recipe = as_recipe(recipe)
+    if recipe.encoder:
+        raise InputError("an encoder needs audio, and cannot read your own features")
     if recipe.scorer != "network":
         other = "needs transcripts for CTC" if recipe.scorer == "ctc" else "trains a GMM"
         raise InputError(f"features and labels train a network, and this recipe {other}")

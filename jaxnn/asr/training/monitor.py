@@ -66,12 +66,15 @@ def validation_clips(utterances: Iterable[Utterance], keep_samples: bool) -> lis
 
 
 class _Remembered(dict[int, np.ndarray]):
-    """Stands in for a front end, with the features that it gave for each clip's number."""
+    """Stands in for a front end, with the features that it gave for each clip."""
 
     bank = EncoderFrontend.bank
 
     def features(self, clips: Sequence[Clip]) -> list[np.ndarray]:
-        return [self[clip.number] for clip in clips]
+        return [self[id(clip)] for clip in clips]
+
+    def batches(self, clips: Sequence[Clip]) -> list[Sequence[Clip]]:
+        return [clips]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +112,10 @@ class Validation:
         if not isinstance(frontend := acoustic.frontend, EncoderFrontend):
             return acoustic
         if frontend not in self._encoded:
-            numbers = [clip.number for clip in self.clips]
+            keys = map(id, self.clips)
             self._encoded.clear()
             self._encoded[frontend] = _Remembered(
-                zip(numbers, frontend.features(self.clips), strict=True)
+                zip(keys, frontend.features(self.clips), strict=True)
             )
         return replace(acoustic, frontend=self._encoded[frontend])
 

@@ -139,7 +139,7 @@ def _probe(network: nn.Network, inputs: int) -> Any:
 
 
 def changes(recipe: Recipe) -> dict[str, Any]:
-    """How training changes its frames. An encoder's can only be masked: it has heard any noise."""
+    """How training changes its frames. An encoder's are only masked: noise goes into its copies."""
     if recipe.encoder:
         return {"augmentation": recipe.augmentation, "augment": features.mask}
     return {"augmentation": recipe.augmentation, "noise": recipe.noise}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxnn.acoustic import Examples, Hybrid
@@ -12,10 +13,11 @@ from jaxnn.asr.model import Model
 from jaxnn.asr.results import Progress, no_progress
 from jaxnn.asr.training import held_out
 from jaxnn.asr.training.alignments import align, realign, tied
+from jaxnn.asr.training.checkpoints import Checkpoints, digest
 from jaxnn.asr.training.data import TrainingSet
-from jaxnn.asr.training.encoding import Encoded, fit_frontend
+from jaxnn.asr.training.encoding import DIM, Encoded, fit_frontend
 from jaxnn.asr.training.monitor import Monitor
-from jaxnn.asr.training.networks import NetworkMaker, train_network, with_network
+from jaxnn.asr.training.networks import NetworkMaker, described, train_network, with_network
 from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.asr.training.top_layers import tune_top_layers
 from jaxnn.pretrained.encoders import Encoder
@@ -23,7 +25,7 @@ from jaxnn.pretrained.encoders import Encoder
 
 class OnEncoder(NamedTuple):
     model: Model
-    examples: list[Examples]  # Each shard's frozen features, with the last alignments.
+    examples: list[Examples]  # Each shard's features before any tuning, and last alignments.
 
 
 def train_on_encoder(
@@ -47,6 +49,9 @@ def train_on_encoder(
     recipe = data.sized(replace(as_recipe(recipe), encoder=encoder.name))
     held = np.zeros(len(data.clips), bool) if held is None else held
     aligned = align(data, first, on_progress=on_progress)
+    own = network and described(recipe, network, DIM, seed)
+    inputs = jax.tree.leaves(first.acoustic), encoder.sha256, recipe, own, held, list(noises), seed
+    data = replace(data, checkpoints=Checkpoints(data.checkpoints, digest(*inputs)))
     frontend = fit_frontend(data, encoder, recipe.encoder_layer, on_progress)
     copies = recipe.copies or 0
     encoded = Encoded(data, frontend, copies, recipe.noise, noises, seed).compute(on_progress)

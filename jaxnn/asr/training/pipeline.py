@@ -18,7 +18,7 @@ from jaxnn.asr.training import ctc, held_out
 from jaxnn.asr.training.alignments import align, realign, tied, trained_here
 from jaxnn.asr.training.checkpoints import Checkpoints, digest, from_every_process
 from jaxnn.asr.training.data import Features, TrainingSet
-from jaxnn.asr.training.encoding import layers_of
+from jaxnn.asr.training.encoding import DIM, layers_of
 from jaxnn.asr.training.filtering import UNKNOWN_SHARE
 from jaxnn.asr.training.fine_tuning import fine_tuned
 from jaxnn.asr.training.gaussians import flat_start, tie_states
@@ -94,7 +94,7 @@ def train(
         raise InputError("validation follows a network's training, and this run trains only a GMM")
     needs_samples = frontend.needs_samples or bool(recipe.encoder)
     watched = [] if valid is None else validation_clips(valid, needs_samples)
-    own = network and described(recipe, network, frontend.bank.num_bins, seed)
+    own = network and described(recipe, network, DIM if encoder else frontend.dim, seed)
     features = Features.of(utterances, frontend, store, keep_samples=bool(recipe.encoder))
     keys = [[shard.key for shard in share] for share in features.shares]
     identity = digest(
@@ -158,6 +158,10 @@ def _with_encoder(recipe: Recipe, encoder: Encoder | None, init: Model | None) -
         own = frontend.encoder if isinstance(frontend, EncoderFrontend) else None
         if encoder and not (own and encoder.up_to(own.depth).sha256 == own.sha256):
             raise InputError("a model to fine-tune keeps its own front end, so name no encoder")
+        if recipe.encoder_layer or recipe.copies or recipe.tuned_layers or (own and recipe.noise):
+            raise InputError(
+                "fine-tuning a model leaves its encoder, and what that hears, as it is"
+            )
         encoder = own
     elif encoder and recipe.tuned_layers > (run := layers_of(encoder, recipe.encoder_layer)[-1]):
         raise InputError(f"the recipe tunes {recipe.tuned_layers} layers, but only {run} are run")

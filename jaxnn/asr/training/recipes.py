@@ -108,8 +108,9 @@ class Recipe:
             "dropout": 0.0,
             "realignment": False,
         }
-        if self.encoder:  # Its features need a shallower network, and fewer passes.
-            copies = grown(1.0, -1, 0, 2) if self.copies is None else self.copies
+        if self.encoder:  # Its features need a shallower network and fewer passes, for CTC too.
+            least = int(self.noise > 0)  # Only copies get noise.
+            copies = grown(1.0, -1, least, 2) if self.copies is None else self.copies
             epochs = self.effort**0.65 * grown(9, -0.5, 2, 20) / (1 + copies) ** 0.75
             usual |= {"copies": copies, "epochs": max(2, round(epochs)), "realignment": True}
             usual |= {"width": max(192, usual["width"]), "depth": min(3, usual["depth"])}

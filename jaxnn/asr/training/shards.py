@@ -12,6 +12,7 @@ from jaxnn.asr.graphs.words import Word
 from jaxnn.asr.segmentation import equal_parts
 from jaxnn.asr.training.checkpoints import digest, from_every_process
 from jaxnn.errors import InputError
+from jaxnn.pretrained.whisper import levelled
 
 FRAMES = "frames-"  # Begins each shard's key.
 _SAMPLES = "-samples"  # Ends the key of its samples.
@@ -55,7 +56,9 @@ def cache_features(
                 unusable.append(one)
             else:
                 frames = frontend.remove_gain(one).astype(np.float16)
-                sound = np.asarray(one.samples, np.float16) if keep_samples else None
+                sound = (
+                    levelled(np.asarray(one.samples)).astype(np.float16) if keep_samples else None
+                )
                 yield one._replace(spectrum=frames, samples=sound)
 
     for group in _groups(cached()):

@@ -83,7 +83,7 @@ def tune_top_layers(
 def _run_frozen_layers(
     data: TrainingSet, frontend: EncoderFrontend, cut: int, on_progress: Progress
 ) -> None:
-    """For each step: the state at the cut, and then the frozen layers' part of its features."""
+    """Keep the last frozen layer's output, beside the frozen layers' share of the features."""
     encoder, frozen = frontend.encoder.up_to(cut), [one for one in frontend.layers if one <= cut]
 
     def keep(states: list[np.ndarray]) -> np.ndarray:
