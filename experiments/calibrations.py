@@ -1,6 +1,6 @@
 """Fit the calibrations that ship in jaxnn/asr/decode, and print them.
 
-JAXNN_DATA=corpora python experiments/calibrations.py tied-states|ctc|whisper|keywords
+JAXNN_DATA=corpora python experiments/calibrations.py tied-states|ctc|whisper|keywords|grammar
 
 They are fitted to speakers whom the English model has not heard, and to garbage. Nothing of
 Common Voice's or LibriSpeech's dev set, or of VoxAngeles, is used.
@@ -14,15 +14,20 @@ from pathlib import Path
 
 import numpy as np
 from calibration_speech import calibration_speakers
+from commands import is_known, near_misses
 
 from jaxnn import asr, io, language
 from jaxnn.acoustic.clips import Clip, clips_of
 from jaxnn.asr.calibration import Calibration, marked, right_words
+from jaxnn.asr.decode.confidence import TIED_STATES
 from jaxnn.jobs import DEMO_CORPUS
 from jaxnn.jobs.models import named_model
 from jaxnn.language.text import words_of
 
 STIFFNESS = 3.0
+# wav2vec2 is so sure of itself that small changes in its scores say much. Other CTC models are
+# not, so its weights are held near those for tied states.
+CTC_STIFFNESS = 100.0
 
 
 def speech(corpora):
@@ -54,13 +59,13 @@ def speech(corpora):
     }
 
 
-def searched(corpora, model):
+def searched(corpora, model, step=1):
     """Each set's evidence and right words, with a large n-gram and with a smaller one."""
     novels = io.read_arpa(Path(corpora, "librispeech/lm.arpa.xz"))
     english = io.load_model().language_model
     decoders = [asr.Recognizer(model, one).decoder for one in (english, novels)]
     for name, utterances in speech(corpora).items():
-        clips = [one for one in model.clips(utterances) if isinstance(one, Clip)]
+        clips = [one for one in model.clips(utterances[::step]) if isinstance(one, Clip)]
         emissions, texts = list(model.acoustic.emissions(clips)), [one.text for one in clips]
         for share, decoder in enumerate(decoders):
             yield name, *marked(texts[share::2], decoder.alignments(emissions[share::2]))
@@ -73,6 +78,23 @@ def searched(corpora, model):
     clips = [one for one in clips if isinstance(one, Clip)]
     alignments = asr.Recognizer(model, ngram).decoder.alignments(model.acoustic.emissions(clips))
     yield "own n-gram", *marked([one.text for one in clips], alignments)
+
+
+def commanded(corpora, model):
+    """Each utterance with a grammar of its own text, and with one of each kind of near miss."""
+    sets = speech(corpora)
+    prompts = list(io.read_corpus(DEMO_CORPUS / "train"))[::2]
+    for name, utterances in ("prompts", prompts), ("sentences", sets["timit"] + sets["voices"]):
+        usable = [one for one in utterances if is_known(words_of(one.text), model, most=8)]
+        clips = list(model.clips(one._replace(speaker=None) for one in usable))
+        phrases = [tuple(words_of(one.text)) for one in clips]
+        misses = near_misses(phrases).values()
+        for said, emissions in zip(phrases, model.acoustic.emissions(clips), strict=True):
+            for phrase in said, *(own[said] for own in misses if said in own):
+                grammar = language.phrase_grammar([phrase])
+                decoder = asr.Decoder(emissions.topology, grammar, model.lexicon)
+                if (evidence := next(decoder.alignments([emissions])).evidence) is not None:
+                    yield name, evidence, np.equal(phrase, said)
 
 
 def transcribed(corpora, transcriber):
@@ -114,11 +136,11 @@ def spotted(corpora, model):
             yield "hits", spotter.evidence(hit), [unclaimed[hit.label] >= 0]
 
 
-def fit(parts):
+def fit(parts, prior=None, stiffness=STIFFNESS):
     names, evidence, right = zip(*parts, strict=True)
     names, evidence = np.repeat(names, list(map(len, right))), np.vstack(evidence)
     right, flat = np.concatenate(right), Calibration(0.0, (0.0,) * evidence.shape[1])
-    calibration = flat.refitted(evidence, right, STIFFNESS)
+    calibration = (prior or flat).refitted(evidence, right, stiffness)
     for name in dict.fromkeys(names):
         mean, own = calibration.confidences(evidence[names == name]).mean(), right[names == name]
         print(f"{name}: {len(own)} words, {own.mean():.2f} right, mean confidence {mean:.2f}")
@@ -133,7 +155,8 @@ if __name__ == "__main__":
         case ["tied-states"]:
             fit(searched(corpora, io.load_model()))
         case ["ctc"]:
-            fit(searched(corpora, named_model("facebook/wav2vec2-base-960h")))
+            model = named_model("facebook/wav2vec2-base-960h")
+            fit(searched(corpora, model, step=3), TIED_STATES, CTC_STIFFNESS)
         case ["whisper"]:
             aligners = {"en": asr.Aligner(io.load_model())}
             fit(
@@ -141,5 +164,7 @@ if __name__ == "__main__":
             )
         case ["keywords"]:
             fit(spotted(corpora, io.load_model()))
+        case ["grammar"]:
+            fit(commanded(corpora, io.load_model()))
         case _:
             sys.exit(__doc__)

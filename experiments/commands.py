@@ -57,12 +57,13 @@ def near_misses(phrases):
     return found
 
 
-def measure(model, corpus):
-    def is_command(words):
-        known = all(english.pronounce(word) and model.lexicon.pronounce(word) for word in words)
-        return 0 < len(words) <= 5 and known
+def is_known(words, model, most):
+    known = all(english.pronounce(word) and model.lexicon.pronounce(word) for word in words)
+    return 0 < len(words) <= most and known
 
-    speech = [one for one in io.read_corpus(corpus) if is_command(words_of(one.text))]
+
+def measure(model, corpus):
+    speech = [one for one in io.read_corpus(corpus) if is_known(words_of(one.text), model, most=5)]
     clips = list(model.clips(one._replace(speaker=None) for one in speech))
     by_phrase, tally = defaultdict(list), defaultdict(Counter)
     for clip, emissions in zip(clips, model.acoustic.emissions(clips), strict=True):
@@ -71,7 +72,7 @@ def measure(model, corpus):
     def decode(kind, grammar, said):
         if kind != INSIDE:
             said = [phrase for phrase in said if all(differences(phrase, one) for one in grammar)]
-        decoder = asr.Recognizer(model, language.phrase_grammar(grammar)).decoder
+        decoder = asr.Recognizer(model, language.phrase_grammar(grammar), tie_breaker=None).decoder
         pairs = [(phrase, one) for phrase in said for one in by_phrase[phrase]]
         results = map(result_of, decoder.alignments(one for _, one in pairs))
         for (phrase, _), result in zip(pairs, results, strict=True):

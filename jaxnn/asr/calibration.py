@@ -9,18 +9,13 @@ import numpy as np
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.language.text.scoring import compare
 
-# What a search gives for each word, in order. Stored models have a weight for each, so new kinds
-# go at the end.
+# What a search gives for each word, in order. Stored models have a weight for each.
 EVIDENCE = (
     "the log odds of its posterior in the lattice",
-    "the log of the number of likely words at its time",
-    "the mean of that for the words on each side",
-    "the mean of that for the utterance",
     "its language score",
     "its phones' mean score, less that of the best unit in each frame",
     "the mean score of all the utterance's words",
     "the log of its number of phones",
-    "the log of its phones' mean duration",
     "its worst phone's mean score, less that of the best unit in each frame",
     "the mean score of the best unit in its frames",
     "the log of the number of all the lattice's words at a time, averaged round it",

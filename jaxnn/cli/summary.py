@@ -25,10 +25,17 @@ def _estimate(results: Sequence["Result"], model: str) -> None:
         return
     wrong = 1 - sum(count * mean for count, mean in (one.tally for one in results)) / words
     say(f"By their confidences, about {wrong:.0%} of the {words:,} words are wrong.")
-    if wrong > _POOR and "whisper" in model.lower():
-        say("note: a larger Whisper, or a model from `jaxnn train`, may do better", "yellow")
-    elif wrong > _POOR:
-        say("note: Whisper may do better: leave out --model and the search's options", "yellow")
+    if wrong <= _POOR:
+        return
+    if any(one.timing for one in results):
+        advice = "a larger Whisper, or a model from `jaxnn train`, may do better"
+    elif model == model_name(None):
+        advice = "Whisper may do better: leave out --model and the search's options"
+    else:
+        advice = (
+            "more text with --lm, or `jaxnn train` with --encoder or more speech, may do better"
+        )
+    say(f"note: {advice}", "yellow")
 
 
 def finish(verb: str, results: Sequence["Result"], out: Path, model: str) -> None:

@@ -20,8 +20,8 @@ _REFINER = {"sharpness": 2.0, "change_weight": 2.5}
 def up_to_date(stored: Stored) -> Stored:
     if stored.settings["version"] == 1:
         return _from_version_1(stored)
-    if fitted := stored.settings["calibration"]:  # Newer kinds of evidence have no weight in it.
-        fitted[1] += [0.0] * (len(EVIDENCE) - len(fitted[1]))
+    if (fitted := stored.settings["calibration"]) and len(fitted[1]) != len(EVIDENCE):
+        stored.settings["calibration"] = None  # It was for other evidence, so the default serves.
     return stored
 
 

@@ -1,11 +1,15 @@
 """Confidences, status and rejection, with the English model on real speech."""
 
+from dataclasses import replace
+from itertools import compress
+
 import numpy as np
 import pytest
 
 from jaxnn import asr, io, language
 from jaxnn.asr import training
 from jaxnn.asr.calibration import Calibration, right_words
+from jaxnn.asr.decode.confidence import TIED_STATES
 from jaxnn.asr.training import held_out
 
 TEXT = ["agent logged in", "the conference is now locked", "please enter your password"]
@@ -29,6 +33,21 @@ def test_a_grammar_turns_down_a_near_miss_other_speech_and_noise(studio):
     assert min(word.confidence for word in inside.words) > 0.8
     assert [(one.status, one.text) for one in outside] == [("doubtful", "")] * 3
     assert longer.status == "doubtful" and longer.doubts
+
+
+def test_one_wrong_word_makes_a_long_sentence_doubtful_but_does_not_lose_it(studio):
+    names = "conf-lockednow", "call-waiting"
+    text = " ".join(studio.prompts[name].text for name in names).lower().replace("now", "she")
+    (result,) = heard(studio, language.phrase_grammar([text]), studio.record(*names)[0])
+    assert (result.status, result.reason, len(result.words)) == ("doubtful", "unsure of “she”", 7)
+
+
+def test_only_the_models_own_ngram_gets_its_own_bias(tones, model):
+    speech = [tones.say(["saw", "easy"])[0]]
+    model = replace(model, calibration=TIED_STATES._replace(bias=50.0, own_bias=-100.0))
+    own, given = (asr.Recognizer(model, one) for one in (None, model.language_model))
+    assert given.recognize(speech)[0].status == "ok"
+    assert own.recognize(speech)[0].status == "doubtful"
 
 
 def test_an_ngram_is_sure_of_right_words_only(studio):
@@ -76,6 +95,15 @@ def test_training_calibrates_on_speech_that_the_network_does_not_see(tones, tmp_
     assert trained.held_out.words == sum(len(one.text.split()) for one in speech[:6])
     io.save_model(tmp_path / "model", trained.model)
     assert io.load_model(tmp_path / "model").calibration == trained.model.calibration is not None
+
+
+def test_a_lone_speaker_does_not_stand_for_all(tones, monkeypatch):
+    monkeypatch.setattr(held_out, "_LEAST_HOURS", 0)
+    monkeypatch.setattr(held_out, "_SHARE", 0.2)
+    speech = [one._replace(speaker=str(at % 5)) for at, one in enumerate(tones.corpus(60, seed=1))]
+    data = training.prepare(speech, tones.lexicon)
+    held = held_out.choose(data)
+    assert len({clip.speaker for clip in compress(data.clips, held)}) > 1 and held.sum() < 10
 
 
 def test_scores_as_far_apart_as_a_gmms_keep_their_right_words(studio):

@@ -15,7 +15,7 @@ VERSION_1 = Path(__file__).parent / "stored/version-1"
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_model(tones, version):
     model = io.load_model(VERSION_1.with_name(f"version-{version}") / "tones.model")
-    assert (model.calibration and model.calibration.bias) == {1: None, 2: -4}[version]
+    assert model.calibration is None  # That of version 2 is for other evidence.
     assert model.acoustic.fmllr and model.refiner and model.acoustic.gmm and model.lexicon.g2p
     assert model.lexicon == tones.lexicon and tones.word_error(model) == 0
     utterance, times = tones.say(["saw", "easy", "ace"], seed=7)

@@ -20,36 +20,37 @@ from jaxnn.language.ngram import START, NGram
 if TYPE_CHECKING:
     from jaxnn.hmm.lattice import Lattice
 
-# Fitted to the English model and to wav2vec2: see docs/confidence.md. `train` refits the first.
-TIED_STATES = Calibration(-7.82, (
-    -0.2, -0.03, 0.04, 0.13, -0.02, 1.79, 5.02, -0.33, 0.03, 0.51, 4.44, -0.88, 0.2, 0.44, 0.52,
-    0.47, 1.93,
-))  # fmt: skip
-CTC = Calibration(-4.98, (
-    0.41, -0.64, -0.39, 1.09, 0.22, 2.73, 5.86, 0.67, -0.28, 0, 0, 0, 0, 0, 0, 0, 0,
-))  # fmt: skip
+# Fitted by experiments/calibrations.py. `train` refits one of the first two to its model.
+TIED_STATES = Calibration(
+    -10.03, (-0.15, -0.07, 2.29, 6.91, -0.51, 0.84, 6.35, -0.65, 0.32, 0.44, 0.6, 0.71, 1.98)
+)
+CTC = Calibration(
+    -14.3, (-0.13, 0.15, 2.38, 7.0, 0.97, -0.28, 6.0, -0.94, 0.27, 0.39, -0.21, 0.63, -0.42)
+)
+GRAMMAR = Calibration(4.25, (6.28, 2.28, 10.01, -0.83, 1.46))
 
-# A GMM's scores lie much further apart than a network's, and its acoustic scale is smaller for it.
-# Under this scale, distances from the best unit shrink by the square of the scales' ratio, so that
-# a GMM's right words fall about as far short as a network's.
-_NETWORK_SCALE = 0.11
+_GMM_SCALE, _NETWORK_SCALE = 0.075, 0.11  # A GMM's acoustic scale is under the first.
 _LIKELY = 0.01  # A word with a higher posterior counts as likely.
 _NEARBY = 0.5  # Seconds over which the weight of a neighbouring word falls by a factor of e.
 _FROM_HISTORY = -6.0, 10.0  # Bounds for what a word's history adds to its unigram score.
 # Sound is taken to hold no words if their mean confidence and mean score are under the first two,
 # and the lattice has more likely words at a time than the third, so that the search cannot choose.
-_GARBAGE_CONFIDENCE, _GARBAGE_SCORE, _GARBAGE_WORDS = 0.1, 0.8, 2.5
+_GARBAGE_CONFIDENCE, _GARBAGE_SCORE, _GARBAGE_WORDS = 0.1, 0.7, 2.5
 # The evidence for a word that the lattice lacks at its time, or that alignment skipped.
-_NO_LANGUAGE_SCORE, _NO_FIT, _NO_DURATION = -10.0, -0.9, 0.07
-# In a grammar, a word's score is a share of the best units'. Under `_NOT_SAID` its sentence
-# is turned down, and at `_EVEN` the word is as likely wrong as right.
-_NOT_SAID, _EVEN, _SHARPNESS = 0.3, 0.45, 14.0
-_LONGEST_COMMAND = 30  # Words. A longer sentence is not turned down for one of them.
+_NO_LANGUAGE_SCORE, _NO_FIT = -10.0, -0.8
+_NO_FIT_SECONDS = -0.3  # The same, for a shortfall that is summed over time.
+# A grammar's sentence is `ok` if each word's confidence reaches the first, and is turned down if
+# a word's is under the second. A long one is kept if no more than a share of its words are.
+_SAID, _NOT_SAID, _MISFITS_KEPT = 0.5, 0.03, 0.2
 _OTHER_SPEECH = 0.4  # Seconds of sound beside a grammar's words that no pause explains.
 
 
 class _Fit(NamedTuple):
-    """An alignment's sounds beside the best units. Scores are summed over frames."""
+    """An alignment's sounds beside the best units.
+
+    Scores are summed over frames. So that they suit any model, their unit is the mean score of a
+    frame of speech for a model that is always sure.
+    """
 
     owners: np.ndarray  # The word of each sound.
     num_words: int
@@ -65,9 +66,20 @@ class _Fit(NamedTuple):
         best = np.append(0, emissions.scores.max(axis=1).cumsum(dtype=float))
         owners = np.array([sound.word for sound in alignment.sounds])
         frames, best = np.maximum(np.diff(bounds), 1), np.diff(best[bounds.astype(int)])
-        weight = min(1.0, emissions.scale / _NETWORK_SCALE) ** 2
-        scores = weight * alignment.scores + (1 - weight) * best
-        return cls(owners, len(alignment.words), frames, scores, np.maximum(best, 1e-6))
+        speech = np.delete(emissions.log_priors, emissions.topology.silent_units)
+        sure = -np.average(speech, weights=np.exp(speech))
+        scores, best = alignment.scores / sure, np.maximum(best / sure, 1e-6)
+        return cls(owners, len(alignment.words), frames, scores, best)
+
+    @property
+    def mean_shortfalls(self) -> np.ndarray:
+        """For each word, the mean over its phones of how far each frame is from the best unit."""
+        means = self.sums((self.scores - self.best) / self.frames) / np.maximum(self.phones, 1)
+        return np.where(self.phones, np.maximum(means, _NO_FIT), _NO_FIT)
+
+    @property
+    def worst_shortfalls(self) -> np.ndarray:
+        return np.maximum(self.least((self.scores - self.best) / self.frames), 2 * _NO_FIT)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Over each word's sounds."""
@@ -96,6 +108,18 @@ class _InLattice(NamedTuple):
     language: np.ndarray  # The word's language score.
 
 
+def tempered(emissions: Emissions) -> Emissions:
+    """A GMM's scores drawn towards each frame's best, until they are as far apart as a network's.
+
+    As they stand, right words would seem to fit badly, and alignment would even skip some.
+    """
+    if emissions.scale >= _GMM_SCALE:
+        return emissions
+    best = emissions.scores.max(axis=1, keepdims=True)
+    scores = best + (emissions.scores - best) * np.float32(emissions.scale / _NETWORK_SCALE) ** 2
+    return emissions._replace(scores=scores, scale=_NETWORK_SCALE)
+
+
 def judged(
     alignment: Alignment,
     emissions: Emissions,
@@ -107,10 +131,7 @@ def judged(
     fit = _Fit.of(alignment, emissions)
     times, posteriors, competitors, others, language = _in_lattice(lattice, alignment, fit)
     phones, frames = np.maximum(fit.phones, 1), np.maximum(fit.sums(fit.frames), 1)
-    # The mean score of a frame for a model that is always sure. Shares of it suit any model.
-    sure = -np.exp(emissions.log_priors) @ emissions.log_priors
-    shortfalls = (fit.scores - fit.best) / fit.frames / sure
-    mean_score = np.mean(fit.sums(fit.scores) / frames / sure)
+    mean_score = np.mean(fit.sums(fit.scores) / frames)
     odds, language = log_odds(posteriors), np.maximum(language, 2 * _NO_LANGUAGE_SCORE)
     unigrams = unigram_scores(ngram, alignment.words)
     from_history = np.where(unigrams > -np.inf, np.clip(language - unigrams, *_FROM_HISTORY), 0)
@@ -118,16 +139,12 @@ def judged(
     nearness /= nearness.sum(axis=1, keepdims=True)
     columns = [
         odds,
-        competitors,
-        beside(competitors),
-        competitors.mean(),
         language,
-        np.where(fit.phones, np.maximum(fit.sums(shortfalls) / phones, _NO_FIT), _NO_FIT),
+        fit.mean_shortfalls,
         mean_score,
         np.log(phones),
-        np.log(np.where(fit.phones, emissions.frame_shift * frames / phones, _NO_DURATION)),
-        np.maximum(fit.least(shortfalls), 2 * _NO_FIT),
-        fit.sums(fit.best) / frames / sure,
+        fit.worst_shortfalls,
+        fit.sums(fit.best) / frames,
         nearness @ others,
         nearness @ from_history,
         odds * mean_score,
@@ -148,23 +165,32 @@ def judged_in_grammar(
 ) -> Alignment:
     """A grammar's sentence with its confidences, or turned down as speech outside the grammar."""
     fit = _Fit.of(alignment, emissions)
-    shares = fit.sums(fit.scores / fit.best) / np.maximum(fit.phones, 1)
-    posteriors = _in_lattice(lattice, alignment, fit).posteriors if lattice else 1
-    confidences = np.minimum(posteriors, 1) * np.exp(
-        -np.logaddexp(0, _SHARPNESS * (_EVEN - shares))
-    )
-    missed = np.maximum(fit.best - fit.scores, 0) * fit.frames / fit.best
+    # The longest sound between the words that a pause does not explain, in seconds.
+    missed = np.maximum(1 - fit.scores / fit.best, 0) * fit.frames
     other = emissions.frame_shift * missed[fit.owners == NO_WORD].max(initial=0)
-    worst = shares.min() if len(shares) <= _LONGEST_COMMAND else np.median(shares)
+    columns = [
+        fit.mean_shortfalls,
+        fit.worst_shortfalls,
+        np.maximum(emissions.frame_shift * fit.least(fit.scores - fit.best), _NO_FIT_SECONDS),
+        min(other, _OTHER_SPEECH),
+        np.log(fit.num_words),  # Of many words, a given one is seldom the near miss.
+    ]
+    evidence = np.column_stack(np.broadcast_arrays(*columns))
+    confidences = GRAMMAR.confidences(evidence)
+    weak = np.quantile(confidences, _MISFITS_KEPT, method="lower")
+    if lattice:
+        confidences *= np.minimum(_in_lattice(lattice, alignment, fit).posteriors, 1)
     spoken = emissions.frame_shift * fit.sums(fit.frames).sum()
     rejection, warning = "", ""
-    if worst < _NOT_SAID or other > max(spoken, _OTHER_SPEECH):
+    if weak < _NOT_SAID or other > max(spoken, _OTHER_SPEECH):
         rejection = "no sentence of the grammar fits the audio"
-    elif confidences.min() < 0.5:
+    elif confidences.min() < _SAID:
         warning = f"unsure of “{alignment.words[confidences.argmin()].label}”"
     elif other > _OTHER_SPEECH:
         warning = "there is other speech or noise beside the grammar's words"
-    return alignment._replace(word_confidences=confidences, rejection=rejection, warning=warning)
+    return alignment._replace(
+        evidence=evidence, word_confidences=confidences, rejection=rejection, warning=warning
+    )
 
 
 def unigram_scores(ngram: NGram, words: Sequence[Word]) -> np.ndarray:

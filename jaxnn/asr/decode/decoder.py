@@ -15,7 +15,7 @@ from jaxnn.acoustic.topology import Ctc, TiedStates, Topology
 from jaxnn.asr.align.forced import force_align
 from jaxnn.asr.align.spans import result_of
 from jaxnn.asr.calibration import Calibration
-from jaxnn.asr.decode.confidence import CTC, TIED_STATES, judged, judged_in_grammar
+from jaxnn.asr.decode.confidence import CTC, TIED_STATES, judged, judged_in_grammar, tempered
 from jaxnn.asr.decode.greedy import greedy_words
 from jaxnn.asr.decode.small_grammar import SmallGrammar
 from jaxnn.asr.graphs.alignment import Alignment
@@ -298,7 +298,7 @@ class Decoder:
         return _Found([_Sentence([words[at] for at in one], score) for one, score in best], lattice)
 
     def _aligned(self, batch: Sequence[Emissions], found: Sequence[_Found]) -> Iterator[Alignment]:
-        lists = self._rescored([one.sentences for one in found])
+        batch, lists = list(map(tempered, batch)), self._rescored([one.sentences for one in found])
         pairs = zip(batch, lists, strict=True)
         aligned = force_align((emissions, listed[0].words) for emissions, listed in pairs if listed)
         for emissions, listed, (_, lattice) in zip(batch, lists, found, strict=True):
