@@ -78,6 +78,9 @@ def test_a_model_on_an_encoder_decodes_aligns_and_exports(tones, on_encoder):
 
 
 def test_it_can_be_fine_tuned(tones, recipe, on_encoder):
+    with pytest.raises(InputError, match="leaves its encoder"):
+        asr.train([], init=on_encoder.model, recipe=recipe)
+    recipe = tones.recipe
     tuned = asr.train(tones.corpus(20, seed=3), init=on_encoder.model, recipe=recipe).model
     before, after = (one.acoustic.scorer.params[0]["weights"] for one in (on_encoder.model, tuned))
     assert not np.array_equal(before, after) and tones.word_error(tuned) == 0

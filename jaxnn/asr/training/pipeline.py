@@ -46,7 +46,7 @@ class Training(NamedTuple):
 
     @property
     def would_gain_from_encoder(self) -> bool:
-        """Whether the model has none, has heard little speech, and is likely to make many errors."""
+        """Whether it has none, has heard little speech, and is likely to make many errors."""
         plain = isinstance(trained_here(self.model).frontend, Frontend)
         poor = self.held_out.word_error > _POOR_WORD_ERROR if self.held_out else self.hours < 1
         return plain and poor and self.hours < _FEW_HOURS
