@@ -27,7 +27,7 @@ _OPENERS = re.compile(  # The words with which prose leads up to a colon.
 )
 _IN_NO_NAME = re.compile(
     r"(?i)(?<!\S)(?:the|an?|and|but|or|of|for|in|on|at|as|i|you|my|our|his|her|this|that|these|one"
-    r"|is|are|was|were|said|says|asked|asks|replied|answered|told|wrote)(?!\S)"
+    r"|is|are|was|were|would|say|said|says|asked|asks|replied|answered|told|wrote)(?!\S)"
 )
 _TITLE_LINES = 10  # The most that may come before the first turn.
 
@@ -46,7 +46,7 @@ def speakers_among(
     certain = {label["name"] for at, label in found.items() if _is_certain(label, at == 0)}
     if known:
         return known | certain
-    if 0 in small and 0 not in found:
+    if 0 in small and 0 not in found and small[0]["name"].islower():  # Else it opens a sentence.
         _note_speech(small[0]["name"])
     first = min(found, default=0)
     if any(texts[:first]):

@@ -97,6 +97,7 @@ def test_names_and_times_are_not_words(heading, names, said, between):
         "1. Note: it is hot\n2. Then: wait",
         "so\tit\tis\nand\tso\twe\twent",
         "I\twent home",
+        "Some people think: it is so.",
         "hello\tworld\ngood\tday",
         "\tIt was dark.\n\tWe left.",
     ],
