@@ -144,9 +144,9 @@ def _problem(name: str, kind: Any, value: Any) -> str | None:
 RECIPES = {
     "default": Recipe(),
     "best": Recipe(effort=4.0, augmentation=1.3),
-    "lstm": Recipe(network="lstm"),
-    "conformer": Recipe(network="conformer"),
-    "ctc": Recipe(scorer="ctc", acoustic_scale=2.0, word_weight=1.0),
+    "lstm": Recipe(network="lstm", dropout=0.1, acoustic_scale=0.14),
+    "conformer": Recipe(network="conformer", dropout=0.1, acoustic_scale=0.14),
+    "ctc": Recipe(scorer="ctc", acoustic_scale=1.5, word_weight=1.5),
     "mlp": Recipe(network="mlp", depth=2, context=7, effort=0.5, mmi=0.0, gmm_weight=0.0),
     "tandem": Recipe(scorer="tandem", effort=0.5, mmi=0.0, gmm_weight=0.0, acoustic_scale=0.05),
     "gmm": Recipe(scorer="gmm", gmm_weight=0.0, acoustic_scale=0.06),
