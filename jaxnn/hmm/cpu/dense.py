@@ -2,7 +2,7 @@
 
 Any state reaches any other at a bounded cost. As in `jaxnn.hmm.bigram`, scaled probabilities are
 then exact to rounding, and no arc needs an exp. For 32 states that is
-about eight times as fast as `sparse`.
+up to ten times as fast as `sparse`.
 """
 
 import math
