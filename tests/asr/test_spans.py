@@ -3,6 +3,11 @@
 import numpy as np
 import pytest
 
+from jaxnn.asr.align.spans import result_of
+from jaxnn.asr.graphs.alignment import Alignment
+from jaxnn.asr.graphs.phone_graphs import WHOLE, Sound
+from jaxnn.asr.graphs.words import Word
+
 LOCKED = "confbridge-lock-no-join"  # the conference is currently locked and cannot be joined
 HOLD = "followme-pls-hold-while-try"  # please hold while i try to locate the person you are calling
 BEFORE, AFTER = "vm-num-i-have", "vm-msgsaved"  # Five words each.
@@ -156,3 +161,14 @@ def test_the_transcript_of_another_clip_is_doubtful(studio):
     for utterance, other in zip(speech, speech[::-1], strict=True):
         result = studio.align(utterance, other.text)
         assert result.status == "doubtful" and result.text == other.text
+
+
+@pytest.mark.parametrize(
+    ("confidences", "status"), [([0.3, 0.7, 0.3, 0.7], "doubtful"), ([0.3, 0.9, 0.9, 0.9], "ok")]
+)
+def test_words_that_fit_poorly_on_the_whole_are_doubtful_with_no_run_of_misfits(
+    confidences, status
+):
+    words, sounds = [Word("a", [("A",)])] * 4, [Sound(at, "A", WHOLE) for at in range(4)]
+    result = result_of(Alignment("x", 4.0, words, sounds, np.arange(5.0), np.array(confidences)))
+    assert result.status == status and result.doubts

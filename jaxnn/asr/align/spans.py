@@ -20,6 +20,7 @@ _PHONES_PER_LETTER = 2  # Of an unknown word, whose letters may be digits or ide
 _MISFIT = 0.4  # A word with less confidence does not fit.
 _MISFITS_IN_A_ROW = 3  # More than a slip of the pen.
 _LEAST_MEAN = 0.6  # Of the confidences of a decoded result that is `ok`.
+_LEAST_FIT = 0.55  # The mean confidence of a transcript. Some words of a wrong one fit by chance.
 _LEAST_EXPLAINED = 0.35  # Right transcripts explain over twice this share of the speech.
 
 
@@ -149,6 +150,9 @@ def _misfits(
     reason, doubts = _weak_runs(words, "the audio does not fit")
     for doubt in _unexplained(sounds):
         reason, doubts = reason or doubt.reason, tuple(sorted([*doubts, doubt]))
+    if not reason and len(words) >= _MISFITS_IN_A_ROW:
+        mean = sum(word.confidence for word in words) / len(words)
+        reason = f"the words fit poorly, with a mean confidence of {mean:.2f}" * (mean < _LEAST_FIT)
     return reason, doubts
 
 
