@@ -87,8 +87,8 @@ def _phone_scores(
     for part in parts:
         topology, step = part.topology, part.topology.shortest_phone(part.frame_shift)
         first, last = (int(np.ceil(time / step - 0.5)) for time in (start, start + part.duration))
-        rows = ((np.arange(first, last) + 0.5) * step - start) // part.frame_shift
-        rows = rows.astype(int)
+        middles = (np.arange(first, last) + 0.5) * step - start
+        rows = (middles // part.frame_shift).astype(int)
         kept.append(Holds.of(part).kept(len(part.scores)).take(rows, mode="clip"))
         own = part._replace(scores=part.scores.take(rows[kept[-1]], axis=0, mode="clip"))
         wanted = [topology.numbers[label] for label in labels]

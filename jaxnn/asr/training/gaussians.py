@@ -7,7 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 
-from jaxnn.acoustic import Fmllr, Gmm, TiedStateModel, TiedStates, Tree, grow_tree
+from jaxnn.acoustic import Fmllr, Frontend, Gmm, TiedStateModel, TiedStates, Tree, grow_tree
 from jaxnn.acoustic.examples import sample as sample_of
 from jaxnn.acoustic.gmm import NUM_CEPSTRA, cepstra_of
 from jaxnn.acoustic.tree import SILENCE
@@ -21,6 +21,7 @@ from jaxnn.asr.training.data import TrainingSet
 from jaxnn.asr.training.probabilities import with_probabilities
 from jaxnn.asr.training.recipes import Recipe, as_recipe
 from jaxnn.asr.training.transcripts import Transcripts
+from jaxnn.errors import InputError
 
 # The Gaussians of a unit at each pass. Single ones share a variance, since an alignment that is
 # still poor would otherwise let a few broad states swallow their neighbours.
@@ -67,6 +68,8 @@ def tie_states(
     recipe, sample, start = data.sized(recipe), data.sample(), tied(model)
     assert recipe.units and recipe.gaussians
     frontend, topology = start.frontend, start.topology
+    if not isinstance(frontend, Frontend):
+        raise InputError("Gaussians read a filterbank, and this model reads an encoder")
     plain = sequences = frontend.remove_mean(sample.clips, sample.frames())
     transcripts = Transcripts(sample.transcripts, topology)
     paths = transcripts.paths(start.scorer, plain, partial(on_progress, "Aligning monophones"))
