@@ -42,9 +42,9 @@ CLASS_OF = {phone: name for name, phones in CLASSES.items() for phone in phones.
 # In ms, for the boundary between two classes.
 OFFSETS = {
     ("Y", "vowel"): -12,
-    ("affricate", "vowel"): -3,
     ("fricative", "glide"): 4,
-    ("glide", "fricative"): -5,
+    ("fricative", "nasal"): 7,
+    ("fricative", "vowel"): 1,
     ("glide", "glide"): -7,
     ("glide", "stop"): -3,
     ("glide", "vowel"): -10,
@@ -53,12 +53,13 @@ OFFSETS = {
     ("pause", "fricative"): 5,
     ("pause", "vowel"): 11,
     ("stop", "glide"): 6,
-    ("stop", "stop"): 9,
-    ("stop", "vowel"): 3,
-    ("vowel", "affricate"): -9,
-    ("vowel", "glide"): 3,
+    ("stop", "nasal"): 4,
+    ("stop", "stop"): 6,
+    ("stop", "vowel"): 2,
+    ("vowel", "affricate"): -5,
+    ("vowel", "glide"): 4,
     ("vowel", "stop"): -2,
-    ("vowel", "vowel"): -5,
+    ("vowel", "vowel"): -7,
 }
 SMOOTH, PULL = ("vowel", "glide", "Y"), 0.4
 TRUST, SHARPNESS, CHANGE_WEIGHT, PAUSE_BONUS, DIRECTION_WEIGHT = 0.7, 3.0, 2.5, 0.3, 3.0
