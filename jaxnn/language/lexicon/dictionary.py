@@ -47,6 +47,7 @@ class Dictionary:
     def from_letters(cls, tokens: Iterable[str]) -> Self:
         """Letters as phones, for these words and any other in the same alphabet."""
         words = [word for word in dict.fromkeys(map(strip, tokens)) if word]
+        words.sort(key=lambda word: not word.islower())  # A capital may only begin a sentence.
         turkish = is_turkish("".join(words))
         spelt = cls.from_entries((word, _spell(fold(word, turkish))) for word in words)
         return replace(spelt, letters=spelt.symbols)

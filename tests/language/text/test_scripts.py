@@ -66,6 +66,10 @@ def test_a_letter_keeps_its_combining_marks():
     assert older.pronounce("ɛ́m") == (("ɛ", "\u0301", "m"),)
 
 
+def test_a_word_is_spelt_in_lower_case_if_it_is_ever_written_so():
+    assert Lexicon.from_letters(["So", "Ann", "so"]).spellings == {"so": "so", "ann": "Ann"}
+
+
 def test_an_ngram_is_trained_and_measured_on_the_same_words(tmp_path):
     text, lexicon, arpa = (tmp_path / name for name in ("text", "lexicon", "lm.arpa"))
     text.write_text("今天天气好。\n天气不好\n", "utf-8")
