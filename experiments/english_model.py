@@ -2,9 +2,9 @@
 
 python experiments/english_model.py [FOLDER]
 
-It reads the corpora under JAXNN_DATA and writes to FOLDER, in about an hour of CPU time. The n-gram
-needs the `pocketsphinx` package. The dictionary, the G2P network and the tied states are those of
-the present English model, and the small network goes on from its weights.
+It reads the corpora under JAXNN_DATA and writes to FOLDER, in about 80 minutes of CPU time. The
+n-gram needs the `pocketsphinx` package. The small model goes on from the present one, and keeps
+its dictionary, G2P network and tied states.
 """
 
 import os
@@ -23,13 +23,18 @@ from jaxnn.asr.training.distillation import with_teacher
 from jaxnn.asr.training.networks import fit, with_scorer
 from jaxnn.io.corpus import find_entries
 from jaxnn.jobs.reading import Reading
+from jaxnn.language.lexicon import Lexicon
 from jaxnn.language.lexicon.probabilities import Probabilities
 
 CORPORA = "librispeech", "an4", "commonvoice", "speechocean"
 ENCODER = "openai/whisper-base"
 HEARD_NOISES = 8  # Of each kind. The others are for tests.
-SMALL = asr.Recipe(epochs=8, batch=80, learning_rate=4e-3, noise=0.35)
-LARGE = asr.Recipe(width=288, epochs=2, batch=48, learning_rate=5e-3)
+SMALL = asr.Recipe(epochs=6, batch=80, learning_rate=4e-3, noise=0.35)
+TEACHER = asr.Recipe(
+    width=288, epochs=2, batch=48, learning_rate=5e-3, dropout=0.1, encoder_layer=5
+)
+LARGE = asr.Recipe(acoustic_scale=0.085)
+SCALE = 0.11  # The small model's acoustic scale.
 
 
 def speech(corpora, names=CORPORA):
@@ -70,6 +75,14 @@ def small(examples, first, sounds, **options):
     return with_scorer(first, fit(start, every, SMALL, 0, no_progress, noises=spectra, **options))
 
 
+def large(corpora, encoder, store):
+    """Only its acoustic model is kept, since it borrows the rest from the small one."""
+    words = io.read_lexicon(corpora / "librispeech/lexicon.txt")
+    read = speech(corpora, ["librispeech"])
+    model = asr.train(read, words, recipe=LARGE, encoder=encoder, store=store).model
+    return asr.Model(model.acoustic, Lexicon.from_entries([("a", "AH")]), None, model.word_weight)
+
+
 def main(corpora, folder):
     from english_boundaries import with_boundaries
     from english_ngram import english_ngram
@@ -77,12 +90,15 @@ def main(corpora, folder):
     workspace, sounds = io.Workspace(folder / "english.work"), noises(corpora)
     data = prepared(corpora, workspace)
     first = io.load_model()
-    teacher, heard = training.train_on_encoder(data, first, io.load_encoder(ENCODER), recipe=LARGE)
+    encoder = io.load_encoder(ENCODER)
+    teacher, heard = training.train_on_encoder(data, first, encoder, recipe=TEACHER)
     examples = with_teacher(training.align(data, first), teacher.acoustic.scorer, heard)
+    model = small(examples, first, sounds)
     ngram = english_ngram(corpora, set(data.lexicon.spellings))
-    for name, model in ("english", small(examples, first, sounds)), ("english-large", teacher):
-        model = with_boundaries(model, speech(corpora, ["librispeech"]))
-        io.save_model(folder / f"{name}.model", replace(model, language_model=ngram), half=True)
+    model = replace(model, acoustic=replace(model.acoustic, scale=SCALE), language_model=ngram)
+    model = with_boundaries(model, speech(corpora, ["librispeech"]))
+    io.save_model(folder / "english.model", model, half=True)
+    io.save_model(folder / "english-large.model", large(corpora, encoder, workspace), half=True)
     workspace.remove()
     print(f"{data.hours:.2f} h, with {len(data.left_out)} utterances left out")
 

@@ -18,8 +18,9 @@ def decode(
     model: Annotated[
         str | None,
         Option(
-            help="english, a file, a folder or a hub id. The default is Whisper small, a download "
-            "of 967 MB; or english, with any option for a lexicon, a language model or the search."
+            help="english, english-large, a file, a folder or a hub id. The default is Whisper "
+            "small, a download of 967 MB; or english, with any option for a lexicon, a language "
+            "model or the search."
         ),
     ] = None,
     language: Annotated[

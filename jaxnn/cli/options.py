@@ -14,7 +14,7 @@ Corpus = Annotated[
 Out = Annotated[Path, Argument(help="The folder to write to.")]
 Model = Annotated[
     str | None,
-    Option(help="A file from `jaxnn train`, a folder or a hub id. The default is english."),
+    Option(help="english (the default), english-large, a model's file, a folder or a hub id."),
 ]
 Language = Annotated[str | None, Option(help="For an MMS model: a code such as spa.")]
 MoreWords = Annotated[Path | None, Option(help="Pronunciations to add to the model's own.")]

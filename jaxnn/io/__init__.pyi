@@ -3,6 +3,7 @@ from .audio import read_audio
 from .checkpoints import load_checkpoint, save_checkpoint
 from .corpus import read_corpus
 from .encoders import load_encoder
+from .english import load_english_large
 from .grammars import read_grammar
 from .keywords import read_keywords
 from .language_models import read_language_model, write_language_model
@@ -19,6 +20,7 @@ __all__ = [
     "Workspace",
     "load_checkpoint",
     "load_encoder",
+    "load_english_large",
     "load_hybrid",
     "load_model",
     "load_wav2vec2",

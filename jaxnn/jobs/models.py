@@ -1,4 +1,4 @@
-"""The model that `--model` names: `english`, a file, a folder or a hub id."""
+"""The model that `--model` names: `english`, `english-large`, a file, a folder or a hub id."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from jaxnn.io.hub import is_hub_id, open_pretrained
 from jaxnn.language.lexicon import Lexicon
 from jaxnn.pretrained.whisper_weights import Whisper
 
-ENGLISH_MODEL = "english"  # The one in the package.
+ENGLISH_MODEL, ENGLISH_LARGE_MODEL = "english", "english-large"  # Those in the package.
 
 
 def named_model(
@@ -27,6 +27,8 @@ def named_model(
         found = model
     elif model is None or model == ENGLISH_MODEL:
         found = io.load_model()
+    elif model == ENGLISH_LARGE_MODEL:
+        found = io.load_english_large(on_progress)
     elif not (is_hub_id(model) or Path(model, "config.json").is_file()):
         found = io.load_model(model, on_progress=on_progress)
     else:

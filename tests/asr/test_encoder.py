@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from jaxnn import asr, io, jobs, nn
+from jaxnn import asr, io, jobs, language, nn
 from jaxnn.asr import training
 from jaxnn.asr.training.distillation import with_teacher
 from jaxnn.asr.training.encoding import Encoded, fit_frontend, layers_of
 from jaxnn.errors import InputError
 from jaxnn.features import perturb
+from jaxnn.jobs.models import as_model
 from jaxnn.pretrained import wav2vec2, whisper
 from jaxnn.pretrained.encoders import Encoder
 
@@ -219,3 +220,14 @@ def test_added_noise_is_between_5_and_30_db_under_the_speech(monkeypatch):
 def test_an_encoder_from_the_hub_has_its_revision():
     encoder = io.load_encoder("openai/whisper-tiny")
     assert len(encoder.revision) == 40 and layers_of(encoder) == (2, 3, 4)
+
+
+@pytest.mark.skipif(not os.environ.get("JAXNN_DOWNLOADS"), reason="set JAXNN_DOWNLOADS=1")
+def test_the_large_english_model_follows_a_grammar_and_aligns(studio):
+    model, said = as_model("english-large"), studio.prompts["agent-loginok"]
+    grammar = language.phrase_grammar(["agent logged in", "agent logged off", "call waiting"])
+    (heard,) = asr.Recognizer(model, grammar).recognize([said])
+    assert (heard.text, heard.status) == ("agent logged in", "ok")
+    (large,), small = asr.Aligner(model).align([said]), studio.align(said)
+    times = [[word[1:3] for word in one.words] for one in (large, small)]
+    np.testing.assert_allclose(*times, atol=0.08)
