@@ -18,7 +18,7 @@ from commands import is_known, near_misses
 
 from jaxnn import asr, io, language
 from jaxnn.acoustic.clips import Clip, clips_of
-from jaxnn.asr.calibration import Calibration, marked, right_words
+from jaxnn.asr.calibration import Calibration, log_odds, marked, right_words
 from jaxnn.asr.decode.confidence import TIED_STATES
 from jaxnn.jobs import DEMO_CORPUS
 from jaxnn.jobs.models import named_model
@@ -59,13 +59,14 @@ def speech(corpora):
     }
 
 
-def searched(corpora, model, step=1):
+def searched(corpora, model, step):
     """Each set's evidence and right words, with a large n-gram and with a smaller one."""
     novels = io.read_arpa(Path(corpora, "librispeech/lm.arpa.xz"))
     english = io.load_model().language_model
     decoders = [asr.Recognizer(model, one).decoder for one in (english, novels)]
     for name, utterances in speech(corpora).items():
-        clips = [one for one in model.clips(utterances[::step]) if isinstance(one, Clip)]
+        some = utterances if name.startswith("brief") else utterances[::step]
+        clips = [one for one in model.clips(some) if isinstance(one, Clip)]
         emissions, texts = list(model.acoustic.emissions(clips)), [one.text for one in clips]
         for share, decoder in enumerate(decoders):
             yield name, *marked(texts[share::2], decoder.alignments(emissions[share::2]))
@@ -133,7 +134,7 @@ def spotted(corpora, model):
         unclaimed = phrases(utterance.text)
         for hit in sorted(result.words, key=lambda hit: -hit.confidence):
             unclaimed[hit.label] -= 1
-            yield "hits", spotter.evidence(hit), [unclaimed[hit.label] >= 0]
+            yield "hits", log_odds(np.array([hit.confidence])), [unclaimed[hit.label] >= 0]
 
 
 def fit(parts, prior=None, stiffness=STIFFNESS):
@@ -153,7 +154,7 @@ if __name__ == "__main__":
     corpora = Path(os.environ["JAXNN_DATA"])
     match sys.argv[1:]:
         case ["tied-states"]:
-            fit(searched(corpora, io.load_model()))
+            fit(searched(corpora, io.load_model(), step=2))
         case ["ctc"]:
             model = named_model("facebook/wav2vec2-base-960h")
             fit(searched(corpora, model, step=3), TIED_STATES, CTC_STIFFNESS)

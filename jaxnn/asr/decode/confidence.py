@@ -27,7 +27,7 @@ TIED_STATES = Calibration(
 CTC = Calibration(
     -14.3, (-0.13, 0.15, 2.38, 7.0, 0.97, -0.28, 6.0, -0.94, 0.27, 0.39, -0.21, 0.63, -0.42)
 )
-GRAMMAR = Calibration(4.25, (6.28, 2.28, 10.01, -0.83, 1.46))
+GRAMMAR = Calibration(3.7, (7.5, 1.35, 7.0, 1.7))
 
 _GMM_SCALE, _NETWORK_SCALE = 0.075, 0.11  # A GMM's acoustic scale is under the first.
 _LIKELY = 0.01  # A word with a higher posterior counts as likely.
@@ -133,7 +133,7 @@ def judged(
     phones, frames = np.maximum(fit.phones, 1), np.maximum(fit.sums(fit.frames), 1)
     mean_score = np.mean(fit.sums(fit.scores) / frames)
     odds, language = log_odds(posteriors), np.maximum(language, 2 * _NO_LANGUAGE_SCORE)
-    unigrams = unigram_scores(ngram, alignment.words)
+    unigrams = _unigram_scores(ngram, alignment.words)
     from_history = np.where(unigrams > -np.inf, np.clip(language - unigrams, *_FROM_HISTORY), 0)
     nearness = np.exp(-abs(times[:, None] - times) / _NEARBY)
     nearness /= nearness.sum(axis=1, keepdims=True)
@@ -172,7 +172,6 @@ def judged_in_grammar(
         fit.mean_shortfalls,
         fit.worst_shortfalls,
         np.maximum(emissions.frame_shift * fit.least(fit.scores - fit.best), _NO_FIT_SECONDS),
-        min(other, _OTHER_SPEECH),
         np.log(fit.num_words),  # Of many words, a given one is seldom the near miss.
     ]
     evidence = np.column_stack(np.broadcast_arrays(*columns))
@@ -193,7 +192,7 @@ def judged_in_grammar(
     )
 
 
-def unigram_scores(ngram: NGram, words: Sequence[Word]) -> np.ndarray:
+def _unigram_scores(ngram: NGram, words: Sequence[Word]) -> np.ndarray:
     """-inf for a word that the n-gram lacks."""
     tokens = ngram.encode([[word.label] for word in words])
     tokens = tokens[1:][tokens[:-1] == START]

@@ -16,7 +16,6 @@ from jaxnn.acoustic.clips import Clip
 from jaxnn.acoustic.emissions import Emissions
 from jaxnn.acoustic.topology import Ctc
 from jaxnn.asr.calibration import Calibration, log_odds
-from jaxnn.asr.decode.confidence import unigram_scores
 from jaxnn.asr.decode.open_vocabulary import Speller
 from jaxnn.asr.decode.recognizer import wordless
 from jaxnn.asr.decode.search import WordGraph
@@ -28,15 +27,15 @@ from jaxnn.errors import InputError, some_of
 from jaxnn.hmm.automaton import Automaton
 from jaxnn.hmm.beam import Pruning, Search
 from jaxnn.language.lexicon import Lexicon
-from jaxnn.language.ngram import UNKNOWN, NGram, word_loop
+from jaxnn.language.ngram import UNKNOWN, word_loop
 from jaxnn.language.text import fold, strip
 from jaxnn.machine import usable_cores
 from jaxnn.streams import ahead
 
 MAX_KEYWORDS, MAX_WORDS = 10_000, 32  # The second is for one phrase.
-THRESHOLD = 0.5
-# For `Spotter.evidence`. Fitted to the English model by experiments/calibrations.py.
-KEYWORDS = Calibration(0.0, (1.0, 0.0, 0.0))
+THRESHOLD = 0.2  # A miss costs a searcher more than a false hit does.
+# For the log odds of a posterior. Fitted to the English model by experiments/calibrations.py.
+KEYWORDS = Calibration(-1.27, (0.49,))
 
 # The log probabilities of a keyword's first word, of each later word, and of a phone of the filler.
 _KEYWORD_WEIGHT, _NEXT_WEIGHT, _PHONE_WEIGHT = -5.0, -0.5, -8.0
@@ -44,7 +43,6 @@ _CUT_OFF_WEIGHT = -10.0
 _ENOUGH_PHONES, _PER_MISSING_PHONE = 6, 1.0
 _PRUNING = Pruning(beam=12.0, max_tokens=1500, lattice_beam=6.0)
 _POSTERIOR_SCALE = 0.7
-_MOST_PHONES, _RAREST = 12, -14.0  # Bounds on the evidence. The second is a log probability.
 _LONGEST_SEGMENT = 40.0
 
 
@@ -81,7 +79,6 @@ class Spotter:
         ngram = model.language_model or word_loop([UNKNOWN])
         words = vocabulary_of(ngram, lexicon)[0] if model.language_model else [Word(UNKNOWN, ())]
         added = [(phrase, _first_weight(phrase)) for phrase in phrases.values()]
-        self._traits = {keyword: _traits(phrase, ngram) for keyword, phrase in phrases.items()}
         self.calibration = KEYWORDS if model.language_model else None
         speller = Speller.of(topology, lexicon, ngram) if isinstance(topology, Ctc) else None
         if not speller:
@@ -113,15 +110,6 @@ class Spotter:
     def start(self) -> "KeywordSearch":
         """A search of one stretch of speech, whose emissions may come in chunks."""
         return KeywordSearch(self)
-
-    def evidence(self, hit: Span) -> np.ndarray:
-        """For a `Calibration`, from a hit whose confidence is still its posterior."""
-        return np.append(log_odds(np.array(hit.confidence)), self._traits[hit.label])
-
-    def _calibrated(self, hit: Span) -> Span:
-        if self.calibration is None:
-            return hit
-        return hit._replace(confidence=float(self.calibration.confidences(self.evidence(hit))))
 
     def _results(self, segments: Iterable[Emissions]) -> Iterator[Result]:
         def searched(one: Emissions) -> Result:
@@ -167,8 +155,14 @@ class KeywordSearch:
             return []
         lattice, _ = spotter._graph.in_words(lattice, self._shift)
         found = lattice.find(*spotter._keywords, scale=_POSTERIOR_SCALE)
-        hits = (spotter._calibrated(Span(spotter._keywords[one], *rest)) for one, *rest in found)
-        return [hit for hit in hits if hit.confidence >= spotter.threshold]
+        chances = np.array([one.posterior for one in found])
+        if spotter.calibration:
+            chances = spotter.calibration.confidences(log_odds(chances)[:, None])
+        return [
+            Span(spotter._keywords[words], start, end, chance)
+            for (words, start, end, _), chance in zip(found, chances.tolist(), strict=True)
+            if chance >= spotter.threshold
+        ]
 
 
 def _pronounced(keywords: Iterable[str], lexicon: Lexicon) -> dict[str, list[Word]]:
@@ -192,17 +186,8 @@ def _pronounced(keywords: Iterable[str], lexicon: Lexicon) -> dict[str, list[Wor
 
 def _first_weight(phrase: Sequence[Word]) -> float:
     """A short keyword is favoured less, since much else sounds like it."""
-    return _KEYWORD_WEIGHT - _PER_MISSING_PHONE * max(0, _ENOUGH_PHONES - _phones(phrase))
-
-
-def _phones(phrase: Sequence[Word]) -> int:
-    return sum(min(map(len, word.pronunciations)) for word in phrase)
-
-
-def _traits(phrase: Sequence[Word], ngram: NGram) -> tuple[float, float]:
-    """A long keyword's hits are right more often, and so are a common one's."""
-    score = unigram_scores(ngram, phrase).sum()
-    return np.log(min(_phones(phrase), _MOST_PHONES)), max(score, _RAREST)
+    phones = sum(min(map(len, word.pronunciations)) for word in phrase)
+    return _KEYWORD_WEIGHT - _PER_MISSING_PHONE * max(0, _ENOUGH_PHONES - phones)
 
 
 def _with_phrases(
