@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # Fitted by experiments/calibrations.py. `train` refits one of the first two to its model.
 TIED_STATES = Calibration(
-    -10.03, (-0.15, -0.07, 2.29, 6.91, -0.51, 0.84, 6.35, -0.65, 0.32, 0.44, 0.6, 0.71, 1.98)
+    -4.03, (-0.05, -0.14, 2.51, 6.73, -0.87, 1.16, 1.28, -1.08, 0.31, 0.3, 0.66, 0.69, -0.12)
 )
 CTC = Calibration(
     -14.3, (-0.13, 0.15, 2.38, 7.0, 0.97, -0.28, 6.0, -0.94, 0.27, 0.39, -0.21, 0.63, -0.42)
