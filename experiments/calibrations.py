@@ -1,6 +1,6 @@
 """Fit the calibrations that ship in jaxnn/asr/decode, and print them.
 
-JAXNN_DATA=corpora python experiments/calibrations.py tied-states|ctc|whisper|keywords|grammar
+JAXNN_DATA=corpora python experiments/calibrations.py english|ctc|whisper|keywords|grammar
 
 They are fitted to speakers whom the English model has not heard, and to garbage. Nothing of
 Common Voice's or LibriSpeech's dev set, or of VoxAngeles, is used.
@@ -153,7 +153,7 @@ def fit(parts, prior=None, stiffness=STIFFNESS):
 if __name__ == "__main__":
     corpora = Path(os.environ["JAXNN_DATA"])
     match sys.argv[1:]:
-        case ["tied-states"]:
+        case ["english"]:
             fit(searched(corpora, io.load_model(), step=2))
         case ["ctc"]:
             model = named_model("facebook/wav2vec2-base-960h")

@@ -30,6 +30,7 @@ from jaxnn.asr.align.ctc_refiner import CtcRefiner
 from jaxnn.asr.align.refiner.conventions import Conventions
 from jaxnn.asr.align.refiner.model import BoundaryRefiner
 from jaxnn.asr.calibration import Calibration
+from jaxnn.asr.decode.confidence import ENGLISH_WORDS
 from jaxnn.asr.model import Model, Refiner
 from jaxnn.asr.training.networks import NetworkMaker, own_network
 from jaxnn.errors import InputError
@@ -123,7 +124,7 @@ def load_model(
         refiner: Refiner | None = CtcRefiner() if settings.get("ctc_refiner") else None
         if "refiner" in settings:
             refiner = _refiner(stored)
-        calibration = None
+        calibration = ENGLISH_WORDS if path == ENGLISH else None
         if fitted := settings["calibration"]:
             calibration = Calibration(fitted[0], tuple(fitted[1]), *fitted[2:])
         ngram = NGram.from_arrays(stored.under("ngram/")) if stored.under("ngram/") else None

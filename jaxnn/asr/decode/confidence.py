@@ -20,14 +20,17 @@ from jaxnn.language.ngram import START, NGram
 if TYPE_CHECKING:
     from jaxnn.hmm.lattice import Lattice
 
-# Fitted by experiments/calibrations.py. `train` refits one of the first two to its model.
-TIED_STATES = Calibration(
+# Fitted by experiments/calibrations.py.
+ENGLISH_WORDS = Calibration(
     -4.03, (-0.05, -0.14, 2.51, 6.73, -0.87, 1.16, 1.28, -1.08, 0.31, 0.3, 0.66, 0.69, -0.12)
 )
 CTC = Calibration(
     -14.3, (-0.13, 0.15, 2.38, 7.0, 0.97, -0.28, 6.0, -0.94, 0.27, 0.39, -0.21, 0.63, -0.42)
 )
-GRAMMAR = Calibration(3.7, (7.5, 1.35, 7.0, 1.7))
+GRAMMAR = Calibration(3.19, (7.29, 2.19, 2.96, 1.83))
+# For other models, until `train` refits it or `CTC`. They have heard fewer voices than the English
+# one, and the same evidence from them is right less often.
+TIED_STATES = ENGLISH_WORDS._replace(bias=ENGLISH_WORDS.bias - 1.25)
 
 _GMM_SCALE, _NETWORK_SCALE = 0.075, 0.11  # A GMM's acoustic scale is under the first.
 _LIKELY = 0.01  # A word with a higher posterior counts as likely.
