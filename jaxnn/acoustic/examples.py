@@ -34,8 +34,12 @@ class Examples(NamedTuple):
     def only(self, kept: np.ndarray) -> "Examples":
         """Those utterances that `kept` marks."""
         rows = slice(None) if kept.all() else kept.repeat(self.lengths)
-        parts: list[Any] = [one and (lambda one=one: one()[rows]) for one in self[1:]]
-        return Examples(self.lengths[kept], *parts)
+
+        def part(fetch: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+            return lambda: fetch()[rows]
+
+        soft = part(self.soft) if self.soft else None
+        return Examples(self.lengths[kept], part(self.frames), part(self.units), soft)
 
     def sequences(self) -> list[np.ndarray]:
         """The adapted frames of each utterance."""

@@ -34,7 +34,7 @@ def degraded(
         samples = _reverberant(random, samples)
     if noise < share:
         if len(noises) and recorded < 0.5:
-            whole = noises[random.integers(len(noises))]
+            whole = noises[int(random.integers(len(noises)))]
             added = whole.take(random.integers(len(whole)) + np.arange(len(samples)), mode="wrap")
         else:
             added = _coloured(random, len(samples))

@@ -108,7 +108,7 @@ def untrained(
 
 def _architecture(recipe: Recipe, inputs: int, num_units: int) -> dict[str, Any]:
     assert recipe.depth
-    common = {"kind": recipe.network, "dropout": recipe.dropout}
+    common: dict[str, Any] = {"kind": recipe.network, "dropout": recipe.dropout}
     if recipe.network == "mlp":
         sizes = [inputs, *[recipe.width] * recipe.depth, num_units]
         return common | {"sizes": sizes, "activation": recipe.activation}
