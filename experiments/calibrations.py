@@ -18,8 +18,8 @@ from commands import is_known, near_misses
 
 from jaxnn import asr, io, language
 from jaxnn.acoustic.clips import Clip, clips_of
-from jaxnn.asr.calibration import Calibration, log_odds, marked, right_words
-from jaxnn.asr.decode.confidence import TIED_STATES
+from jaxnn.asr.calibration import Calibration, log_odds, right_words
+from jaxnn.asr.decode.confidence import TIED_STATES, marked
 from jaxnn.jobs import DEMO_CORPUS
 from jaxnn.jobs.models import named_model
 from jaxnn.language.text import words_of

@@ -1,12 +1,11 @@
 """Logistic regression from the evidence for a word to the chance that it is right."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.language.text.scoring import compare
 
 # What a search gives for each word, in order. Stored models have a weight for each.
@@ -86,18 +85,6 @@ def beside(values: np.ndarray) -> np.ndarray:
     """
     padded = np.pad(values, 1, "edge")
     return (padded[:-2] + padded[2:]) / 2
-
-
-def marked(
-    references: Iterable[str], alignments: Iterable[Alignment]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The evidence for all the words that a search decoded, and which of them are right."""
-    evidence, right = [np.zeros((0, len(EVIDENCE)))], [np.zeros(0, bool)]
-    for reference, one in zip(references, alignments, strict=True):
-        if one.evidence is not None:
-            evidence.append(one.evidence)
-            right.append(right_words(reference, [word.label for word in one.words]))
-    return np.vstack(evidence), np.concatenate(right)
 
 
 def right_words(reference: str, words: Sequence[str]) -> np.ndarray:

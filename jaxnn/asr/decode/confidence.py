@@ -5,13 +5,13 @@ each frame, which stands for any speech or noise at all. That alone tells agains
 sentence, which often has no competitor in the lattice.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxnn.acoustic.emissions import Emissions
-from jaxnn.asr.calibration import Calibration, beside, log_odds
+from jaxnn.asr.calibration import EVIDENCE, Calibration, beside, log_odds, right_words
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.graphs.phone_graphs import NO_WORD
 from jaxnn.asr.graphs.words import Word
@@ -44,7 +44,7 @@ _NO_LANGUAGE_SCORE, _NO_FIT = -10.0, -0.8
 _NO_FIT_SECONDS = -0.3  # The same, for a shortfall that is summed over time.
 # A grammar's sentence is `ok` if each word's confidence reaches the first, and is turned down if
 # a word's is under the second. A long one is kept if no more than a share of its words are.
-_SAID, _NOT_SAID, _MISFITS_KEPT = 0.5, 0.03, 0.2
+_SAID, _NOT_SAID, _MISFITS_KEPT = 0.5, 0.1, 0.2
 _OTHER_SPEECH = 0.4  # Seconds of sound beside a grammar's words that no pause explains.
 
 
@@ -140,7 +140,7 @@ def judged(
     from_history = np.where(unigrams > -np.inf, np.clip(language - unigrams, *_FROM_HISTORY), 0)
     nearness = np.exp(-abs(times[:, None] - times) / _NEARBY)
     nearness /= nearness.sum(axis=1, keepdims=True)
-    columns = [
+    columns: list[Any] = [
         odds,
         language,
         fit.mean_shortfalls,
@@ -171,7 +171,7 @@ def judged_in_grammar(
     # The longest sound between the words that a pause does not explain, in seconds.
     missed = np.maximum(1 - fit.scores / fit.best, 0) * fit.frames
     other = emissions.frame_shift * missed[fit.owners == NO_WORD].max(initial=0)
-    columns = [
+    columns: list[Any] = [
         fit.mean_shortfalls,
         fit.worst_shortfalls,
         np.maximum(emissions.frame_shift * fit.least(fit.scores - fit.best), _NO_FIT_SECONDS),
@@ -193,6 +193,18 @@ def judged_in_grammar(
     return alignment._replace(
         evidence=evidence, word_confidences=confidences, rejection=rejection, warning=warning
     )
+
+
+def marked(
+    references: Iterable[str], alignments: Iterable[Alignment]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence for all the words that a search decoded, and which of them are right."""
+    evidence, right = [np.zeros((0, len(EVIDENCE)))], [np.zeros(0, bool)]
+    for reference, one in zip(references, alignments, strict=True):
+        if one.evidence is not None:
+            evidence.append(one.evidence)
+            right.append(right_words(reference, [word.label for word in one.words]))
+    return np.vstack(evidence), np.concatenate(right)
 
 
 def _unigram_scores(ngram: NGram, words: Sequence[Word]) -> np.ndarray:

@@ -6,7 +6,7 @@ and how well the aligner finds that each word fits, from 0 to 1.
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class Draft(NamedTuple):
         odds = log_odds(np.array(certainties))
         # Outside a large English lexicon, a word is a rare name or a mistake.
         guessed = {word.casefold() for word, _ in self.timed.guessed if self.language == ENGLISH}
-        columns = [
+        columns: list[Any] = [
             odds,
             beside(odds),
             log_odds(np.array(self.probabilities)),

@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxnn.acoustic import Ctc, Examples
-from jaxnn.asr.calibration import marked
-from jaxnn.asr.decode.confidence import CTC, TIED_STATES
+from jaxnn.asr.decode.confidence import CTC, TIED_STATES, marked
 from jaxnn.asr.decode.decoder import Decoder
 from jaxnn.asr.graphs.alignment import Alignment
 from jaxnn.asr.model import Model
