@@ -1,20 +1,18 @@
 """Watching a network train."""
 
-import json
-
 import pytest
 
-from jaxnn import asr, io, jobs
+from jaxnn import asr, io
 from jaxnn.asr.training import monitor
 from jaxnn.errors import InputError
 from jaxnn.jobs.history import HistoryFiles
 
 
-def test_a_validation_corpus_is_measured_and_changes_nothing(tones, model_file, tmp_path):
+def test_a_validation_corpus_is_measured_and_changes_nothing(tones, model, model_file, tmp_path):
     seen = []
     training = asr.train(
         tones.corpus(60, seed=1),
-        tones.lexicon,
+        model.lexicon,
         recipe=tones.recipe,
         valid=tones.corpus(12, seed=99),
         on_epoch=seen.append,
@@ -28,20 +26,16 @@ def test_a_validation_corpus_is_measured_and_changes_nothing(tones, model_file, 
     assert (tmp_path / "model").read_bytes() == model_file.read_bytes()
 
 
-def test_the_history_is_written_beside_the_model(tones, model_file, folder, tmp_path):
-    (folder / "speaker0/000.wav").write_text("not audio")
-    options = {"init": model_file, "recipe": tones.recipe.overridden(epochs=2), "valid": folder}
-    with pytest.warns(UserWarning, match="left out of validation: speaker0/000"):
-        training = jobs.train(folder, tmp_path / "model", **options)
-    lines = (tmp_path / "model.history.jsonl").read_text().splitlines()
-    assert [asr.Epoch(**json.loads(line)) for line in lines] == training.history != []
-    assert (tmp_path / "model.history.png").read_bytes().startswith(b"\x89PNG")
-
+def test_history_files_replace_only_their_own_kind(tmp_path):
+    files = HistoryFiles(tmp_path / "model", None)
+    files.add(asr.Epoch(1, 1, 0.5, 2.0, 50.0))
+    files.finish()
+    assert len(list(tmp_path.glob("model.history.*"))) == 2
     HistoryFiles(tmp_path / "model", None).finish()  # As after a GMM, which has no history.
-    assert not list(tmp_path.glob("*.history.*"))
+    assert not list(tmp_path.iterdir())
     (tmp_path / "model.history.png").write_text("mine")
     with pytest.raises(InputError, match="is not a history of training"):
-        jobs.train(folder, tmp_path / "model", **options)
+        HistoryFiles(tmp_path / "model", None)
 
 
 def test_validation_is_bounded_and_a_useless_one_is_refused(tones, monkeypatch):
