@@ -23,6 +23,11 @@ def test_a_model(tones, version):
     np.testing.assert_allclose([word[1:3] for word in result.words], times, atol=0.03)
 
 
+def test_a_model_that_holds_its_encoder(tones):
+    model = io.load_model(VERSION_1.with_name("version-2") / "encoder.model")
+    assert model.acoustic.frontend.layers == (2, 3) and tones.word_error(model) == 0
+
+
 def test_a_frame_classifier():
     labels = np.arange(4).repeat(30)
     (scores,) = io.load_hybrid(VERSION_1 / "frames.model").scores([np.eye(4, dtype="f")[labels]])
