@@ -187,7 +187,7 @@ def judged_in_grammar(
     if weak < _NOT_SAID or other > max(spoken, _OTHER_SPEECH):
         rejection = "no sentence of the grammar fits the audio"
     elif confidences.min() < _SAID:
-        warning = f"unsure of “{alignment.words[confidences.argmin()].label}”"
+        warning = f"unsure of “{alignment.words[int(confidences.argmin())].label}”"
     elif other > _OTHER_SPEECH:
         warning = "there is other speech or noise beside the grammar's words"
     return alignment._replace(
