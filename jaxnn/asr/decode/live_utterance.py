@@ -142,8 +142,10 @@ class LiveUtterance:
             self.search.close()
             return None
         found = self._decoder.conclude(self.search, emissions)
-        is_doubtful = found.problem or found.rejection or found.warning or not found.words
-        return None if is_doubtful or np.min(found.word_confidences) < _SURE else found
+        confidences = found.word_confidences  # There are none without words.
+        if confidences is None or found.rejection or found.warning:
+            return None
+        return found if confidences.min() >= _SURE else None
 
     def _measure(self, spectrum: np.ndarray) -> None:
         self._normaliser = self._speaker.normaliser(spectrum)
