@@ -38,7 +38,7 @@ _NEARBY = 0.5  # Seconds over which the weight of a neighbouring word falls by a
 _FROM_HISTORY = -6.0, 10.0  # Bounds for what a word's history adds to its unigram score.
 # Sound is taken to hold no words if their mean confidence and mean score are under the first two,
 # and the lattice has more likely words at a time than the third, so that the search cannot choose.
-_GARBAGE_CONFIDENCE, _GARBAGE_SCORE, _GARBAGE_WORDS = 0.1, 0.7, 2.5
+_GARBAGE_CONFIDENCE, _GARBAGE_SCORE, _GARBAGE_WORDS = 0.1, 0.6, 2.5
 # The evidence for a word that the lattice lacks at its time, or that alignment skipped.
 _NO_LANGUAGE_SCORE, _NO_FIT = -10.0, -0.8
 _NO_FIT_SECONDS = -0.3  # The same, for a shortfall that is summed over time.
