@@ -10,6 +10,7 @@ its dictionary, G2P network and tied states.
 import os
 import sys
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,7 @@ def main(corpora, folder):
     model = small(examples, first, sounds)
     ngram = english_ngram(corpora, set(data.lexicon.spellings))
     model = replace(model, acoustic=replace(model.acoustic, scale=SCALE), language_model=ngram)
-    model = with_boundaries(model, speech(corpora, ["librispeech"]))
+    model = with_boundaries(model, islice(speech(corpora, ["librispeech"]), 0, None, 4))
     io.save_model(folder / "english.model", model, half=True)
     io.save_model(folder / "english-large.model", large(corpora, encoder, workspace), half=True)
     workspace.remove()
