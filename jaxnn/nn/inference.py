@@ -109,8 +109,7 @@ def _run(
     normalise = jax.nn.log_softmax if log else jax.nn.softmax
     one = functools.partial(apply, params)
     # A small batch would leave most of an accelerator idle, so there a call's batches run at once.
-    in_turn = functools.partial(jax.lax.map, one)
-    scores = normalise(jax.lax.platform_dependent(batches, cpu=in_turn, default=jax.vmap(one)))
+    scores = normalise(jax.vmap(one)(batches) if on_accelerator() else jax.lax.map(one, batches))
     count = jax.tree.leaves(batches)[0].shape[1]
     if scores.ndim < 3 or scores.shape[1] != count:
         raise InputError(

@@ -16,8 +16,8 @@ def test_an_epoch_holds_each_frame_once_with_its_unit(lengths, room):
         patch.setattr(examples, "FRAMES_IN_MEMORY", room)
         blocks = examples.Rounds(shards, margin=2, seed=0)
     read = list(blocks.read_ahead(range(blocks.rounds_per_epoch), lambda rows: rows))
-    assert {len(units) for _, units, _ in read} == {blocks.size} and blocks.size <= room
-    frames, units, owners = (np.concatenate(part) for part in zip(*read, strict=True))
+    assert {len(block.units) for block in read} == {blocks.size} and blocks.size <= room
+    frames, units, owners = (np.concatenate(part) for part in list(zip(*read, strict=True))[:3])
     assert frames[units >= 0, 0, 0].tolist() == units[units >= 0].tolist()
     assert sorted(units[units >= 0]) == list(range(sum(lengths)))
     runs = np.split(units, 1 + np.flatnonzero(np.diff(owners)))
@@ -30,7 +30,7 @@ def test_each_epoch_has_its_own_order(monkeypatch):
     monkeypatch.setattr(Devices, "has_room_for", lambda self, size: False)
     shards = [Examples.of(np.zeros((1, 1)), np.array([unit])) for unit in range(20)]
     blocks = examples.Rounds(shards, margin=0, seed=0)
-    first, second, again = (units.tolist() for _, units, _ in blocks.read_ahead([0, 1, 0], np.copy))
+    first, second, again = (one.units.tolist() for one in blocks.read_ahead([0, 1, 0], np.copy))
     assert first == again != second
 
 

@@ -119,7 +119,9 @@ def test_kills_at_random_moments_leave_the_same_model(inputs, tmp_path):
         process.communicate()
     finish(start(inputs, tmp_path / "model"))
     assert (tmp_path / "model").read_bytes() == (tmp_path / "whole").read_bytes()
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "whole"]
+    endings = "", ".history.jsonl", ".history.png"
+    kept = [name + ending for name in ("model", "whole") for ending in endings]
+    assert sorted(path.name for path in tmp_path.iterdir()) == kept
 
 
 def test_nothing_stale_is_reused(tones):
