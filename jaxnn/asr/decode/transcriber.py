@@ -24,7 +24,7 @@ from jaxnn.errors import InputError
 from jaxnn.features import is_steady
 from jaxnn.machine import release_memory
 from jaxnn.nn.threads import map_in_threads
-from jaxnn.pretrained.whisper import SAMPLE_RATE, SHIFT
+from jaxnn.pretrained.whisper import SAMPLE_RATE, SHIFT, levelled
 from jaxnn.pretrained.whisper_weights import Whisper
 from jaxnn.streams import packed
 
@@ -35,7 +35,6 @@ _NOISE = 0.5  # Over this probability of no speech, it is not.
 _ENGLISH_ODDS = 4.0  # Whisper often takes English in a foreign accent for the speaker's language.
 _OTHER_LANGUAGE = 0.05  # The chance of a language that a speaker has not used elsewhere.
 _TELLING_SECONDS = 12.0  # A shorter segment says less about its language than Whisper believes.
-_LEVEL = 0.3  # That one sample in a thousand exceeds, so that the recording's gain does not matter.
 _SECOND_TRY_SECONDS = 10.0
 
 
@@ -162,7 +161,8 @@ class Transcriber:
 
     def _hear_batch(self, segments: list[Clip], given: list[str | None]) -> list[_Heard]:
         search, runner = self.search, self.search.runner
-        encoded = [runner.encode(_levelled(one.samples)[: self._window]) for one in segments]
+        sounds = (levelled(np.asarray(one.samples)) for one in segments)
+        encoded = [runner.encode(sound[: self._window]) for sound in sounds]
         memory, seconds = runner.remember(encoded), [one.duration for one in segments]
         probabilities, no_speech = search.detect(memory)
         languages = [
@@ -224,12 +224,6 @@ def _aligned(aligner: Aligner, clips: Sequence[Clip]) -> Iterator[Result]:
     voices = (list(run) for _, run in runs)
     for some in packed(voices, lambda run: sum(clip.duration for clip in run), _ALIGNED_SECONDS):
         yield from aligner.align_clips(list(chain.from_iterable(some)))
-
-
-def _levelled(samples: np.ndarray | None) -> np.ndarray:
-    assert samples is not None
-    centred = samples - samples.mean()
-    return centred * np.float32(_LEVEL / max(np.quantile(np.abs(centred), 0.999), 1e-5))
 
 
 def _inserted(whole: Result, part: Result, start: float) -> Result:
